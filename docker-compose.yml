@@ -28,7 +28,7 @@ services:
     ports: ["127.0.0.1:${PGFCM_PORT:-5432}:5432"]
     volumes:
       - data:/var/lib/postgresql
-      - ./sql/pgfcm--0.1.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
+      - ./sql/pgfcm--0.2.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
 
   citus:
     <<: *citus
@@ -37,7 +37,7 @@ services:
       worker1: { condition: service_healthy }
       worker2: { condition: service_healthy }
     volumes:
-      - ./sql/pgfcm--0.1.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
+      - ./sql/pgfcm--0.2.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
     configs:
       - { source: citus-nodes, target: /docker-entrypoint-initdb.d/100-nodes.sql }
 

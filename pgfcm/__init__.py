@@ -11,5 +11,5 @@ from pgfcm.lifecycle import install, status, uninstall, upgrade
 from pgfcm.model import Model, Prediction, fit
 from pgfcm.server import embedded
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Error", "FitWarning", "Model", "Prediction", "embedded", "fit", "install", "status", "uninstall", "upgrade"]

@@ -11,6 +11,26 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 
+# The folders of src/. Code may call only into its own folder and those above it here. The files that a folder
+# names run first, because a function in standard SQL must come after those that it calls; the rest run by name.
+FOLDERS: dict[str, list[str]] = {
+    "types": [],
+    "util": [],
+    "math": ["numbers"],
+    "catalog": [],
+    "data": ["columns", "layers", "source", "features"],
+    "model": ["formulas", "hooks"],
+    "backend": [],
+    "solve": [],
+    "init": [],
+    "select": [],
+    "results": ["score", "tables"],
+    "streams": ["trigger", "queue"],
+    "fit": ["options", "prepare"],
+    "analysis": [],
+    "api": [],
+}
+
 
 def read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
@@ -43,6 +63,12 @@ def files(folder: str) -> list[Path]:
     return sorted((ROOT / folder).rglob("*.sql"), key=lambda path: path.parts)
 
 
+def sources() -> list[Path]:
+    """The files of src/, in the order in which they run."""
+    named = {folder: [ROOT / "src" / folder / f"{name}.sql" for name in names] for folder, names in FOLDERS.items()}
+    return [path for folder in FOLDERS for path in dict.fromkeys(named[folder] + files(f"src/{folder}"))]
+
+
 def frame(*names: str) -> list[str]:
     return [step(ROOT / "install" / f"{name}.sql") for name in names]
 
@@ -52,7 +78,7 @@ def script() -> str:
         *frame("guard", "bookkeeping", "lock_views"),
         *map(migration, files("migrations")),
         *frame("record_migrated", "version"),
-        *map(step, files("src") + files("paper")),
+        *map(step, sources() + files("paper")),
         *frame("twin", "grants", "uninstall", "record_replaced", "finish", "citus"),
     ]
     text = read(ROOT / "install" / "frame.sql").replace("@steps@", "\n\n".join(steps))

@@ -16,7 +16,7 @@ def test_the_script_is_current_and_no_released_migration_has_changed():
 
 
 def test_a_changed_source_makes_the_script_stale(sources):
-    sources.write("src/zz_new.sql", "SELECT 1;")
+    sources.write("src/util/zz_new.sql", "SELECT 1;")
     assert "stale" in sources.build("--check", check=False).stderr
     sources.build()
     assert sources.build("--check").stderr == ""

@@ -25,7 +25,7 @@ MODEL = "SELECT * FROM pgfcm.c NATURAL JOIN pgfcm.w ORDER BY j, l"
 @pytest.fixture
 def old_sources(sources, cluster, private_bindir, monkeypatch):
     """The package and the server have this version, with some functions that the next one lacks."""
-    sources.write("src/zz_made_up.sql", OLD_CODE)
+    sources.write("src/util/zz_made_up.sql", OLD_CODE)
     sources.build()
     real = lifecycle.SQL_DIR
     monkeypatch.setattr(lifecycle, "SQL_DIR", sources.directory)
@@ -43,7 +43,7 @@ def make_install(directory, bindir):
 def write_next(sources, code=NEW_CODE):
     sources.begin_version(NEXT)
     sources.write("migrations/999_made_up.sql", NEW_MIGRATION)
-    sources.write("src/zz_made_up.sql", code)
+    sources.write("src/util/zz_made_up.sql", code)
     sources.build()
 
 

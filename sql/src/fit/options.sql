@@ -69,10 +69,6 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
-
 -- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)

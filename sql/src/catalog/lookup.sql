@@ -157,3 +157,7 @@ BEGIN
     RETURN relation;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
