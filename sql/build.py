@@ -41,12 +41,17 @@ def control(setting: str) -> str:
     return str(re.findall(rf"^{setting} = '(.*)'$", read(ROOT / "pgfcm.control"), re.MULTILINE)[0])
 
 
-def step(path: Path) -> str:
-    """A PL/pgSQL statement that runs one file."""
+def quoted(path: Path) -> str:
+    """A file as a string constant."""
     name = path.relative_to(ROOT).as_posix()
     # Formulas in comments must not stop the script from loading in any encoding.
     text = re.sub("--.*", lambda comment: comment[0].encode("ascii", "backslashreplace").decode(), read(path))
-    return f"EXECUTE $pgfcm_file$ -- {name}\n{text.rstrip()}\n$pgfcm_file$;"
+    return f"$pgfcm_file$ -- {name}\n{text.rstrip()}\n$pgfcm_file$"
+
+
+def step(path: Path) -> str:
+    """A PL/pgSQL statement that runs one file."""
+    return f"EXECUTE {quoted(path)};"
 
 
 def migration(path: Path) -> str:
@@ -69,20 +74,22 @@ def sources() -> list[Path]:
     return [path for folder in FOLDERS for path in dict.fromkeys(named[folder] + files(f"src/{folder}"))]
 
 
-def frame(*names: str) -> list[str]:
-    return [step(ROOT / "install" / f"{name}.sql") for name in names]
+def installer(name: str) -> Path:
+    return ROOT / "install" / f"{name}.sql"
 
 
 def script() -> str:
-    steps = [
-        *frame("guard", "bookkeeping", "lock_views"),
-        *map(migration, files("migrations")),
-        *frame("record_migrated", "version"),
-        *map(step, sources() + files("paper")),
-        *frame("twin", "grants", "uninstall", "record_replaced", "finish", "citus"),
-    ]
-    text = read(ROOT / "install" / "frame.sql").replace("@steps@", "\n\n".join(steps))
-    return text.replace("@version@", control("default_version"))
+    types = [path for path in sources() if path.is_relative_to(ROOT / "src" / "types")]
+    functions = [path for path in sources() if path not in types]
+    code = [installer("version"), *functions, *files("paper"), installer("grants"), installer("uninstall")]
+    text = read(installer("frame"))
+    text = re.sub(r"@run (\w+)@", lambda name: step(installer(name[1])), text)
+    text = re.sub(r"@include (\w+)@", lambda name: read(installer(name[1])).rstrip(), text)
+    text = text.replace("@migrations@", "\n\n".join(map(migration, files("migrations"))))
+    text = text.replace("@types@", ",\n\n".join(map(quoted, types)))
+    text = text.replace("@code@", ",\n\n".join(map(quoted, code)))
+    text = text.replace("@version@", control("default_version"))
+    return text.replace("@checksum@", hashlib.sha256(text.encode()).hexdigest())
 
 
 def tle_script() -> str:

@@ -12,6 +12,16 @@ DECLARE
         ['standard_conforming_strings', 'on']];
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
+    as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum @checksum@';
+    is_new boolean;                   -- the database has not run this very script
+    installed pg_catalog.text;        -- the version that it has
+    retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
+    file pg_catalog.text;
+    types CONSTANT pg_catalog.text[] := ARRAY[
+@types@];
+    code CONSTANT pg_catalog.text[] := ARRAY[
+@code@];
 BEGIN
 -- Citus would copy every object to its workers, and fails on a table and a policy that refer to each other.
 IF pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
@@ -23,7 +33,40 @@ FOREACH setting SLICE 1 IN ARRAY settings LOOP
     PERFORM pg_catalog.set_config(setting[1], setting[2], true);
 END LOOP;
 
-@steps@
+@run guard@
+@run bookkeeping@
+is_new := obj_description('pgfcm._object'::regclass, 'pg_class') IS DISTINCT FROM stamp;
+IF to_regprocedure('pgfcm.version()') IS NOT NULL THEN
+    installed := pgfcm.version();
+END IF;
+
+@include lock@
+
+IF is_new THEN
+@run dismantle@
+END IF;
+
+@migrations@
+@run record_migrated@
+
+IF is_new THEN
+    FOREACH file IN ARRAY types LOOP
+        EXECUTE file;
+    END LOOP;
+END IF;
+IF is_new AND installed IS NOT NULL THEN
+@include retire@
+END IF;
+FOREACH file IN ARRAY code LOOP
+    EXECUTE file;
+END LOOP;
+@include forward@
+
+@run twin@
+@run record_replaced@
+@run finish@
+@run citus@
+EXECUTE format('COMMENT ON TABLE pgfcm._object IS %L', stamp);
 
 FOREACH setting SLICE 1 IN ARRAY callers_settings LOOP
     PERFORM pg_catalog.set_config(setting[1], setting[2], true);

@@ -40,6 +40,10 @@ CREATE OR REPLACE FUNCTION pgfcm.uninstall(force boolean = false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
     installer CONSTANT regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'pgfcm');
+    -- The schemas of retired functions: see retire.sql.
+    attics CONSTANT name[] := ARRAY(
+        SELECT nspname FROM pg_namespace WHERE nspname ~ '^pgfcm(_[0-9]+){3}$' AND nspowner = installer);
+    signature regprocedure;
     models bigint;
     schema_name name;
     dependents text;
@@ -60,6 +64,9 @@ BEGIN
 
     PERFORM pgfcm._detach_streams();
     BEGIN
+        FOR signature IN SELECT oid FROM pg_proc WHERE pronamespace::regnamespace::name = ANY (attics) LOOP
+            EXECUTE format('DROP ROUTINE %s', signature);
+        END LOOP;
         IF EXISTS (SELECT FROM pg_extension WHERE extname = 'pgfcm') THEN
             DROP EXTENSION pgfcm RESTRICT;
         ELSE
@@ -72,7 +79,7 @@ BEGIN
                   HINT = 'Change or drop those objects first. Nothing was removed.';
     END;
 
-    FOREACH schema_name IN ARRAY ARRAY['pgfcm_paper', 'pgfcm'] LOOP
+    FOREACH schema_name IN ARRAY attics || '{pgfcm_paper,pgfcm}'::name[] LOOP
         BEGIN
             EXECUTE format('DROP SCHEMA IF EXISTS %I RESTRICT', schema_name);
         EXCEPTION WHEN dependent_objects_still_exist THEN

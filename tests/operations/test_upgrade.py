@@ -108,6 +108,42 @@ def test_a_view_on_a_removed_function_stops_the_upgrade_and_changes_nothing(empt
     assert empty.definition() == before
 
 
+def test_another_roles_objects_survive_new_arguments_and_a_restore(
+    new_db, route, old_sources, private_bindir, tmp_path
+):
+    db, restored = new_db(), new_db()
+    lifecycle.install(db.installer, extension=route == "extension")
+    db.admin.execute("CREATE SCHEMA AUTHORIZATION alice")
+    db.alice.execute("""
+        CREATE VIEW changed AS SELECT pgfcm._changed(5), pgfcm._kept();
+        CREATE FUNCTION calls() RETURNS int RETURN pgfcm._changed(a => 7)""")
+    write_next(old_sources)
+    make_install(old_sources.directory, private_bindir)
+    lifecycle.upgrade(db.installer)
+    db.program("pg_dump", "postgres", "-f", tmp_path / "dump.sql")
+    restored.psql("postgres", "-f", tmp_path / "dump.sql")
+    for database in (db, restored):
+        assert rows(database.alice, "SELECT *, calls(), pgfcm._changed(1) FROM changed") == [(5, 2, 7, 1)]
+
+    with pytest.raises(lifecycle.LifecycleError, match="depend"):
+        lifecycle.uninstall(db.installer)
+    db.alice.execute("DROP VIEW changed; DROP FUNCTION calls")
+    lifecycle.uninstall(db.installer)
+    assert column(db.admin, "SELECT nspname FROM pg_namespace WHERE nspname LIKE 'pgfcm%'") == []
+
+
+def test_types_and_results_of_private_functions_change_without_a_migration(empty, old_sources):
+    for fields, result in [("a int", "int"), ("b text, a int", "bigint")]:
+        old_sources.write("src/types/zz_made_up.sql", f"CREATE TYPE pgfcm._made_up AS ({fields});")
+        old_sources.write(
+            "src/util/zz_made_up.sql",
+            f"CREATE OR REPLACE FUNCTION pgfcm._a(t pgfcm._made_up) RETURNS {result} RETURN (t).a;",
+        )
+        old_sources.build()
+        lifecycle.install(empty.installer)
+    assert value(empty.bob, "SELECT pgfcm._a(ROW('x', 3))") == 3
+
+
 def test_there_is_nothing_to_upgrade_in_an_empty_database(empty):
     with pytest.raises(lifecycle.LifecycleError, match="not installed"):
         lifecycle.upgrade(empty.installer)
