@@ -12,6 +12,9038 @@ DECLARE
         ['standard_conforming_strings', 'on']];
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
+    as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 85cc4c0bcbce0dfedd156d2ea311659f41b01f8a54135bd80c9c8aa38d8b7eac';
+    is_new boolean;                   -- the database has not run this very script
+    installed pg_catalog.text;        -- the version that it has
+    retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
+    file pg_catalog.text;
+    types CONSTANT pg_catalog.text[] := ARRAY[
+$pgfcm_file$ -- src/types/fitting.sql
+-- What the stages of a fit hand to each other.
+
+-- The arguments of pgfcm.fit.
+CREATE TYPE pgfcm._options AS (
+    k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
+    m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
+    covariance text, init text, centroids float8[], seed int, method text, store text
+);
+
+CREATE TYPE pgfcm._source AS (
+    relation regclass,
+    sql text,                 -- what stands after FROM
+    key text[],
+    search_path text,         -- the caller's, where reading the source runs code that may rely on it
+    distribution_column text  -- of a Citus table
+);
+
+-- A query under construction, one layer on top of another.
+CREATE TYPE pgfcm._rows AS (
+    sql text,            -- the FROM clause so far
+    filter text,         -- a condition that the next layer applies
+    keep text[],         -- columns that every further layer passes on
+    weight text,         -- a row's weight; NULL if all are 1
+    x text[],            -- an expression for each feature
+    shape text,          -- how the features travel: as columns, an array or a vector
+    vector_schema text,  -- where pgvector is, if the features come from a vector
+    is_lateral boolean,
+    size float8,         -- about how many rows there are, where that is known
+    unrolled boolean     -- distances are written out term by term
+);
+
+-- A row of a sample, standing for rows of total weight w.
+CREATE TYPE pgfcm._row AS (i int, w float8, x float8[]);
+
+-- The rows that a fit works on.
+CREATE TYPE pgfcm._data AS (
+    source pgfcm._source,
+    sample pgfcm._row[],  -- engine units, distinct, sorted by value
+    whole boolean,        -- the sample holds every row
+    divisible boolean,    -- a hash picks fair samples: no value or key is repeated heavily
+    rows bigint,          -- usable ones
+    all_rows bigint,
+    weight float8,
+    seed int,
+    vector_schema text,
+    far float8            -- a squared distance that the sample makes very unlikely
+);
+
+-- What a pass over the table also looks out for; NULL where it need not.
+CREATE TYPE pgfcm._watch AS (
+    far float8,        -- rows beyond this squared distance
+    separation float8  -- the sensitivity, given this least distance between two centroids
+);
+
+-- One cluster's row of a pass's answer. The sums are taken about a pivot.
+CREATE TYPE pgfcm._sums AS (
+    j int, weight float8, linear float8[], quadratic float8[],
+    size float8, rows float8, objective float8, sensitivity float8, closest float8, far float8
+);
+
+-- What a pass over the rows has found.
+CREATE TYPE pgfcm._pass AS (
+    moments pgfcm._moments[],
+    sizes float8[],      -- the weight of the rows that each cluster wins; only in a report
+    rows bigint,
+    objective float8,
+    sensitivity float8,  -- these two are for pgfcm._change_bound
+    closest float8,      -- the least squared distance of any row
+    far float8           -- the squared distances of the far rows, summed
+);
+
+-- What sets one algorithm apart, besides its parameter update.
+CREATE TYPE pgfcm._algorithm AS (
+    ellipsoidal boolean,
+    rule text,       -- costs become memberships by: nearest, ratio or softmax
+    kernel text,     -- a cost is: distance (a squared one), gaussian or student (a log-density)
+    default_m float8,  -- NULL if it takes no m; a row's weight in a cluster is u^m, or else u
+    damping text,    -- SQL for a factor of that weight, with %1$s for the squared distance
+    stop text,       -- on the change of: membership, relative (objective) or mean (objective)
+    streaming boolean  -- a fit ends with one online pass
+);
+
+CREATE TYPE pgfcm._ellipsoid AS (j int, centroid float8[], covariance float8[], whitener float8[],
+                                 log_det float8, share float8);
+
+-- How an iteration's residual and its result differed from those of the one before, and the dot products of
+-- the first with itself and with its like in the older secants.
+CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[]);
+
+-- When the iterations on a level end: on the table by the algorithm's stop rule, on a sample by the tolerance.
+CREATE TYPE pgfcm._goal AS (
+    by_membership boolean,  -- the stop rule is on memberships, not on the objective
+    eps float8,
+    max_iter int,
+    tolerance float8,       -- for the movement; NULL on the table
+    damping float8          -- the share of extra weight in the level's corrected statistics
+);
+
+-- One iteration's figures, and what the solver has learnt about its level so far.
+CREATE TYPE pgfcm._stride AS (
+    objective float8,
+    movement float8,
+    delta float8,
+    settled boolean,
+    delta_per_movement float8,
+    small_gains int,  -- iterations that gained less than eps
+    helper float8,
+    damping float8,
+    failures int
+);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/types/streams.sql
+-- What the stages of online learning hand to each other.
+
+CREATE TYPE pgfcm._column AS (numbers float8[]);
+
+-- Rows in engine units. Features that travel as columns are packed as columns, which is quicker.
+CREATE TYPE pgfcm._batch AS (
+    rows pgfcm._row[],
+    columns pgfcm._column[]  -- each feature's values, and then the weights
+);
+
+-- A batch, and the rows around it that cannot be learnt. See pgfcm._cut_sql.
+CREATE TYPE pgfcm._cut AS (batch pgfcm._batch, total bigint, size bigint, unfit bigint, culprit float8[]);
+
+-- What learning some rows has led to.
+CREATE TYPE pgfcm._lesson AS (
+    clusters pgfcm._cluster[],
+    moments pgfcm._moments[],
+    sizes bigint[],
+    objective float8,   -- of the rows learnt, each scored before its batch
+    learnt bigint,
+    incomplete bigint,  -- rows left out because of missing values
+    unfit bigint,       -- rows left out because of their weight or their size
+    culprit text        -- what was wrong with the first of those
+);
+$pgfcm_file$];
+    code CONSTANT pg_catalog.text[] := ARRAY[
+$pgfcm_file$ -- install/version.sql
+-- The package reads the number from this body, so that it never runs code it has not vetted.
+CREATE OR REPLACE FUNCTION pgfcm.version() RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+AS $$SELECT '0.2.0'$$;
+
+COMMENT ON FUNCTION pgfcm.version() IS 'The installed version of pgfcm.';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/util/text.sql
+-- Pieces of SQL text and of messages.
+
+-- Exact, because every public function sets extra_float_digits.
+CREATE OR REPLACE FUNCTION pgfcm._literal(value float8) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '''' || value::text || '''::float8';
+
+CREATE OR REPLACE FUNCTION pgfcm._literal(value float8[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '''' || value::text || '''::float8[]';
+
+CREATE OR REPLACE FUNCTION pgfcm._vector_literal(value float8[], vector_schema text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN format('''[%s]''::%s.vector', btrim(value::real[]::text, '{}'), vector_schema);
+
+CREATE OR REPLACE FUNCTION pgfcm._list(items text[]) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN array_to_string(items, ', ');
+
+-- _each('q%s', 2) is {q1,q2}.
+CREATE OR REPLACE FUNCTION pgfcm._each(template text, count int) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    items text[] := '{}';
+BEGIN
+    FOR i IN 1..count LOOP
+        items[i] := format(template, i);
+    END LOOP;
+    RETURN items;
+END
+$$;
+
+-- _each('%s AS x%s', '{a,b}') is {a AS x1,b AS x2}.
+CREATE OR REPLACE FUNCTION pgfcm._each(template text, items text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    FOR i IN 1..cardinality(items) LOOP
+        items[i] := format(template, items[i], i);
+    END LOOP;
+    RETURN items;
+END
+$$;
+
+-- (a + b + c), in halves when it is long: a chain of thousands exhausts the server's stack.
+CREATE OR REPLACE FUNCTION pgfcm._sum(terms text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    half CONSTANT int := cardinality(terms) / 2;
+BEGIN
+    IF half > 32 THEN
+        terms := ARRAY[pgfcm._sum(terms[:half]), pgfcm._sum(terms[half + 1:])];
+    END IF;
+    RETURN format('(%s)', array_to_string(terms, ' + '));
+END
+$$;
+
+-- A list for a message, cut short when it is long.
+CREATE OR REPLACE FUNCTION pgfcm._some(items text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN cardinality(items) > 40
+            THEN format('%s and %s more', pgfcm._list(items[:40]), cardinality(items) - 40)
+            ELSE pgfcm._list(items) END;
+
+CREATE OR REPLACE FUNCTION pgfcm._require(ok boolean, message text, hint text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF ok IS NOT TRUE THEN
+        RAISE EXCEPTION USING MESSAGE = message, HINT = hint, ERRCODE = 'invalid_parameter_value';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_choice(argument text, value text, choices text[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (value = ANY (choices)) IS NOT TRUE THEN
+        PERFORM pgfcm._require(false, format('unknown %s %L', argument, value),
+                               format('Choose one of: %s.', pgfcm._list(choices)));
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_within(what text, value bigint, most bigint, hint text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF value > most THEN
+        RAISE EXCEPTION 'too many %: %, and the limit is %', what, value, most
+            USING ERRCODE = 'program_limit_exceeded', HINT = hint;
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/numbers.sql
+-- Arithmetic for a server where underflow is an error, and where setseed belongs to the caller.
+
+-- A hash as a number between 0 and 1, both excluded.
+CREATE OR REPLACE FUNCTION pgfcm._uniform(hash bigint) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((hash >> 12)::float8 + 2251799813685248.5::float8) / 4503599627370496::float8;
+
+-- The i-th number of the sequence that a seed and a purpose name.
+CREATE OR REPLACE FUNCTION pgfcm._random(seed int, purpose int, i int) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN pgfcm._uniform(hashint4extended(i, hashint4extended(purpose, seed)));
+
+-- Multiplying or dividing by the result is exact.
+CREATE OR REPLACE FUNCTION pgfcm._power_of_two(near float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 2::float8 ^ round(ln(near) / ln(2::float8));
+
+-- Zero for a parameter so small that products with it could underflow.
+CREATE OR REPLACE FUNCTION pgfcm._flush(value float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN abs(value) < 1e-36::float8 THEN 0 ELSE value END;
+
+-- value * unit\xb2, going to zero or infinity instead of failing.
+CREATE OR REPLACE FUNCTION pgfcm._times_square(value float8, unit float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN value = 0 THEN 0
+            WHEN log(abs(value)) + 2 * log(unit) < -307 THEN 0
+            WHEN log(abs(value)) + 2 * log(unit) > 307 THEN sign(value) * 'Infinity'::float8
+            ELSE value * unit * unit END;
+
+-- Eleven digits of a sum, without the last few, which depend on the order of its terms.
+CREATE OR REPLACE FUNCTION pgfcm._steady(value float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN value = 0 THEN 0
+            ELSE round(value / pgfcm._power_of_two(abs(value)) * 2::float8 ^ 38)
+                 / 2::float8 ^ 38 * pgfcm._power_of_two(abs(value)) END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/matching.sql
+-- The cheapest one-to-one matching (Kuhn and Munkres, by shortest augmenting paths): for each row of a
+-- cost matrix with no more rows than columns, its column.
+CREATE OR REPLACE FUNCTION pgfcm._match(cost float8[]) RETURNS int[]
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    height CONSTANT int := array_length(cost, 1);
+    width CONSTANT int := array_length(cost, 2);
+    row_price float8[] := array_fill(0::float8, ARRAY[height]);
+    -- Column 0 is where each search starts.
+    column_price float8[] := array_fill(0::float8, ARRAY[width + 1], ARRAY[0]);
+    taken_by int[] := array_fill(0, ARRAY[width + 1], ARRAY[0]);
+    came_from int[] := taken_by;
+    slack float8[];
+    seen boolean[];
+    here int;
+    nearest int;
+    reduced float8;
+    step float8;
+BEGIN
+    FOR new_row IN 1..height LOOP
+        taken_by[0] := new_row;
+        here := 0;
+        slack := array_fill('Infinity'::float8, ARRAY[width + 1], ARRAY[0]);
+        seen := array_fill(false, ARRAY[width + 1], ARRAY[0]);
+        WHILE taken_by[here] <> 0 LOOP
+            seen[here] := true;
+            nearest := 0;
+            FOR c IN 1..width LOOP
+                CONTINUE WHEN seen[c];
+                reduced := cost[taken_by[here]][c] - row_price[taken_by[here]] - column_price[c];
+                IF reduced < slack[c] THEN
+                    slack[c] := reduced;
+                    came_from[c] := here;
+                END IF;
+                IF nearest = 0 OR slack[c] < slack[nearest] THEN
+                    nearest := c;
+                END IF;
+            END LOOP;
+            step := slack[nearest];
+            FOR c IN 0..width LOOP
+                IF seen[c] THEN
+                    row_price[taken_by[c]] := row_price[taken_by[c]] + step;
+                    column_price[c] := column_price[c] - step;
+                ELSE
+                    slack[c] := slack[c] - step;
+                END IF;
+            END LOOP;
+            here := nearest;
+        END LOOP;
+        WHILE here <> 0 LOOP
+            taken_by[here] := taken_by[came_from[here]];
+            here := came_from[here];
+        END LOOP;
+    END LOOP;
+    RETURN ARRAY(SELECT c FROM generate_series(1, width) AS c WHERE taken_by[c] > 0 ORDER BY taken_by[c]);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/vectors.sql
+-- Small linear algebra on arrays. A symmetric or triangular matrix is its lower triangle, row by row,
+-- and a diagonal one is just its diagonal. Generated queries call some of these under the caller's search_path,
+-- which is why those name pg_catalog.
+
+-- The row t and column l of each entry i of such a matrix.
+CREATE OR REPLACE FUNCTION pgfcm._entries(d int, is_full boolean) RETURNS TABLE (i int, t int, l int)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT CASE WHEN is_full THEN t * (t - 1) / 2 + l ELSE t END, t, l
+    FROM generate_series(1, d) AS t, generate_series(CASE WHEN is_full THEN 1 ELSE t END, t) AS l;
+END;
+
+-- Where the l-th diagonal entry of a matrix with d rows is.
+CREATE OR REPLACE FUNCTION pgfcm._diagonal(matrix float8[], d int, l int) RETURNS int
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN cardinality(matrix) > d THEN l * (l + 1) / 2 ELSE l END;
+
+CREATE OR REPLACE FUNCTION pgfcm._dot(a float8[], b float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR l IN 1..pg_catalog.cardinality(a) LOOP
+        total := total + a[l] * b[l];
+    END LOOP;
+    RETURN total;
+END
+$$;
+
+-- a + factor * b
+CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    FOR l IN 1..pg_catalog.cardinality(a) LOOP
+        a[l] := a[l] + factor * b[l];
+    END LOOP;
+    RETURN a;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    FOR l IN 1..pg_catalog.cardinality(a) LOOP
+        a[l] := factor * a[l];
+    END LOOP;
+    RETURN a;
+END
+$$;
+
+-- NULL for a vector without a direction.
+CREATE OR REPLACE FUNCTION pgfcm._normalize(a float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN pgfcm._times(1 / nullif(sqrt(pgfcm._dot(a, a)), 0), a);
+
+-- A lower triangular or diagonal matrix times a vector.
+CREATE OR REPLACE FUNCTION pgfcm._apply(matrix float8[], x float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    d CONSTANT int := pg_catalog.cardinality(x);
+    is_full CONSTANT boolean := pg_catalog.cardinality(matrix) > d;
+    product float8[];
+    total float8;
+    start int := 0;
+BEGIN
+    FOR t IN 1..d LOOP
+        total := 0;
+        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+            total := total + matrix[start + l] * x[l];
+        END LOOP;
+        start := CASE WHEN is_full THEN start + t ELSE 0 END;
+        product[t] := total;
+    END LOOP;
+    RETURN product;
+END
+$$;
+
+-- The same with the matrix transposed.
+CREATE OR REPLACE FUNCTION pgfcm._apply_transposed(matrix float8[], x float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(matrix) > cardinality(x);
+    d CONSTANT int := cardinality(x);
+    product float8[];
+    total float8;
+BEGIN
+    FOR l IN 1..d LOOP
+        total := CASE WHEN is_full THEN 0 ELSE matrix[l] * x[l] END;
+        FOR t IN l..(CASE WHEN is_full THEN d ELSE 0 END) LOOP
+            total := total + matrix[t * (t - 1) / 2 + l] * x[t];
+        END LOOP;
+        product[l] := total;
+    END LOOP;
+    RETURN product;
+END
+$$;
+
+-- x\u1d40 S x for a symmetric or diagonal matrix S.
+CREATE OR REPLACE FUNCTION pgfcm._quadratic_form(matrix float8[], x float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    lower CONSTANT float8[] := pgfcm._apply(matrix, x);
+    total float8 := 0;
+BEGIN
+    FOR l IN 1..cardinality(x) LOOP
+        total := total + x[l] * (2 * lower[l] - matrix[pgfcm._diagonal(matrix, cardinality(x), l)] * x[l]);
+    END LOOP;
+    RETURN abs(total);
+END
+$$;
+
+-- The inverse A of a covariance's Cholesky factor, so that |A e|\xb2 is the Mahalanobis distance.
+-- A true covariance with floors on its diagonal has no smaller pivots. An extrapolated one may: a feature
+-- whose correlations are impossible then counts as independent.
+CREATE OR REPLACE FUNCTION pgfcm._whitener(covariance float8[], floors float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    d CONSTANT int := cardinality(floors);
+    whitener float8[] := '{}';
+    factor float8[];  -- row t of the Cholesky factor, left of the diagonal
+    start int;
+    pivot float8;
+    inverse float8;
+BEGIN
+    FOR t IN 1..d LOOP
+        IF cardinality(covariance) = d OR t = 1 THEN
+            whitener[t] := 1 / sqrt(greatest(covariance[t], floors[t]));
+            CONTINUE;
+        END IF;
+        start := t * (t - 1) / 2;
+        factor := pgfcm._apply(whitener, covariance[start + 1:start + t - 1]);
+        FOR l IN 1..t - 1 LOOP
+            factor[l] := pgfcm._flush(factor[l]);
+        END LOOP;
+        pivot := covariance[start + t] - pgfcm._dot(factor, factor);
+        IF pivot < floors[t] / 2 THEN
+            pivot := greatest(covariance[start + t], floors[t]);
+            factor := pgfcm._times(0, factor);
+        END IF;
+        inverse := 1 / sqrt(pivot);
+        factor := pgfcm._apply_transposed(whitener, factor);
+        FOR l IN 1..t - 1 LOOP
+            whitener[start + l] := pgfcm._flush(-inverse * factor[l]);
+        END LOOP;
+        whitener[start + t] := inverse;
+    END LOOP;
+    RETURN whitener;
+END
+$$;
+
+-- The logarithm of the determinant of the covariance that a whitener comes from.
+CREATE OR REPLACE FUNCTION pgfcm._log_det(whitener float8[], d int) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR l IN 1..d LOOP
+        total := total - 2 * ln(whitener[pgfcm._diagonal(whitener, d, l)]);
+    END LOOP;
+    RETURN total;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/catalog/access.sql
+-- Who may read and change a model.
+
+-- Tells this installation from a restored copy of it, where roles have other oids.
+CREATE OR REPLACE FUNCTION pgfcm._home() RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    system bigint;
+BEGIN
+    IF has_function_privilege('pg_control_system()', 'EXECUTE') THEN
+        system := (pg_control_system()).system_identifier;
+    END IF;
+    RETURN format('%s/%s', system, 'pgfcm._model'::regclass::oid);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._role_named(name text) RETURNS pgfcm._role
+LANGUAGE sql STABLE
+RETURN ROW(quote_ident(name)::regrole::oid, name, pgfcm._home())::pgfcm._role;
+
+-- The oid follows a renamed role, and the name a restored one. A dropped role's is nobody's.
+CREATE OR REPLACE FUNCTION pgfcm._role_id(role pgfcm._role) RETURNS oid
+LANGUAGE sql STABLE
+RETURN CASE WHEN pg_get_userbyid((role).id)::text = (role).name THEN (role).id
+            WHEN (role).home = pgfcm._home() THEN (role).id
+            ELSE to_regrole(quote_ident((role).name))::oid END;
+
+CREATE OR REPLACE FUNCTION pgfcm._is_me(role pgfcm._role) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(pg_get_userbyid(pgfcm._role_id(role)) = current_user, false);
+
+CREATE OR REPLACE FUNCTION pgfcm._acts_as(role pgfcm._role) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(pg_has_role(pgfcm._role_id(role), 'USAGE'), false);
+
+CREATE OR REPLACE FUNCTION pgfcm._acts_as_any(roles pgfcm._role[]) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM unnest(roles) AS role WHERE pgfcm._acts_as(role));
+
+-- Made only once, because a policy's DDL would wait for every running fit.
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = 'pgfcm._model'::regclass) THEN
+        CREATE POLICY owners ON pgfcm._model USING (pgfcm._acts_as(owner));
+        CREATE POLICY readers ON pgfcm._model FOR SELECT
+            USING (readers <> '{}' AND pgfcm._acts_as_any(readers));
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/catalog/lookup.sql
+-- From a name to a model, and from a model to its tables.
+
+-- Inlined into a view, this applies the reader's row-level security instead of the view owner's.
+CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
+LANGUAGE sql STABLE AS 'SELECT * FROM pgfcm._model';
+
+-- A name means the caller's own model, else the only visible one.
+CREATE OR REPLACE VIEW pgfcm._named_models AS
+SELECT model.*
+FROM pgfcm._visible_models() AS model
+WHERE pgfcm._is_me(model.owner)
+   OR NOT EXISTS (SELECT FROM pgfcm._visible_models() AS other
+                  WHERE other.name = model.name AND other.id <> model.id);
+
+CREATE OR REPLACE FUNCTION pgfcm._model_named(model_name text) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    model pgfcm._model;
+    visible int := 0;
+BEGIN
+    FOR model IN SELECT * FROM pgfcm._model WHERE name = model_name LOOP
+        IF pgfcm._is_me(model.owner) THEN
+            RETURN model;
+        END IF;
+        visible := visible + 1;
+    END LOOP;
+    IF visible = 0 THEN
+        RAISE EXCEPTION 'there is no model %', quote_nullable(model_name)
+            USING ERRCODE = 'undefined_object', HINT = 'pgfcm.models lists the models that you may use.';
+    ELSIF visible > 1 THEN
+        RAISE EXCEPTION '% roles have a model %', visible, quote_literal(model_name)
+            USING ERRCODE = 'ambiguous_alias', HINT = 'SET ROLE to the owner of the one that you mean.';
+    END IF;
+    RETURN model;
+END
+$$;
+
+-- Writers of one name take turns, also while there is no row to lock yet.
+CREATE OR REPLACE FUNCTION pgfcm._lock_name(owner oid, model_name text) RETURNS void
+LANGUAGE sql
+RETURN pg_advisory_xact_lock(hashtextextended(format('pgfcm %s', model_name), owner::bigint));
+
+-- The model's latest state, locked until the transaction ends. For its owner only.
+CREATE OR REPLACE FUNCTION pgfcm._lock_model(model_name text) RETURNS pgfcm._model
+LANGUAGE plpgsql AS $$
+DECLARE
+    seen CONSTANT pgfcm._model := pgfcm._model_named(model_name);
+    model pgfcm._model;
+BEGIN
+    IF NOT pgfcm._acts_as(seen.owner) AND row_security_active('pgfcm._model') THEN
+        RAISE EXCEPTION 'only the owner of model % may change it', quote_literal(model_name)
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = 'Make a copy of your own with pgfcm.export_model and pgfcm.import_model.';
+    END IF;
+    PERFORM pgfcm._lock_name(pgfcm._role_id(seen.owner), model_name);
+    SELECT * INTO model FROM pgfcm._model WHERE id = seen.id FOR NO KEY UPDATE;
+    RETURN CASE WHEN FOUND THEN model ELSE pgfcm._lock_model(model_name) END;
+END
+$$;
+
+-- The same for work that reads a source into the model or its results. Done by any other role, that would hand
+-- the owner what only that role may see, and run the owner's views and triggers with that role's rights.
+CREATE OR REPLACE FUNCTION pgfcm._lock_own_model(model_name text) RETURNS pgfcm._model
+LANGUAGE plpgsql AS $$
+DECLARE
+    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
+BEGIN
+    IF NOT pgfcm._is_me(model.owner) THEN
+        RAISE EXCEPTION 'model % learns only as its owner', quote_literal(model_name)
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = format('Run SET ROLE %I first.', pg_get_userbyid(pgfcm._role_id(model.owner)));
+    END IF;
+    RETURN model;
+END
+$$;
+
+-- The caller's own model of that name, if there is one, with the name locked.
+CREATE OR REPLACE FUNCTION pgfcm._claim_name(model_name text) RETURNS pgfcm._model
+LANGUAGE plpgsql AS $$
+DECLARE
+    model pgfcm._model;
+BEGIN
+    PERFORM pgfcm._require(octet_length(model_name) BETWEEN 1 AND 63,
+                           format('a model cannot be named %L', model_name), 'Use a name of 1 to 63 bytes.');
+    PERFORM pgfcm._lock_name((pgfcm._role_named(current_user)).id, model_name);
+    SELECT * INTO model FROM pgfcm._model WHERE name = model_name AND pgfcm._is_me(owner) FOR NO KEY UPDATE;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._save(model pgfcm._model) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE pgfcm._model AS stored
+    SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
+         missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
+         weight, learnt, iterations, converged, objective, history, options, fitted_at)
+      = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
+         model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
+         model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
+         model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
+         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at)
+    WHERE stored.id = model.id;
+    IF NOT FOUND THEN
+        INSERT INTO pgfcm._model SELECT (model).*;
+    END IF;
+END
+$$;
+
+-- The name of a constraint that ties a result table to its model, through dumps too.
+CREATE OR REPLACE FUNCTION pgfcm._marker(model_id uuid) RETURNS text
+LANGUAGE sql STABLE
+RETURN 'pgfcm_' || replace(model_id::text, '-', '');
+
+-- Unlike to_regclass, this needs no rights on the schema.
+CREATE OR REPLACE FUNCTION pgfcm._relation(schema_name text, relation_name text) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT oid FROM pg_class
+        WHERE relname = relation_name::name
+          AND relnamespace = CASE schema_name WHEN 'pg_temp' THEN pg_my_temp_schema()
+                                              ELSE to_regnamespace(quote_ident(schema_name))::oid END);
+
+CREATE OR REPLACE FUNCTION pgfcm._schema_of(relation regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT CASE WHEN relnamespace = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname::text END
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = relation);
+
+CREATE OR REPLACE FUNCTION pgfcm._name_of(relation regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT relname::text COLLATE "default" FROM pg_class WHERE oid = relation);
+
+CREATE OR REPLACE FUNCTION pgfcm._qualified(relation regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN quote_ident(pgfcm._schema_of(relation)) || '.' || quote_ident(pgfcm._name_of(relation));
+
+-- The model's result table; NULL if it has none, or if something else has taken its place.
+CREATE OR REPLACE FUNCTION pgfcm._result_table(model pgfcm._model) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT result.oid
+        FROM pg_class AS result JOIN pg_constraint AS marker ON marker.conrelid = result.oid
+        WHERE result.oid = pgfcm._relation((model).result_schema, (model).name)
+          AND result.relkind = 'r' AND result.relowner = pgfcm._role_id((model).owner)
+          AND marker.conname = pgfcm._marker((model).id)::name
+          AND NOT marker.convalidated);  -- CREATE TABLE ... LIKE validates its copy
+
+CREATE OR REPLACE FUNCTION pgfcm._source_table(model pgfcm._model) RETURNS regclass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relation CONSTANT regclass := pgfcm._relation(model.source_schema, model.source_name);
+BEGIN
+    IF relation IS NULL THEN
+        RAISE EXCEPTION 'the source of model %', concat(quote_literal(model.name), ' is gone: ', coalesce(
+                quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported'))
+            USING ERRCODE = 'undefined_table',
+                  HINT = 'Score other rows with pgfcm.assign, or make a new model with pgfcm.fit.';
+    END IF;
+    RETURN relation;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/columns.sql
+-- A source's columns, and the choice of its key and features.
+
+CREATE OR REPLACE FUNCTION pgfcm._base_type(type oid) RETURNS oid
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN coalesce(pgfcm._base_type((SELECT nullif(typbasetype, 0) FROM pg_type WHERE oid = type)), type);
+END
+$$;
+
+-- The kind is that of the features that a column would give, or NULL if it cannot give any.
+CREATE OR REPLACE FUNCTION pgfcm._columns(relation regclass)
+RETURNS TABLE (number int, name text, kind text, is_array boolean, type_name text, type oid)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT attnum::int, attname::text COLLATE "default",
+           CASE WHEN scalar.oid = 'float4'::regtype THEN 'real'
+                WHEN scalar.oid = ANY ('{int2,int4,int8,float8,numeric}'::regtype[]) THEN 'number'
+                WHEN base.typcategory = 'A' THEN NULL
+                WHEN base.oid = 'bool'::regtype THEN 'boolean'
+                WHEN base.oid = ANY ('{date,timestamp}'::regtype[]) THEN 'timestamp'
+                WHEN base.oid = 'timestamptz'::regtype THEN 'timestamptz'
+                WHEN base.typcategory IN ('S', 'E') THEN 'category'
+                WHEN base.typname IN ('vector', 'halfvec')
+                 AND base.typnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'vector')
+                THEN 'vector' END,
+           base.typcategory = 'A', format_type(atttypid, NULL), base.oid
+    FROM pg_attribute
+    JOIN pg_type AS declared ON declared.oid = atttypid
+    JOIN pg_type AS base ON base.oid = coalesce(pgfcm._base_type(nullif(declared.typbasetype, 0)), atttypid)
+    JOIN pg_type AS scalar
+      ON scalar.oid = CASE base.typcategory WHEN 'A' THEN pgfcm._base_type(base.typelem) ELSE base.oid END
+    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum;
+END
+$$;
+
+-- The real names of the columns that a user means: an exact match or, failing that, one in any letter case.
+CREATE OR REPLACE FUNCTION pgfcm._resolve_columns(relation regclass, wanted text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    present CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._columns(relation));
+    resolved text[] := '{}';
+    matches text[];
+    name text;
+BEGIN
+    FOREACH name IN ARRAY wanted LOOP
+        matches := CASE WHEN name = ANY (present) THEN ARRAY[name]
+                        ELSE ARRAY(SELECT p FROM unnest(present) AS p WHERE lower(p) = lower(name)) END;
+        IF cardinality(matches) <> 1 THEN
+            RAISE EXCEPTION '% has no column %', pgfcm._qualified(relation), quote_nullable(name)
+                USING ERRCODE = 'undefined_column', HINT = format('Its columns are: %s.', pgfcm._some(present));
+        END IF;
+        PERFORM pgfcm._require(matches[1] <> ALL (resolved), format('column %L is named twice', name),
+                               'Name each column once.');
+        resolved := resolved || matches;
+    END LOOP;
+    RETURN resolved;
+END
+$$;
+
+-- The real name of the column of weights, if there is one. The hint is for one that holds no numbers.
+CREATE OR REPLACE FUNCTION pgfcm._weight_column(relation regclass, wanted text, hint text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    resolved CONSTANT text := (pgfcm._resolve_columns(relation, ARRAY[wanted]))[1];
+BEGIN
+    PERFORM pgfcm._require(
+        EXISTS (SELECT FROM pgfcm._columns(relation)
+                WHERE name = resolved AND kind IN ('number', 'real') AND NOT is_array),
+        format('the weight column %s is not numeric', resolved), hint);
+    RETURN resolved;
+END
+$$;
+
+-- Identity and serial columns.
+CREATE OR REPLACE FUNCTION pgfcm._counter_columns(relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT attname::text FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = relation AND NOT attisdropped
+      AND (attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%')
+    ORDER BY attnum);
+
+-- The columns of a relation's primary key (p) or foreign keys (f).
+CREATE OR REPLACE FUNCTION pgfcm._constrained_columns(relation regclass, kind "char") RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT attname::text
+    FROM pg_constraint, unnest(conkey) WITH ORDINALITY AS part (number, place), pg_attribute
+    WHERE conrelid = relation AND contype = kind AND (attrelid, attnum) = (conrelid, part.number)
+    ORDER BY part.place);
+
+CREATE OR REPLACE FUNCTION pgfcm._key_columns(source regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN coalesce(
+    nullif(pgfcm._constrained_columns(source, 'p'), '{}'),
+    nullif((pgfcm._counter_columns(source))[:1], '{}'),
+    ARRAY(SELECT name FROM pgfcm._columns(source) WHERE lower(name) IN ('id', 'i')
+          ORDER BY lower(name) = 'i', name <> lower(name) LIMIT 1));
+
+-- True of id, customer_id, CustomerID, customerid and "Order No"; false of lipid and number_of_orders.
+CREATE OR REPLACE FUNCTION pgfcm._looks_like_identifier(name text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    words CONSTANT text := btrim(lower(regexp_replace(
+        regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g'), '[[:space:][:punct:]]+', ' ', 'g')));
+BEGIN
+    RETURN words !~ ' (of|per) ' AND (
+           words ~ '(^| )(id|uid|uuid|guid|pk|key|no|nr|number|code|zip|zipcode|postcode|idx)$'
+        OR words ~ '^(id |(index|rownames|unnamed 0)$)'
+        OR words ~ '^(account|client|cust|customer|employee|item|member|order|patient|product|row|sample|user)id$');
+END
+$$;
+
+-- Every column, with the reason why the automatic choice leaves it out, if it does.
+CREATE OR REPLACE FUNCTION pgfcm._column_choice(source regclass, key text[], weight text, exclude text[])
+RETURNS TABLE (name text, reason text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    counters CONSTANT text[] := pgfcm._counter_columns(source);
+    foreign_keys CONSTANT text[] := pgfcm._constrained_columns(source, 'f');
+BEGIN
+    RETURN QUERY
+    SELECT judged.name,
+           coalesce(judged.reason,
+                    CASE WHEN NOT packed AND bool_or(packed AND judged.reason IS NULL) OVER ()
+                         THEN 'beside an array' END)
+    FROM (
+        SELECT c.number, c.name, shape.packed,
+               CASE WHEN c.name = ANY (exclude) THEN 'excluded'
+                    WHEN c.name = ANY (key) THEN 'key'
+                    WHEN c.name = weight THEN 'weight'
+                    WHEN shape.packed THEN NULL
+                    WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
+                    WHEN c.name = ANY (counters) THEN 'serial'
+                    WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
+                    WHEN pgfcm._looks_like_identifier(c.name) THEN 'identifier' END AS reason
+        FROM pgfcm._columns(source) AS c,
+             LATERAL (SELECT c.kind IS NOT DISTINCT FROM 'vector'
+                          OR c.type = ANY ('{float4[],float8[]}'::regtype[]) AS packed) AS shape
+    ) AS judged
+    ORDER BY number;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._automatic_columns(source regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT name FROM pgfcm._column_choice(source, pgfcm._key_columns(source), NULL, NULL)
+             WHERE reason IS NULL);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/layers.sql
+-- Generated queries are stacks of layers. Each is fenced, or the planner would flatten them and compute
+-- every shared expression again. OFFSET '0'::int8 is the one fence that leaves a plan parallel.
+--
+--   nested:   (SELECT x1, x1 * x1 AS xx FROM <below> OFFSET '0'::int8) AS layer
+--   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer
+--
+-- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
+-- condition on a view reaches the table through them.
+
+-- Adds a layer that defines columns, and passes on those to carry besides those that rows keeps.
+CREATE OR REPLACE FUNCTION pgfcm._layer(rows pgfcm._rows, define text[], carry text[] = '{}') RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF rows.is_lateral THEN
+        -- Without a FROM, Citus admits only immutable functions, which rules out enums and time zones.
+        -- Reading a point, which has no hash, from the layer before keeps the planner from caching this layer's
+        -- rows in a Memoize node, which never hits and doubles the time.
+        rows.sql := format(
+            $sql$%s,
+LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '0'::int8) AS layer%s$sql$,
+            rows.sql, pgfcm._list(define),
+            substring(right(rows.sql, 20000) FROM '::int8\) AS (layer\d+)(?:,[^\n]*)?$') || '.unhashable',
+            ' WHERE ' || rows.filter, octet_length(rows.sql));
+    ELSE
+        IF carry && rows.keep THEN
+            carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
+        END IF;
+        rows.sql := format(E'(SELECT %s\nFROM %s%s OFFSET ''0''::int8) AS layer',
+                           pgfcm._list(rows.keep || carry || define), rows.sql, ' WHERE ' || rows.filter);
+    END IF;
+    rows.filter := NULL;
+    RETURN rows;
+END
+$$;
+
+-- What stands after FROM in the query on top.
+CREATE OR REPLACE FUNCTION pgfcm._from(rows pgfcm._rows) RETURNS text
+LANGUAGE sql STABLE
+RETURN concat((rows).sql, ' WHERE ' || (rows).filter);
+
+-- The columns that hold the features.
+CREATE OR REPLACE FUNCTION pgfcm._x_columns(rows pgfcm._rows) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE (rows).shape WHEN 'columns' THEN (rows).x ELSE '{x}' END;
+
+-- The features as one float8[].
+CREATE OR REPLACE FUNCTION pgfcm._x_array(rows pgfcm._rows) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE (rows).shape WHEN 'columns' THEN format('ARRAY[%s]', pgfcm._list((rows).x))
+                         WHEN 'vector' THEN 'x::real[]::float8[]'
+                         ELSE 'x' END;
+
+-- A row's weight, or the given term times it.
+CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) RETURNS text
+LANGUAGE sql STABLE
+RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/source.sql
+-- Opening a source and running queries that read it.
+
+CREATE OR REPLACE FUNCTION pgfcm._distribution_column(relation regclass) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    shard_map CONSTANT regclass := to_regclass('pg_catalog.pg_dist_partition');
+    name text;
+BEGIN
+    IF shard_map IS NOT NULL THEN
+        EXECUTE format('SELECT column_to_column_name(logicalrelid, partkey) FROM %s
+                        WHERE logicalrelid = $1 AND partkey IS NOT NULL', shard_map)
+        INTO name USING relation;
+    END IF;
+    RETURN name;
+END
+$$;
+
+-- pgfcm's own code runs under a pinned search_path, which public functions set after noting the caller's.
+CREATE OR REPLACE FUNCTION pgfcm._open(relation regclass, key text[], callers_path text) RETURNS pgfcm._source
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    class pg_class;
+BEGIN
+    SELECT * INTO class FROM pg_class WHERE oid = relation;
+    IF NOT FOUND OR class.relkind NOT IN ('r', 'p', 'v', 'm', 'f') THEN
+        RAISE EXCEPTION '% is not a table or a view', coalesce(relation::text, 'NULL')
+            USING ERRCODE = 'wrong_object_type', HINT = 'Pass the name of a table or a view as the source.';
+    END IF;
+    RETURN ROW(relation, pgfcm._qualified(relation),
+               coalesce(pgfcm._resolve_columns(relation, key), pgfcm._key_columns(relation)),
+               CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END,
+               pgfcm._distribution_column(relation))::pgfcm._source;
+END
+$$;
+
+-- The source and everything that it reads through views, inheritance and partitions.
+CREATE OR REPLACE FUNCTION pgfcm._relations_behind(relation regclass) RETURNS SETOF oid
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE reached (id) AS (
+        SELECT relation::oid
+        UNION
+        SELECT next.id FROM reached, LATERAL (
+            SELECT refobjid FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
+            WHERE ev_class = reached.id AND ev_type = '1' AND refclassid = 'pg_class'::regclass
+            UNION ALL
+            SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.id
+        ) AS next (id))
+    SELECT id FROM reached;
+END;
+
+-- Whether two reads under one snapshot might give different rows.
+CREATE OR REPLACE FUNCTION pgfcm._is_unsteady(relation regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (
+    SELECT FROM pgfcm._relations_behind(relation) AS id
+    JOIN pg_class ON pg_class.oid = id
+    LEFT JOIN pg_rewrite ON ev_class = id AND ev_type = '1' AND relkind = 'v'
+    WHERE relkind = 'f'
+       OR ev_action::text ~ '\{TABLESAMPLECLAUSE|:limitCount \{'
+       OR EXISTS (SELECT FROM regexp_matches(ev_action::text, ':(?:op)?funcid (\d+)', 'g') AS call
+                  WHERE (SELECT provolatile FROM pg_proc WHERE oid = call[1]::oid) = 'v'));
+
+-- Lets the functions in a view or a policy find what they find for the caller. The SET clause of the function
+-- that calls this one undoes it. Generated SQL is safe under any path: it uses built-in functions either
+-- with their exact types or with their schema.
+CREATE OR REPLACE FUNCTION pgfcm._use_callers_path(source pgfcm._source) RETURNS text
+LANGUAGE sql
+RETURN CASE WHEN (source).search_path IS NOT NULL
+            THEN set_config('search_path', concat_ws(', ', 'pg_catalog', nullif((source).search_path, '')), true) END;
+
+-- A function's SET clause does not reach Citus's workers, where JIT would compile every pass anew for each shard.
+-- There, this lasts until the end of the transaction.
+CREATE OR REPLACE FUNCTION pgfcm._tune_workers(source pgfcm._source) RETURNS void
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    propagation CONSTANT text := current_setting('citus.propagate_set_commands', true);
+BEGIN
+    IF source.distribution_column IS NOT NULL THEN
+        SET LOCAL citus.propagate_set_commands = local;
+        SET LOCAL jit = off;
+        PERFORM set_config('citus.propagate_set_commands', propagation, true);
+    END IF;
+END
+$$;
+
+-- The single value of a generated query, which may refer to a sample as $1 and to more numbers as $2.
+CREATE OR REPLACE FUNCTION pgfcm._select(
+    type anyelement, source pgfcm._source, query text, sample pgfcm._row[] = NULL, numbers float8[] = NULL)
+RETURNS anyelement
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET enable_sort = off                  -- group by hashing
+SET jit = off                          -- compiling takes longer than it saves
+SET min_parallel_table_scan_size = 0   -- a table of out-of-line arrays looks small
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    answer record;
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING sample, numbers;
+    RETURN answer.answer;
+END
+$$;
+
+-- Runs a generated statement that writes, and returns its number of rows.
+CREATE OR REPLACE FUNCTION pgfcm._execute(source pgfcm._source, statement text) RETURNS bigint
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET max_parallel_maintenance_workers = 0  -- or workers would start for the empty index of a TOAST table
+SET min_parallel_table_scan_size = 0
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    written bigint;
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    EXECUTE statement;
+    GET DIAGNOSTICS written = ROW_COUNT;
+    RETURN written;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/features.sql
+-- From a source and the user's options to a list of features, not yet scaled.
+
+CREATE OR REPLACE FUNCTION pgfcm._vector_schema() RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector');
+
+-- Those of the columns that hold nothing but NULL.
+CREATE OR REPLACE FUNCTION pgfcm._null_columns(source pgfcm._source, names text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    query text;
+BEGIN
+    -- The first row usually settles it.
+    FOREACH query IN ARRAY ARRAY['SELECT ARRAY[%s] FROM (SELECT %s FROM %s LIMIT 1) AS source HAVING count(*) > 0',
+                                 'SELECT ARRAY[%1$s] FROM %3$s'] LOOP
+        EXIT WHEN names = '{}';
+        names := array_remove(pgfcm._select(NULL::text[], source, format(query,
+            pgfcm._list(pgfcm._each('CASE WHEN pg_catalog.count(%1$I) = 0 THEN %1$L END', names)),
+            pgfcm._list(pgfcm._each('%I', names)), source.sql)), NULL);
+        IF names IS NULL THEN
+            RAISE EXCEPTION '% is empty', pgfcm._qualified(source.relation)
+                USING ERRCODE = 'data_exception', HINT = 'There must be rows to cluster.';
+        END IF;
+    END LOOP;
+    RETURN names;
+END
+$$;
+
+-- The columns to use, and a sentence about that choice.
+CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
+    source pgfcm._source, options pgfcm._options, OUT used text[], OUT report text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
+    left_out text[];
+    empty text[];
+    packed text[];
+BEGIN
+    IF options.columns IS NULL THEN
+        SELECT coalesce(array_agg(name) FILTER (WHERE reason IS NULL), '{}'),
+               array_agg(format('%s (%s)', name, reason)) FILTER (WHERE reason IS NOT NULL)
+        INTO used, left_out
+        FROM pgfcm._column_choice(source.relation, source.key,
+                                  (pgfcm._resolve_columns(source.relation,
+                                                          array_remove(ARRAY[options.weight], NULL)))[1],
+                                  exclude);
+    ELSE
+        used := ARRAY(SELECT name FROM unnest(pgfcm._resolve_columns(source.relation, options.columns)) AS name
+                      WHERE name <> ALL (exclude));
+        PERFORM pgfcm._require(used <> '{}', 'columns names no column to use', 'Name at least one, or leave it out.');
+    END IF;
+
+    empty := pgfcm._null_columns(source, used);
+    IF empty <> '{}' AND (options.columns IS NOT NULL OR empty = used) THEN
+        RAISE EXCEPTION 'column % is NULL in every row', pgfcm._some(empty)
+            USING ERRCODE = 'null_value_not_allowed', HINT = 'Cluster on columns that hold values.';
+    END IF;
+    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty));
+    left_out := left_out || pgfcm._each('%s (all NULL)', empty);
+
+    IF options.columns IS NULL THEN
+        PERFORM pgfcm._require(used <> '{}',
+            format('%s has no numeric column to cluster on', pgfcm._qualified(source.relation)),
+            format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
+        packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
+                        WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
+        PERFORM pgfcm._require(cardinality(packed) <= 1,
+            format('%s has several array or vector columns: %s', pgfcm._qualified(source.relation),
+                   pgfcm._some(packed)),
+            format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
+    END IF;
+    report := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
+END
+$$;
+
+-- The length of the array or vector in a column.
+CREATE OR REPLACE FUNCTION pgfcm._length_sql(kind text, column_sql text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE kind WHEN 'vector' THEN format('%1$s.vector_dims(%2$s::%1$s.vector)', pgfcm._vector_schema(), column_sql)
+                 ELSE format('pg_catalog.cardinality(%s)', column_sql) END;
+
+-- Refuses a source with an array or a vector of another length than d.
+CREATE OR REPLACE FUNCTION pgfcm._check_length(source pgfcm._source, name text, kind text, d int) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    length CONSTANT text := pgfcm._length_sql(kind, quote_ident(name));
+    culprit text[];
+BEGIN
+    IF kind = 'vector' AND d = (SELECT atttypmod FROM pg_attribute WHERE attrelid = source.relation AND attname = name)
+    THEN
+        RETURN;
+    END IF;
+    culprit := pgfcm._select(NULL::text[], source, format(
+        'SELECT ARRAY[ROW(%s)::text, %s::text] FROM %s WHERE %2$s <> %4$s %5$s LIMIT 1',
+        pgfcm._list(pgfcm._each('%I', coalesce(nullif(source.key, '{}'), ARRAY[name]))), length, source.sql, d,
+        CASE WHEN kind <> 'vector' THEN format('OR pg_catalog.array_ndims(%I) > 1', name) END));
+    IF culprit IS NOT NULL THEN
+        RAISE EXCEPTION 'row % has % elements in %, where others have %', left(culprit[1], 200), culprit[2], name, d
+            USING ERRCODE = 'array_subscript_error',
+                  HINT = 'Every array must have one dimension and the same length. Filter the others out in a view.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features pgfcm._feature[] := '{}';
+    feature pgfcm._feature;
+    c record;
+    levels text[];
+    d int;
+BEGIN
+    FOR c IN SELECT columns.*, slot::int
+             FROM unnest(used) WITH ORDINALITY AS wanted (name, slot)
+             JOIN pgfcm._columns(source.relation) AS columns USING (name)
+             ORDER BY slot
+    LOOP
+        IF c.kind IS NULL THEN
+            RAISE EXCEPTION 'column % is of type %, which cannot be a feature', c.name, c.type_name
+                USING ERRCODE = 'datatype_mismatch',
+                      HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
+        END IF;
+        feature := ROW(c.name, c.name, c.slot, c.kind, NULL, NULL, 0, 1, 0, 1, NULL, NULL)::pgfcm._feature;
+
+        IF c.is_array OR c.kind = 'vector' THEN
+            -- The commonest length among the first rows, so that an error blames the odd one.
+            d := pgfcm._select(NULL::int, source, format(
+                'SELECT length FROM (SELECT %s AS length FROM %s WHERE %I IS NOT NULL LIMIT 25) AS first
+                 GROUP BY length ORDER BY count(*) DESC, length DESC LIMIT 1',
+                pgfcm._length_sql(c.kind, quote_ident(c.name)), source.sql, c.name));
+            PERFORM pgfcm._require(d > 0, format('the arrays in column %s are empty', c.name),
+                                   'Filter them out in a view.');
+            PERFORM pgfcm._require_within('features', cardinality(features) + d, 4096, 'Reduce the dimensions first.');
+            PERFORM pgfcm._check_length(source, c.name, c.kind, d);
+            FOR element IN 1..d LOOP
+                feature.name := format('%s[%s]', c.name, element);
+                feature.element := element;
+                features := features || feature;
+            END LOOP;
+        ELSIF c.kind = 'category' THEN
+            levels := pgfcm._select(NULL::text[], source, format(
+                'SELECT pg_catalog.array_agg(level ORDER BY level)
+                 FROM (SELECT DISTINCT %1$I::text COLLATE "C" AS level
+                       FROM %2$s WHERE %1$I IS NOT NULL LIMIT 101) AS levels',
+                c.name, source.sql));
+            IF cardinality(levels) > 100 THEN
+                RAISE EXCEPTION 'column % has more than 100 different values, the limit for a text feature', c.name
+                    USING ERRCODE = 'program_limit_exceeded',
+                          HINT = 'Leave it out, or group its rare values in a view.';
+            END IF;
+            FOR i IN 1..cardinality(levels) LOOP
+                feature.name := format('%s=%s', c.name, levels[i]);
+                feature.level := levels[i];
+                features := features || feature;
+            END LOOP;
+        ELSE
+            features := features || feature;
+        END IF;
+    END LOOP;
+    PERFORM pgfcm._require_within('features', cardinality(features), 4096, 'Use fewer columns.');
+    RETURN features;
+END
+$$;
+
+-- The columns behind a model's features; d counts an array's elements.
+CREATE OR REPLACE FUNCTION pgfcm._feature_columns(features pgfcm._feature[])
+RETURNS TABLE (slot int, name text, kind text, d int)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT f.slot, min(f.column_name), min(f.kind), max(f.element) FROM unnest(features) AS f GROUP BY f.slot
+    ORDER BY f.slot;
+END;
+
+-- The model with its columns named as another source spells them. Refuses one that it cannot score.
+CREATE OR REPLACE FUNCTION pgfcm._adapt(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._resolve_columns(
+        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
+    features pgfcm._feature[] := model.features;
+    feature pgfcm._feature;
+    kinds text[];
+    c record;
+BEGIN
+    FOR c IN SELECT wanted.slot, wanted.kind AS wanted, wanted.d, present.*
+             FROM pgfcm._feature_columns(features) AS wanted
+             JOIN pgfcm._columns(source.relation) AS present ON present.name = names[wanted.slot]
+    LOOP
+        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}')
+            AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
+        THEN
+            RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',
+                c.name, c.type_name, quote_literal(model.name)
+                USING ERRCODE = 'datatype_mismatch', HINT = 'Cast it in a view.';
+        ELSIF c.d IS NOT NULL THEN
+            PERFORM pgfcm._check_length(source, c.name, c.kind, c.d);
+        END IF;
+        kinds[c.slot] := c.kind;
+    END LOOP;
+    FOR l IN 1..cardinality(features) LOOP
+        feature := features[l];
+        feature.column_name := names[feature.slot];
+        feature.kind := kinds[feature.slot];
+        features[l] := feature;
+    END LOOP;
+    model.features := features;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/census.sql
+-- Counting the rows, and applying the rules for missing values and weights.
+
+-- For a message: each column that has missing values, and in how many rows.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(model pgfcm._model, source pgfcm._source) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
+    counts bigint[];
+BEGIN
+    SELECT pgfcm._select(NULL::bigint[], source, format(
+               'SELECT ARRAY[%s] FROM %s',
+               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', finite), ', ' ORDER BY slot),
+               pgfcm._from(rows)))
+    INTO counts
+    FROM (SELECT slot, pgfcm._finite_sql(pgfcm._sum(array_agg(rows.x[ordinality::int]))) AS finite
+          FROM unnest(model.features) WITH ORDINALITY GROUP BY slot) AS columns;
+    RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot]) FROM pgfcm._feature_columns(model.features)
+                             WHERE counts[slot] > 0));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(model pgfcm._model, source pgfcm._source, message text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(model, source)
+        USING ERRCODE = 'null_value_not_allowed',
+              HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
+END
+$$;
+
+-- The data without its sample, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._census(
+    model pgfcm._model, source pgfcm._source, OUT data pgfcm._data, OUT report text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
+    counts float8[];
+    incomplete bigint;
+BEGIN
+    counts := pgfcm._select(NULL::float8[], source, format(
+        'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
+        pgfcm._complete_sql(rows), pgfcm._usable_sql(rows, model),
+        CASE WHEN rows.weight IS NOT NULL THEN format(
+            $sql$, sum(%1$s) FILTER (WHERE %2$s), count(*) FILTER (WHERE %3$s), min(%1$s) FILTER (WHERE %3$s)$sql$,
+            rows.weight, pgfcm._usable_sql(rows, model),
+            format('%s IS NOT TRUE', pgfcm._valid_weight_sql(rows.weight))) END,
+        pgfcm._from(rows)));
+    data.source := source;
+    data.vector_schema := rows.vector_schema;
+    data.all_rows := counts[1];
+    incomplete := counts[1] - counts[2];
+    data.rows := counts[3];
+    data.weight := coalesce(counts[4], counts[3]);
+
+    PERFORM pgfcm._require(coalesce(counts[5], 0) = 0,
+        format('column %s holds the weight %s', model.weight_column, coalesce(counts[6]::text, 'NULL')),
+        'A weight must be 0 or between 1e-30 and 1e30, and cannot be negative or NULL.');
+    IF data.rows = 0 THEN
+        PERFORM pgfcm._refuse_missing(model, source, 'no row is usable, because of');
+    ELSIF incomplete > 0 AND model.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(model, source, format('%s rows hold', incomplete));
+    END IF;
+    PERFORM pgfcm._require(data.weight > 0, format('every weight in column %s is 0', model.weight_column),
+                           'Give some rows a positive weight.');
+
+    report := nullif(concat_ws(' ',
+        'Skipped ' || nullif(data.all_rows - data.rows, 0) || ' rows with missing values.',
+        'Filled in the mean in ' || nullif(incomplete - (data.all_rows - data.rows), 0) || ' rows.'), '');
+    IF incomplete > 0.05 * data.all_rows THEN
+        RAISE WARNING '% of % rows have missing values: %', incomplete, data.all_rows,
+            pgfcm._missing_by_column(model, source)
+            USING DETAIL = report,
+                  HINT = concat('Leave those columns out with exclude',
+                                CASE model.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
+                                '.');
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/draw.sql
+-- Samples that do not depend on the rows' physical order.
+
+CREATE OR REPLACE FUNCTION pgfcm._sample_size(k int, d int) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN greatest(least(2000, 300000 / d), least(40 * k, 2000 + 10 * k, 1500000 / d), 8 * k, 200);
+
+-- The query for at most size distinct rows, each with the weight of all that it stands for. Where there are
+-- more, it keeps those of the highest priority, which is weight times importance over a random number
+-- (Duffield, Lund and Thorup's priority sampling).
+CREATE OR REPLACE FUNCTION pgfcm._draw_sql(
+    rows pgfcm._rows, x text, size int, seed int, importance text = '''1''::float8')
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format($sql$
+        WITH drawn AS MATERIALIZED (
+            SELECT x, w, importance,
+                   w * importance / pgfcm._uniform(pg_catalog.hash_array_extended(x, %L::int8)) AS priority
+            FROM (SELECT %s AS x, sum(%s) AS w, max(%s) AS importance FROM %s GROUP BY 1) AS different
+            WHERE w > '0' ORDER BY priority DESC LIMIT %s + 1)
+        SELECT pg_catalog.array_agg(ROW(i::int, w, x)::pgfcm._row ORDER BY i)
+        FROM (SELECT row_number() OVER (ORDER BY x) AS i, greatest(w, bar / importance) AS w, x
+              FROM drawn, (SELECT CASE WHEN count(*) > %6$s THEN min(priority) ELSE '0' END AS bar FROM drawn) AS bar
+              WHERE priority > bar) AS sample$sql$,
+        seed, x, pgfcm._weighted(rows), importance, pgfcm._from(rows), size);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._total_weight(sample pgfcm._row[]) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(w), 0) FROM unnest(sample));
+
+-- The usable rows of a fraction of the source, in source units.
+CREATE OR REPLACE FUNCTION pgfcm._draw_values(model pgfcm._model, data pgfcm._data, fraction float8, size int)
+RETURNS pgfcm._row[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
+    d CONSTANT int := cardinality(model.features);
+BEGIN
+    rows.filter := pgfcm._usable_sql(rows, model);
+    RETURN pgfcm._select(NULL::pgfcm._row[], data.source, pgfcm._draw_sql(
+        rows, CASE WHEN model.features[d].element = d THEN 'a1' ELSE format('ARRAY[%s]', pgfcm._list(rows.x)) END,
+        size, data.seed));
+END
+$$;
+
+-- Gives the data its sample, still in source units.
+CREATE OR REPLACE FUNCTION pgfcm._take_sample(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    size CONSTANT int := pgfcm._sample_size(model.k, cardinality(model.features));
+    fraction CONSTANT float8 := least(size / data.rows::float8, 1);
+BEGIN
+    data.sample := pgfcm._draw_values(model, data, fraction, 2 * size);
+    data.whole := fraction = 1;
+    -- A hash takes all copies of a value or none, and knows no weights. Where that shows, weigh every value.
+    data.divisible := data.whole OR coalesce(
+        cardinality(data.sample) >= size / 4
+        AND pgfcm._total_weight(data.sample) / fraction / data.weight BETWEEN 0.8 AND 1.25, false);
+    IF NOT data.divisible THEN
+        data.sample := pgfcm._draw_values(model, data, 1, size);
+        data.whole := cardinality(data.sample) < size;
+    END IF;
+    RETURN data;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/profile.sql
+-- Measuring the features, and choosing their scaled and engine units.
+
+-- Each feature's median and typical spread, from a few of the sample's rows. The spread is NULL if they are equal.
+CREATE OR REPLACE FUNCTION pgfcm._magnitudes(sample pgfcm._row[], OUT medians float8[], OUT spreads float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    step CONSTANT int := ceil(cardinality(sample) / least(greatest(8000.0 / cardinality(sample[1].x), 20), 250));
+BEGIN
+    SELECT array_agg(coalesce(q[3], 0) ORDER BY l),
+           array_agg(coalesce(nullif(q[4] - q[2], 0), nullif(q[5] - q[1], 0)) ORDER BY l)
+    INTO medians, spreads
+    FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
+                        FILTER (WHERE value * 0 = 0) AS q
+          FROM unnest(sample) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
+          WHERE (r.i - 1) % step = 0 OR r.i = cardinality(sample) GROUP BY l) AS features;
+END
+$$;
+
+-- An origin is never tiny beside the feature's extent, so that no difference from it is, and no square underflows.
+CREATE OR REPLACE FUNCTION pgfcm._origin(middle float8, extent float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 66 THEN extent / 2::float8 ^ 66 ELSE middle END;
+
+-- For each feature, {mean, mean square, least, greatest} of (value - origin) / extent, over the table or the sample.
+CREATE OR REPLACE FUNCTION pgfcm._profile(
+    model pgfcm._model, data pgfcm._data, level float8, origins float8[], extents float8[])
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    rows pgfcm._rows := CASE WHEN pgfcm._in_memory(data, level) THEN pgfcm._read_sample(d)
+                             ELSE pgfcm._read(model, data.source) END;
+    statistics text := 'ARRAY[sum(w * y%1$s) / %2$s, sum(w * y%1$s * y%1$s) / %2$s, min(y%1$s), max(y%1$s)]';
+    total text := 'sum(w)';
+    value text := '(%s - %s) * %s';
+    terms text[];
+    aggregates text[];
+    profile float8[];
+BEGIN
+    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
+    IF model.missing = 'mean' THEN
+        value := format('CASE WHEN %s THEN %s END', pgfcm._finite_sql('%1$s'), '(%1$s - %2$s) * %3$s');
+        total := 'sum(w) FILTER (WHERE y%s IS NOT NULL)';
+    END IF;
+    IF rows.weight IS NULL THEN
+        statistics := replace(statistics, 'w * ', '');
+    END IF;
+    -- A layer has room for the aggregates of 300 features.
+    FOR start IN 1..d BY 300 LOOP
+        terms := ARRAY[format('%s AS w', pgfcm._weighted(rows))];
+        aggregates := '{}';
+        FOR l IN start..least(start + 299, d) LOOP
+            terms := terms || format('%s AS y%s', format(value, rows.x[l], pgfcm._literal(origins[l]),
+                                                         pgfcm._literal(1 / extents[l])), l);
+            aggregates := aggregates || format(statistics, l, format(total, l));
+        END LOOP;
+        profile := profile || pgfcm._ask(NULL::float8[], data, level, format(
+            'SELECT ARRAY[%s] FROM %s', pgfcm._list(aggregates), pgfcm._from(pgfcm._layer(rows, terms))));
+    END LOOP;
+    RETURN profile;
+END
+$$;
+
+-- Sets every feature's units, and the model's. The data's sample is in source units.
+CREATE OR REPLACE FUNCTION pgfcm._choose_units(model pgfcm._model, data pgfcm._data, scaling text) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rough CONSTANT record := pgfcm._magnitudes(data.sample);
+    has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(model.features) WHERE element IS NULL);
+    -- Otherwise the profile only informs a notice, or the floor of covariances, and the sample's will do.
+    needs_profile CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
+        OR model.missing = 'mean' AND data.vector_schema IS NULL
+        OR model.covariance IS NOT NULL AND (data.rows < 100000 OR model.options ->> 'method' = 'exact');
+    origins float8[];
+    extents float8[];
+    profile float8[];
+BEGIN
+    SELECT array_agg(pgfcm._origin(median, extent) ORDER BY l), array_agg(extent ORDER BY l)
+    INTO origins, extents
+    FROM unnest(rough.medians, rough.spreads) WITH ORDINALITY AS feature (median, spread, l),
+         pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS extent;
+
+    IF data.vector_schema IS NOT NULL AND NOT needs_profile AND model.covariance IS NULL
+       AND data.weight / data.rows BETWEEN 1e-3 AND 1e9
+       AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
+    THEN
+        RETURN model;  -- pgvector's operators take such vectors as they are
+    ELSIF needs_profile OR has_scalars OR model.covariance IS NOT NULL THEN
+        profile := pgfcm._profile(model, data, needs_profile::int, origins, extents);
+    END IF;
+
+    WITH measured AS (
+        SELECT f.*, l, extents[l] AS extent, origins[l] AS middle,
+               CASE WHEN f.element IS NOT NULL AND scaling = 'auto' THEN 'none' ELSE scaling END AS mode,
+               origins[l] + extents[l]
+                   * CASE WHEN data.whole THEN profile[l][1] ELSE pgfcm._steady(profile[l][1]) END AS average,
+               extents[l] * CASE WHEN data.whole THEN deviation ELSE pgfcm._steady(deviation) END AS deviation,
+               origins[l] + extents[l] * profile[l][3] AS low, extents[l] * (profile[l][4] - profile[l][3]) AS range
+        FROM unnest(model.features) WITH ORDINALITY AS f, CAST(ordinality AS int) AS l,
+             sqrt(CASE WHEN profile[l][3] < profile[l][4] THEN abs(profile[l][2] - pgfcm._flush(profile[l][1]) ^ 2)
+                       WHEN profile IS NOT NULL THEN 0 END) AS deviation
+    ), scaled AS (
+        -- A category's indicators share one scale, so that together they weigh as much as one number.
+        SELECT *, coalesce(CASE mode WHEN 'none' THEN 0 WHEN 'minmax' THEN low ELSE average END, 0) AS new_center,
+               coalesce(nullif(CASE
+                   WHEN mode = 'none' THEN 1
+                   WHEN mode = 'minmax' THEN CASE kind WHEN 'category' THEN sqrt(2::float8) ELSE range END
+                   WHEN kind = 'category'
+                       THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
+                   ELSE deviation END, 0), 1) AS new_scale
+        FROM measured
+    ), sized AS (
+        -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
+        SELECT *,
+               CASE WHEN widest BETWEEN 0.1 AND 1000 OR widest = 0 THEN 1 ELSE pgfcm._power_of_two(widest) END AS unit
+        FROM scaled, (SELECT coalesce(max(CASE model.metric
+                                 WHEN 'cosine' THEN abs(middle - new_center) + coalesce(rough.spreads[l], 0)
+                                 ELSE coalesce(rough.spreads[l], range) END / new_scale), 0) AS widest
+                      FROM scaled) AS extent
+    ), placed AS (
+        SELECT *, 1 / new_scale / unit AS new_factor,
+               CASE model.metric WHEN 'cosine' THEN new_center
+                                 ELSE pgfcm._origin(rough.medians[l], new_scale * unit) END AS new_origin
+        FROM sized
+    )
+    SELECT array_agg(ROW(name, column_name, slot, kind, element, level, new_center, new_scale, new_origin, new_factor,
+                         pgfcm._flush((average - new_origin) * new_factor),
+                         pgfcm._flush(deviation * new_factor) ^ 2)::pgfcm._feature ORDER BY l),
+           CASE model.metric WHEN 'cosine' THEN 1 ELSE min(unit) END
+    INTO model.features, model.unit
+    FROM placed;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/read.sql
+-- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
+
+-- s1::float8, a1[3] or (s2 = 'red')::int::float8
+CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN (feature).element IS NOT NULL THEN format('a%s[%s]', (feature).slot, (feature).element)
+    WHEN (feature).kind = 'category'
+        THEN format('(s%s::text COLLATE "C" = %L)::int::float8', (feature).slot, (feature).level)
+    WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
+    WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
+    WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
+    ELSE format('s%s::float8', (feature).slot) END;
+
+-- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
+CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%s * ''0'' = ''0''', value);
+
+-- Whether a weight is one that sums can take; NULL where the rows have no weights.
+CREATE OR REPLACE FUNCTION pgfcm._valid_weight_sql(weight text) RETURNS text
+LANGUAGE sql STABLE STRICT
+RETURN format('(%1$s BETWEEN ''1e-30'' AND ''1e30'' OR %1$s = ''0'')', weight);
+
+-- A seeded hash of a row's key or, without one, of its features' columns.
+CREATE OR REPLACE FUNCTION pgfcm._hash_sql(model pgfcm._model, source pgfcm._source, seed int) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := coalesce(nullif(source.key, '{}'),
+                                      ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
+    hash text;
+BEGIN
+    SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
+                THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
+                ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
+                            string_agg(format('source.%I%s', name,
+                                              CASE WHEN kind = 'vector' THEN '::real[]'
+                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
+                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
+                            seed) END
+    INTO hash
+    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
+    RETURN hash;
+END
+$$;
+
+-- Reads a model's features from a source, and the carried columns, which become rows.keep in their order.
+-- A fraction below 1 reads that share of the rows: the same ones in any physical order, and each smaller
+-- share among those of a larger one.
+--
+--   (SELECT source.height AS s1, source.width AS s2, source.id AS s3 FROM public.t AS source) AS source
+CREATE OR REPLACE FUNCTION pgfcm._read(
+    model pgfcm._model, source pgfcm._source, carried text[] = '{}', fraction float8 = 1, seed int = 0,
+    is_lateral boolean = false)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+    names text[];
+    fetches text[];
+    name text;
+BEGIN
+    -- An array is fetched and unpacked once, not once for each element.
+    SELECT array_agg(c.name),
+           array_agg(format('CASE WHEN %s = %s THEN (s%s%s::float8[])[:] END AS a%3$s',
+                            pgfcm._length_sql(kind, 's' || slot), d, slot,
+                            CASE kind WHEN 'vector' THEN '::real[]' END)) FILTER (WHERE d IS NOT NULL),
+           -- pgvector has had all the functions for a pass since 0.7.
+           CASE WHEN count(*) = 1 AND min(kind) = 'vector'
+                 AND to_regprocedure(format('%1$s.l2_normalize(%1$s.vector)',
+                                            coalesce(pgfcm._vector_schema(), 'public'))) IS NOT NULL
+                THEN pgfcm._vector_schema() END
+    INTO names, fetches, rows.vector_schema
+    FROM pgfcm._feature_columns(model.features) AS c;
+
+    rows.keep := '{}';
+    FOREACH name IN ARRAY array_remove(carried || model.weight_column, NULL) LOOP
+        IF name <> ALL (names) THEN
+            names := names || name;
+        END IF;
+    END LOOP;
+    FOREACH name IN ARRAY carried LOOP
+        rows.keep := rows.keep || ('s' || array_position(names, name));
+    END LOOP;
+    IF model.weight_column IS NOT NULL THEN
+        rows.weight := format('s%s::float8', array_position(names, model.weight_column));
+    END IF;
+
+    rows.size := model.n * fraction;
+    rows.is_lateral := is_lateral OR source.distribution_column IS NOT NULL;
+    rows.x := ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(model.features) AS feature);
+    rows.sql := format('(SELECT %s FROM %s AS source%s) AS source',
+        pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql,
+        CASE WHEN fraction < 1 THEN format(' WHERE %s < %L::int8', pgfcm._hash_sql(model, source, seed),
+                                           ((fraction - 0.5) * 2::float8 ^ 64)::bigint) END);
+    IF fetches IS NOT NULL THEN
+        rows := pgfcm._layer(rows, fetches, ARRAY(
+            SELECT s FROM unnest(pgfcm._each('s%s', cardinality(names))) AS s WHERE s <> ALL (rows.keep)));
+    END IF;
+    RETURN rows;
+END
+$$;
+
+-- The same for a sample in source units, which the query takes as $1.
+CREATE OR REPLACE FUNCTION pgfcm._read_sample(d int) RETURNS pgfcm._rows
+LANGUAGE sql STABLE
+RETURN ROW($sql$(SELECT (r).i, (r).w AS mass, (r).x[:] AS a1
+FROM (SELECT pg_catalog.unnest($1) AS r) AS sample OFFSET '0'::int8) AS sample$sql$,
+           NULL, '{}', 'mass', pgfcm._each('a1[%s]', d), NULL, NULL, false, NULL, NULL)::pgfcm._rows;
+
+-- How many of a row's values are missing, and how many it has. A category counts once.
+CREATE OR REPLACE FUNCTION pgfcm._gaps_sql(rows pgfcm._rows, model pgfcm._model, OUT gaps text, OUT total int)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT pgfcm._sum(array_agg(format('CASE WHEN %s THEN 0 ELSE 1 END', pgfcm._finite_sql((rows).x[l])) ORDER BY l)),
+           count(*)::int
+    FROM (SELECT min(ordinality)::int AS l FROM unnest((model).features) WITH ORDINALITY
+          GROUP BY slot, element) AS value;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._complete_sql(rows pgfcm._rows) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (rows).vector_schema IS NOT NULL THEN 's1 IS NOT NULL'  -- pgvector admits only finite numbers
+            ELSE pgfcm._finite_sql(pgfcm._sum((rows).x)) END;
+
+-- Whether a row takes part, under the model's rule for missing values.
+CREATE OR REPLACE FUNCTION pgfcm._usable_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (model).missing = 'mean' AND (rows).vector_schema IS NULL
+            THEN (SELECT format('%s <= %s', gaps, total / 2) FROM pgfcm._gaps_sql(rows, model))
+            ELSE pgfcm._complete_sql(rows) END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/scale.sql
+-- The layers that turn values into features in engine units.
+
+-- Whether a model's distances are few enough to write out term by term. Planning grows with every term.
+CREATE OR REPLACE FUNCTION pgfcm._is_unrolled(model pgfcm._model) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (model).k * cardinality((model).features)
+       * CASE (model).covariance WHEN 'full' THEN (cardinality((model).features) + 1) / 2 ELSE 1 END <= 80000;
+
+-- Columns are the fastest shape, but a layer holds 1,664 at most.
+-- pgvector's operators are faster still, for round clusters of unscaled vectors.
+CREATE OR REPLACE FUNCTION pgfcm._shape(model pgfcm._model, vector_schema text, carried int) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+BEGIN
+    RETURN CASE
+        WHEN vector_schema IS NOT NULL AND model.covariance IS NULL AND coalesce(model.m, 1) <= 3
+         AND NOT EXISTS (SELECT FROM unnest(model.features) WHERE origin <> 0 OR factor <> 1) THEN 'vector'
+        WHEN d <= 800 AND carried + d + model.k <= 1600 AND pgfcm._is_unrolled(model) THEN 'columns'
+        ELSE 'array' END;
+END
+$$;
+
+-- The next step of the features: named prefix1, prefix2, ... or, in an array, just prefix.
+CREATE OR REPLACE FUNCTION pgfcm._feature_layer(rows pgfcm._rows, prefix text, terms text[], extra text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF rows.shape = 'columns' THEN
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS ' || prefix || '%s', terms) || extra);
+        rows.x := pgfcm._each(prefix || '%s', cardinality(terms));
+    ELSE
+        rows := pgfcm._layer(rows, format('ARRAY[%s] AS %s', pgfcm._list(terms), prefix) || extra);
+        rows.x := pgfcm._each(prefix || '[%s]', cardinality(terms));
+    END IF;
+    RETURN rows;
+END
+$$;
+
+-- With only_usable, rows that the rule for missing values skips are dropped. Otherwise their features, and so
+-- their distances, are NULL, NaN or infinite, and with missing => 'mean' the column imputed is kept.
+--
+--   SELECT (s1::float8 - '5.8') * '0.5' AS x1, (s2::float8 - '3') * '0.5' AS x2
+CREATE OR REPLACE FUNCTION pgfcm._scale(rows pgfcm._rows, model pgfcm._model, only_usable boolean = true)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features CONSTANT pgfcm._feature[] := model.features;
+    cosine CONSTANT boolean := model.metric = 'cosine';
+    terms text[] := rows.x;
+    term text;
+    extra text[] := '{}';
+    kept text[] := '{}';
+BEGIN
+    rows.shape := pgfcm._shape(model, rows.vector_schema, cardinality(rows.keep));
+    rows.unrolled := pgfcm._is_unrolled(model);
+    IF rows.weight IS NOT NULL THEN
+        extra := extra || format('%s AS w', rows.weight);
+        kept := kept || 'w'::text;
+        rows.weight := 'w';
+    END IF;
+    IF model.missing = 'mean' AND NOT only_usable THEN
+        extra := extra || format('%s AS imputed', CASE rows.shape WHEN 'vector' THEN '0'
+                                                  ELSE (pgfcm._gaps_sql(rows, model)).gaps END);
+        kept := kept || 'imputed'::text;
+    END IF;
+
+    IF rows.shape = 'vector' THEN
+        -- This cast's function fetches an out-of-line vector, once.
+        rows := pgfcm._layer(rows, format('%1$s.vector(s1::%1$s.vector, %2$s, false) AS %3$s', rows.vector_schema,
+                                          cardinality(features), CASE WHEN cosine THEN 'y' ELSE 'x' END) || extra);
+        rows.keep := rows.keep || kept;
+        IF cosine THEN
+            rows := pgfcm._layer(rows, ARRAY[format(
+                'CASE WHEN %1$s.vector_norm(y) > ''0'' THEN %1$s.l2_normalize(y) END AS x', rows.vector_schema)]);
+        END IF;
+        rows.filter := CASE WHEN only_usable THEN 'x IS NOT NULL' END;
+        RETURN rows;
+    END IF;
+
+    FOR l IN 1..cardinality(features) LOOP
+        term := format('(%s - %s)%s', terms[l], pgfcm._literal(features[l].origin),
+                       ' * ' || pgfcm._literal(nullif(features[l].factor, 1)));
+        IF cosine THEN
+            term := format('%s + ''1e-20'' - ''1e-20''', term);  -- flushes what would underflow when squared
+        END IF;
+        IF model.missing = 'mean' THEN
+            term := format('CASE WHEN %s THEN %s ELSE %s END', pgfcm._finite_sql(terms[l]), term,
+                           pgfcm._literal(coalesce(features[l].mean, 0)));
+        END IF;
+        IF model.missing = 'mean' AND l = 1 THEN
+            term := format('CASE WHEN %s THEN %s END', pgfcm._usable_sql(rows, model), term);
+        END IF;
+        terms[l] := term;
+    END LOOP;
+    rows := pgfcm._feature_layer(rows, CASE WHEN cosine THEN 'y' ELSE 'x' END, terms, extra);
+    rows.keep := rows.keep || kept;
+
+    IF cosine THEN
+        rows := pgfcm._layer(
+            rows, ARRAY[format('nullif(sqrt%s, ''0'') AS norm', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
+            CASE rows.shape WHEN 'columns' THEN rows.x ELSE '{y}' END);
+        rows := pgfcm._feature_layer(rows, 'x', pgfcm._each('%s / norm', rows.x));
+    END IF;
+    rows.filter := CASE WHEN only_usable THEN pgfcm._finite_sql(pgfcm._sum(rows.x)) END;
+    RETURN rows;
+END
+$$;
+
+-- The rows of a sample that is in engine units already, which the query takes as $1. They are numbered as i.
+CREATE OR REPLACE FUNCTION pgfcm._sample_rows(model pgfcm._model, vector_schema text = NULL) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._read_sample(cardinality(model.features));
+BEGIN
+    rows.shape := pgfcm._shape(model, vector_schema, 2);
+    rows.unrolled := pgfcm._is_unrolled(model);
+    rows.vector_schema := vector_schema;
+    rows.keep := '{i}';
+    IF rows.shape = 'columns' THEN
+        rows := pgfcm._feature_layer(rows, 'x', rows.x, '{mass AS w}');
+    ELSE
+        rows := pgfcm._layer(rows, ARRAY['mass AS w', format(
+            'a1%s AS x', CASE rows.shape WHEN 'vector' THEN format('::%s.vector', vector_schema) END)]);
+        rows.x := pgfcm._each('x[%s]', cardinality(rows.x));
+    END IF;
+    rows.keep := '{i,w}';
+    rows.weight := 'w';
+    RETURN rows;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refuse_magnitude(what text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION 'the values in % span too many orders of magnitude for their squares to fit a float8', what
+        USING ERRCODE = 'numeric_value_out_of_range',
+              HINT = 'Look for placeholders such as 1e300, and turn them into NULL.';
+END
+$$;
+
+-- One point from source units to engine units, and back.
+CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+    x float8[];
+    l int := 0;
+BEGIN
+    FOREACH feature IN ARRAY features LOOP
+        l := l + 1;
+        x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
+                     ELSE coalesce(feature.mean, 0) END;
+    END LOOP;
+    RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) ELSE x END;
+END
+$$;
+
+-- A cosine model's centroid is a direction: it comes back with length 1 in scaled units.
+CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                                ELSE origin + x[ordinality::int] / factor END
+             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/formulas.sql
+-- The formulas that take one row from distances to memberships. The planner inlines them into generated
+-- queries, where the rule, the kernel and m are constants, so that only one branch of each CASE remains.
+
+-- One row's squared distance q to one cluster. Generated queries unroll this loop where they can. Where they
+-- call it, it runs under the caller's search_path, so it and what it calls use only exact or qualified functions.
+CREATE OR REPLACE FUNCTION pgfcm._distance(x float8[], centroid float8[], whitener float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    q float8 := 0;
+BEGIN
+    IF x IS NULL THEN
+        RETURN NULL;
+    ELSIF whitener IS NOT NULL THEN
+        x := pgfcm._apply(whitener, pgfcm._plus(x, -1, centroid));
+        RETURN pgfcm._dot(x, x);
+    END IF;
+    FOR l IN 1..pg_catalog.cardinality(x) LOOP
+        q := q + (x[l] - centroid[l]) ^ 2::float8;
+    END LOOP;
+    RETURN q;
+END
+$$;
+
+-- The degrees of freedom of the Student kernel.
+CREATE OR REPLACE FUNCTION pgfcm._degrees() RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 15;
+
+CREATE OR REPLACE FUNCTION pgfcm._cost(kernel text, q float8, gain float8, bias float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN bias + gain * CASE kernel WHEN 'student' THEN ln(1 + q / pgfcm._degrees()) ELSE q END;
+
+-- The papers' 1 / (m - 1).
+CREATE OR REPLACE FUNCTION pgfcm._sharpness(m float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(1 / (m - 1), 1);
+
+-- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
+-- and 0 where it would underflow.
+CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN cost <= best THEN 1::float8
+            WHEN rule = 'softmax' THEN CASE WHEN cost - best > 200 / p THEN 0 ELSE exp((best - cost) * p) END
+            WHEN p = 1 THEN best / cost
+            WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
+            ELSE (best / cost) ^ p END;
+
+-- r^m, and 0 where that is under 1e-90.
+CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN m = 1 THEN r WHEN r < exp(-208 / m) THEN 0 WHEN m = 2 THEN r * r ELSE r ^ m END;
+
+-- A row's part of the objective, from its best cost and its top membership.
+-- For the ratio rule this equals the sum of u^m D over the clusters.
+CREATE OR REPLACE FUNCTION pgfcm._row_objective(rule text, best float8, top float8, p float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN rule = 'softmax' THEN best + ln(top) / p WHEN p = 1 THEN best * top ELSE best * top ^ (1 / p) END;
+
+-- The distance that users see, from the cost of the row's cluster and its squared distance q.
+CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
+RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
+
+-- The objective in scaled units. Log-densities are in those already.
+CREATE OR REPLACE FUNCTION pgfcm._reported_objective(kernel text, unit float8, objective float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE kernel WHEN 'distance' THEN pgfcm._times_square(objective, unit) ELSE objective END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/hooks.sql
+-- An algorithm NAME is one file in this folder, with two functions:
+--
+--   _algorithm_NAME(d)            its rules: see the type pgfcm._algorithm
+--   _update_NAME(model, moments)  the clusters that follow from their moments
+--
+-- It may add _steer_NAME, a centroid step of its own for learning online.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithms() RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT substr(proname, 12) FROM pg_proc
+             WHERE proname >= '_algorithm_' AND proname < '_algorithm`' AND pronamespace = 'pgfcm'::regnamespace
+             ORDER BY 1);
+
+CREATE OR REPLACE FUNCTION pgfcm._rules(algorithm text, d int) RETURNS pgfcm._algorithm
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules pgfcm._algorithm;
+BEGIN
+    EXECUTE format('SELECT * FROM pgfcm.%I($1)', '_algorithm_' || algorithm) INTO rules USING d;
+    RETURN rules;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._rules(model pgfcm._model) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+RETURN pgfcm._rules((model).algorithm, cardinality((model).features));
+
+CREATE OR REPLACE FUNCTION pgfcm._update(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clusters pgfcm._cluster[];
+BEGIN
+    EXECUTE format('SELECT pgfcm.%I($1, $2)', '_update_' || model.algorithm) INTO clusters USING model, moments;
+    RETURN clusters;
+END
+$$;
+
+-- The same model under another algorithm, with that one's default m.
+CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(model pgfcm._model, algorithm text, covariance text = 'full')
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules CONSTANT pgfcm._algorithm := pgfcm._rules(algorithm, cardinality(model.features));
+BEGIN
+    model.algorithm := algorithm;
+    model.rule := rules.rule;
+    model.kernel := rules.kernel;
+    model.covariance := CASE WHEN rules.ellipsoidal THEN covariance END;
+    model.m := rules.default_m;
+    model.objective := NULL;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._round(centroid float8[], metric text = 'euclidean') RETURNS pgfcm._cluster
+LANGUAGE sql IMMUTABLE
+RETURN ROW(CASE metric WHEN 'cosine' THEN coalesce(pgfcm._normalize(centroid), centroid) ELSE centroid END,
+           NULL, NULL, NULL, NULL, NULL)::pgfcm._cluster;
+
+-- The update of every round algorithm.
+CREATE OR REPLACE FUNCTION pgfcm._means(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clusters pgfcm._cluster[];
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        clusters[j] := pgfcm._round(moments[j].mean, model.metric);
+    END LOOP;
+    RETURN clusters;
+END
+$$;
+
+-- What the ellipsoidal updates build on: each cluster's covariance with its floor, and its share of the weight.
+-- log_det is in scaled units.
+CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(model pgfcm._model, moments pgfcm._moments[])
+RETURNS SETOF pgfcm._ellipsoid
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    floors CONSTANT float8[] := ARRAY(
+        SELECT 1e-6 * coalesce(nullif(variance, 0), least(greatest(1 / model.unit, 1e-20), 1e20) ^ 2)
+        FROM unnest(model.features));
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
+    covariance float8[];
+    whitener float8[];
+    i int;
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        covariance := pgfcm._times(coalesce(1 / nullif(moments[j].weight, 0), 0), moments[j].scatter);
+        FOR l IN 1..d LOOP
+            i := pgfcm._diagonal(covariance, d, l);
+            covariance[i] := covariance[i] + floors[l];
+        END LOOP;
+        whitener := pgfcm._whitener(covariance, floors);
+        RETURN NEXT ROW(j, moments[j].mean, covariance, whitener, pgfcm._log_det(whitener, d) + 2 * d * ln(model.unit),
+                        greatest(moments[j].weight / total, 1e-300))::pgfcm._ellipsoid;
+    END LOOP;
+END
+$$;
+
+-- An ellipsoid whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
+CREATE OR REPLACE FUNCTION pgfcm._priced(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
+LANGUAGE sql IMMUTABLE
+RETURN ROW((e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias)
+       ::pgfcm._cluster;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/fcm.sql
+-- Bezdek's fuzzy c-means. On wide data m = 2 merges the centroids, so the default m falls with d.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_fcm(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT false AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
+           NULL AS damping, 'membership' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_fcm(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._means(model, moments);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/gath_geva.sql
+-- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(M / 2) / share. A cost is ln G.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
+           NULL AS damping, 'membership' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, e.log_det / 2 - ln(e.share))
+                 FROM pgfcm._ellipsoids(model, moments) AS e);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/gmm.sql
+-- A Gaussian mixture by expectation-maximization. A cost is the negative logarithm of share times density.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_gmm(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
+           NULL AS damping, 'mean' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_gmm(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, (e.log_det + d * ln(2 * pi())) / 2 - ln(e.share))
+                 FROM pgfcm._ellipsoids(model, moments) AS e);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/gustafson_kessel.sql
+-- Gustafson and Kessel: fuzzy c-means on det^(1/d) M, so that every cluster has the same volume.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
+           NULL AS damping, 'membership' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._priced(e, exp(e.log_det / d - 2 * ln(model.unit)), 0)
+                 FROM pgfcm._ellipsoids(model, moments) AS e);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/kmeans.sql
+-- Lloyd's K-means: each row belongs to the nearest centroid.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_kmeans(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT false AS ellipsoidal, 'nearest' AS rule, 'distance' AS kernel, NULL::float8 AS default_m,
+           NULL AS damping, 'relative' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._means(model, moments);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/mahalanobis_kmeans.sql
+-- K-means by the least M + log det. Without the determinant, the widest cluster would take every row.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'nearest' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
+           NULL AS damping, 'mean' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._priced(e, 1, e.log_det) FROM pgfcm._ellipsoids(model, moments) AS e);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/online_fuzzy.sql
+-- The online paper's procedure (34): Gath and Geva's clusters, warmed up on a sample and then learnt in one
+-- shuffled pass, with a centroid step of its own.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_online_fuzzy(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
+           NULL AS damping, 'membership' AS stop, true AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._update_gath_geva(model, moments);
+END
+$$;
+
+-- Its centroid step is (b / N') \u03a3\u207b\xb9 e. That depends on the units and can diverge, so it is taken on z-scores,
+-- and stops where it is nearest the batch's mean in the cluster's metric.
+-- With V the features' variances, its direction in engine units is V \u03a3\u207b\xb9 e.
+CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
+    model pgfcm._model, clusters pgfcm._cluster[], seen pgfcm._moments[], merged pgfcm._moments[])
+RETURNS pgfcm._moments[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(variance, 0), 1) FROM unnest(model.features));
+    before pgfcm._cluster;
+    e float8[];
+    direction float8[];
+    mean float8[];
+    slope float8;
+    white float8[];
+    rate float8;
+BEGIN
+    FOR j IN 1..cardinality(merged) LOOP
+        CONTINUE WHEN seen[j].weight <= 1e-36 * merged[j].weight;
+        before := clusters[j];
+        e := pgfcm._plus(seen[j].mean, -1, before.centroid);
+        direction := pgfcm._apply_transposed(before.whitener, pgfcm._apply(before.whitener, e));
+        slope := 0;
+        FOR l IN 1..cardinality(e) LOOP
+            direction[l] := pgfcm._flush(variances[l] * direction[l]);
+            slope := slope + direction[l] * direction[l] / variances[l];
+        END LOOP;
+        white := pgfcm._apply(before.whitener, direction);
+        rate := least(seen[j].weight / merged[j].weight, slope / nullif(pgfcm._dot(white, white), 0));
+        FOR l IN 1..cardinality(e) LOOP
+            mean[l] := pgfcm._flush(before.centroid[l] + rate * direction[l]);
+        END LOOP;
+        merged[j].mean := mean;
+    END LOOP;
+    RETURN merged;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/algorithms/robust_gmm.sql
+-- A mixture with a Student kernel, whose covariances shrink toward the pooled one and toward its diagonal.
+-- Far rows count for less.
+
+CREATE OR REPLACE FUNCTION pgfcm._algorithm_robust_gmm(d int) RETURNS pgfcm._algorithm
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT true AS ellipsoidal, 'softmax' AS rule, 'student' AS kernel, NULL::float8 AS default_m,
+           format('%1$s / greatest(%%1$s, %1$s)', pgfcm._literal((4 * (d + 10))::float8)) AS damping,
+           'membership' AS stop, false AS streaming;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(model pgfcm._model, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
+    gamma CONSTANT float8 := 0.3 * d / (0.3 * d + total);
+    pooled float8[] := pgfcm._times(0, moments[1].scatter);
+    diagonal float8[] := pooled;
+    shrunk float8[];
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        pooled := pgfcm._plus(pooled, 1 / total, moments[j].scatter);
+    END LOOP;
+    FOR l IN 1..d LOOP
+        diagonal[pgfcm._diagonal(pooled, d, l)] := pooled[pgfcm._diagonal(pooled, d, l)];
+    END LOOP;
+    FOR j IN 1..cardinality(moments) LOOP
+        shrunk := pgfcm._times((1 - gamma) / (moments[j].weight + 0.5 * d),
+                               pgfcm._plus(moments[j].scatter, 0.5 * d, pooled));
+        moments[j] := ROW(1, moments[j].mean, pgfcm._plus(shrunk, gamma, diagonal))::pgfcm._moments;
+    END LOOP;
+    RETURN ARRAY(SELECT pgfcm._priced(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
+                 FROM pgfcm._ellipsoids(model, moments) AS e);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/model/predict.sql
+-- Scoring one row. Its statements are static, so that a trigger pays for no planning.
+
+CREATE OR REPLACE FUNCTION pgfcm._predict(
+    model pgfcm._model, point float8[],
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x float8[];
+    c pgfcm._cluster;
+    q float8[];
+    costs float8[];
+    best float8 := 'Infinity'::float8;
+    values_in_all int;
+    total float8 := 0;
+    p CONSTANT float8 := pgfcm._sharpness(model.m);
+    j int := 0;
+BEGIN
+    imputed := 0;
+    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
+        IF model.missing = 'error' THEN
+            RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
+                USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
+        END IF;
+        SELECT count(*) FILTER (WHERE is_missing), count(*) INTO imputed, values_in_all
+        FROM (SELECT bool_or((point[ordinality::int] * 0 = 0) IS NOT TRUE) AS is_missing
+              FROM unnest(model.features) WITH ORDINALITY GROUP BY slot, element) AS value;
+        IF model.missing = 'skip' OR 2 * imputed > values_in_all THEN
+            RETURN;
+        END IF;
+    END IF;
+    x := pgfcm._to_engine(model.features, model.metric, point);
+    IF x IS NULL THEN
+        RETURN;
+    ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
+        PERFORM pgfcm._refuse_magnitude(point::text);
+    END IF;
+
+    FOREACH c IN ARRAY model.clusters LOOP
+        j := j + 1;
+        q[j] := pgfcm._distance(x, c.centroid, c.whitener);
+        costs[j] := coalesce(pgfcm._cost(model.kernel, q[j], c.gain, c.bias), q[j]);
+        IF costs[j] < best THEN
+            best := costs[j];
+            cluster := j;
+        END IF;
+    END LOOP;
+    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
+
+    FOR t IN 1..j LOOP
+        memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int
+                               ELSE pgfcm._affinity(model.rule, costs[t], best, p) END;
+        total := total + memberships[t];
+    END LOOP;
+    membership := 1 / total;
+    memberships := pgfcm._times(membership, memberships);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.predict(
+    model text, features float8[],
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    d CONSTANT int := cardinality(fitted.features);
+    result record;
+BEGIN
+    IF array_ndims(features) > 1 OR cardinality(features) <> d THEN
+        RAISE EXCEPTION 'model % takes % features, not %', quote_literal(model), d, cardinality(features)
+            USING ERRCODE = 'array_subscript_error',
+                  HINT = format('Give a flat array of: %s.',
+                                pgfcm._some(ARRAY(SELECT name FROM unnest(fitted.features))));
+    END IF;
+    result := pgfcm._predict(fitted, coalesce(features[:], array_fill(NULL::float8, ARRAY[d])));
+    cluster := result.cluster;
+    membership := result.membership;
+    memberships := result.memberships;
+    distance := result.distance;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.predict IS 'The cluster and memberships of one point, given in the source''s units';
+
+-- A model's features from a row in JSON, rounded as the source's own types would round them.
+CREATE OR REPLACE FUNCTION pgfcm._point_from_json(model pgfcm._model, given jsonb) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+    last_slot int := 0;
+    value jsonb;
+    word text;
+    point float8[] := '{}';
+BEGIN
+    FOREACH feature IN ARRAY model.features LOOP
+        IF feature.slot <> last_slot THEN
+            last_slot := feature.slot;
+            value := given -> feature.column_name;
+            IF value IS NULL THEN
+                SELECT field.value INTO value FROM jsonb_each(given) AS field
+                WHERE lower(key) = lower(feature.column_name);
+            END IF;
+            IF value IS NULL THEN
+                RAISE EXCEPTION 'the row has no field %', quote_literal(feature.column_name)
+                    USING ERRCODE = 'undefined_column',
+                          HINT = 'Give every feature of the model; a missing value is null.';
+            ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
+                value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
+                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
+                                                 WHERE f.slot = feature.slot) THEN
+                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
+                        jsonb_array_length(value)
+                        USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
+                END IF;
+            END IF;
+        END IF;
+        word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
+        -- JSON keeps the padding of a char(n), which is no part of its value.
+        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
+                                          AND f.level = word) THEN
+            word := rtrim(word);
+        END IF;
+        point := array_append(point, CASE feature.kind
+            WHEN 'category' THEN (word = feature.level COLLATE "C")::int
+            WHEN 'boolean' THEN word::boolean::int
+            WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
+            WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
+            WHEN 'number' THEN word::float8
+            ELSE word::real END);
+    END LOOP;
+    RETURN point;
+EXCEPTION WHEN invalid_text_representation OR invalid_datetime_format OR invalid_parameter_value THEN
+    RAISE EXCEPTION 'field % cannot be %', quote_literal(feature.column_name), left(value::text, 100)
+        USING ERRCODE = SQLSTATE, HINT = 'Give a value of the type that the column had in the fit, or null.';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.predict_row(
+    model text, features jsonb,
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+BEGIN
+    PERFORM pgfcm._require(jsonb_typeof(features) = 'object', 'features must be a JSON object',
+                           'Pass a row, as in to_jsonb(NEW).');
+    SELECT p.cluster, p.membership, p.memberships, p.distance INTO cluster, membership, memberships, distance
+    FROM pgfcm._predict(fitted, pgfcm._point_from_json(fitted, features)) AS p;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.predict_row IS 'The cluster and memberships of one row, given as JSON by column name';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/aggregates.sql
+-- The aggregates of a pass, whichever way its query groups them.
+
+-- Sums are taken about the centroids, where nothing cancels, or about the origin (NULL), which is quicker.
+-- pgvector's are in float4, and its pivots stay clear of zero so that no product underflows.
+CREATE OR REPLACE FUNCTION pgfcm._pivots(model pgfcm._model, shape text) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF shape = 'vector' THEN
+        RETURN ARRAY(SELECT pgfcm._round(ARRAY(
+                         SELECT CASE WHEN abs(c) < 1e-6 THEN 1e-6 ELSE c END::real::float8 FROM unnest(centroid) AS c))
+                     FROM unnest(model.clusters));
+    END IF;
+    RETURN CASE WHEN NOT pgfcm._is_quick(model) THEN model.clusters END;
+END
+$$;
+
+-- The entries of a b\u1d40 that a covariance has: {a1 * b1, a2 * b1, a2 * b2} if it is full.
+CREATE OR REPLACE FUNCTION pgfcm._products(a text[], b text[], covariance text) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN ARRAY(SELECT format('%s * %s', a[t], b[l]) FROM pgfcm._entries(cardinality(a), covariance = 'full')
+                 ORDER BY i);
+END
+$$;
+
+-- The aggregates for the fields weight, linear and quadratic. A weight g of NULL is 1.
+--
+--   sum(g), ARRAY[sum(g * e1), sum(g * e2)], ARRAY[sum(g * e1 * e1), sum(g * e2 * e2)]
+CREATE OR REPLACE FUNCTION pgfcm._aggregates(g text, linear text[], quadratic text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format('%s, ARRAY[%s], %s', coalesce('sum(' || g || ')', 'count(*)::float8'),
+                  pgfcm._list(pgfcm._each('sum(%s)', linear)),
+                  CASE WHEN quadratic IS NULL THEN 'NULL::float8[]'
+                       ELSE format('ARRAY[%s]', pgfcm._list(pgfcm._each('sum(%s)', quadratic))) END);
+END
+$$;
+
+-- The aggregates for the fields size to far, which count each row once: where the condition holds.
+CREATE OR REPLACE FUNCTION pgfcm._tallies(rows pgfcm._rows, model pgfcm._model, condition text, watch pgfcm._watch)
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    filter CONSTANT text := ' FILTER (WHERE ' || condition || ')';
+    q CONSTANT text := CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END;
+    tallies text[] := ARRAY[
+        format('(%s%s)::float8', coalesce('sum(' || rows.weight || ')', 'count(*)'), filter),
+        format('(count(*)%s)::float8', filter),
+        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._objective_sql(model)), filter),
+        'NULL::float8', 'NULL::float8', 'NULL::float8'];
+BEGIN
+    IF watch.separation IS NOT NULL THEN
+        tallies[4] := format($sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
+                             'sqrt(best + ''1e-200'')', pgfcm._literal(watch.separation), filter);
+        tallies[5] := format('min(best)%s', filter);
+    END IF;
+    IF watch.far IS NOT NULL THEN
+        tallies[6] := format('sum(%s) FILTER (WHERE %s > %s%s)', pgfcm._weighted(rows, q), q,
+                             pgfcm._literal(watch.far), ' AND ' || condition);
+    END IF;
+    RETURN tallies;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/cells.sql
+-- A shortcut for K-means with many clusters in few dimensions, whether or not they lie apart. A tree of comparisons
+-- finds a row's cell, in which only a few centroids can be the nearest (the filtering of Kanungo and others).
+
+-- The tree for the box from low to high, which holds the members' centroids. The candidates are those that can be
+-- nearest somewhere in the box around it.
+--
+--   CASE WHEN x1 < '0.4'::float8 THEN least(<choice 1>, <choice 2>) ELSE least(<choice 2>, <choice 3>) END
+CREATE OR REPLACE FUNCTION pgfcm._cell_tree(
+    x text[], choices text[], centroids float8[], members int[], candidates int[], low float8[], high float8[])
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    split CONSTANT record := pgfcm._split(centroids, members);
+    own CONSTANT int := members[(cardinality(members) + 1) / 2];
+    rivals int[] := '{}';
+    j int;
+    corner float8;
+    lead float8;
+    middle float8[];
+    left_tree text;
+BEGIN
+    -- A candidate drops out if a member beats it even in the corner that favors it most.
+    FOREACH j IN ARRAY candidates LOOP
+        lead := 0;
+        FOR l IN 1..cardinality(x) LOOP
+            corner := CASE WHEN centroids[j][l] > centroids[own][l] THEN high[l] ELSE low[l] END;
+            lead := lead + (corner - centroids[own][l]) ^ 2 * (1 + 1e-6) - (corner - centroids[j][l]) ^ 2;
+        END LOOP;
+        IF lead >= 0 THEN
+            rivals := rivals || j;
+        END IF;
+    END LOOP;
+    IF split.below IS NULL OR split.above IS NULL THEN
+        RETURN format('least(%s)', pgfcm._list(ARRAY(SELECT choices[rival] FROM unnest(rivals) AS rival)));
+    END IF;
+
+    middle := high;
+    middle[split.axis] := split.cut;
+    left_tree := pgfcm._cell_tree(x, choices, centroids, split.below, rivals, low, middle);
+    low[split.axis] := split.cut;
+    RETURN format('CASE WHEN %s < %s THEN %s ELSE %s END', x[split.axis], pgfcm._literal(split.cut), left_tree,
+                  pgfcm._cell_tree(x, choices, centroids, split.above, rivals, low, high));
+END
+$$;
+
+-- The layers up to j and best, or NULL where the shortcut would not pay. A row outside the box that the tree
+-- covers gets all its distances.
+CREATE OR REPLACE FUNCTION pgfcm._nearest_by_cell(rows pgfcm._rows, model pgfcm._model, terms text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(model.clusters);
+    choices text[];
+    centroids float8[];
+    low float8[];
+    high float8[];
+    inside text;
+BEGIN
+    IF (cardinality(rows.x) <= 3 AND k >= 15 * cardinality(rows.x)
+        AND rows.size >= 20000 * cardinality(rows.x)) IS NOT TRUE
+    THEN
+        RETURN NULL;
+    END IF;
+    choices := pgfcm._numbered(terms);
+    centroids := (SELECT array_agg(centroid) FROM unnest(model.clusters));
+    SELECT array_agg(bottom ORDER BY l), array_agg(top ORDER BY l),
+           string_agg(format('%s BETWEEN %s AND %s', rows.x[l], pgfcm._literal(bottom), pgfcm._literal(top)), ' AND ')
+    INTO low, high, inside
+    FROM (SELECT l, min(c) - (max(c) - min(c)) / 20 AS bottom, max(c) + (max(c) - min(c)) / 20 AS top
+          FROM unnest(model.clusters), unnest(centroid) WITH ORDINALITY AS coordinate (c, l) GROUP BY l) AS box;
+    rows := pgfcm._layer(rows, ARRAY[format(
+        'CASE WHEN %s THEN %s ELSE least(%s) END AS found', inside,
+        pgfcm._cell_tree(rows.x, choices, centroids, ARRAY(SELECT generate_series(1, k)),
+                         ARRAY(SELECT generate_series(1, k)), low, high),
+        pgfcm._list(choices))]);
+    RETURN pgfcm._winner_layer(rows, 'found[1]', 'found[2]::int');
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/distances.sql
+-- The layer of squared distances q1, ..., qk.
+--
+-- A query's parameters are literals, unless it is bound: then it takes them from a column named clusters
+-- of an outer query, and one plan serves many rounds. The model only tells it their number and layout.
+
+CREATE OR REPLACE FUNCTION pgfcm._parameter(bound boolean, j int, field text, literal text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN bound THEN format('(SELECT clusters[%s].%s)', j, field) ELSE literal END;
+
+CREATE OR REPLACE FUNCTION pgfcm._parameters(bound boolean, j int, field text, numbers float8[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    terms text[];
+BEGIN
+    FOR i IN 1..cardinality(numbers) LOOP
+        terms[i] := pgfcm._parameter(bound, j, format('%s[%s]', field, i), pgfcm._literal(numbers[i]));
+    END LOOP;
+    RETURN terms;
+END
+$$;
+
+-- Whether a query may expand squares and sum about the origin. That halves its work, but cancels unless
+-- the clusters are wide beside their distance from the origin, and is not worth a digit on a small table.
+CREATE OR REPLACE FUNCTION pgfcm._is_quick(model pgfcm._model) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    cluster pgfcm._cluster;
+BEGIN
+    IF (model.n::float8 * model.k * cardinality(model.features) > 5e5 AND coalesce(model.m, 1) <= 2) IS NOT TRUE THEN
+        RETURN false;
+    ELSIF model.clusters[1].whitener IS NOT NULL THEN
+        RETURN true;  -- the floor keeps an ellipsoid wide enough
+    END IF;
+    FOREACH cluster IN ARRAY model.clusters LOOP
+        IF (model.objective / model.weight > 1e-5 * pgfcm._dot(cluster.centroid, cluster.centroid)) IS NOT TRUE THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END
+$$;
+
+-- An ellipsoid's squared distance as a polynomial in x, by Horner's rule, where P is the inverse covariance.
+--
+--   abs(cPc + x1 * (-2Pc1 + x1 * P11) + x2 * (-2Pc2 + x1 * 2P21 + x2 * P22))
+CREATE OR REPLACE FUNCTION pgfcm._expanded_ellipsoid_sql(x text[], cluster pgfcm._cluster) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(x);
+    slopes CONSTANT float8[] := pgfcm._apply_transposed(cluster.whitener, cluster.shift);
+    terms text[] := ARRAY[pgfcm._literal(pgfcm._dot(cluster.shift, cluster.shift))];
+    axis float8[];
+    inverse float8[];  -- row t of P
+    products text[];
+BEGIN
+    FOR t IN 1..d LOOP
+        axis := array_fill(0::float8, ARRAY[d]);
+        axis[t] := 1;
+        inverse := pgfcm._apply_transposed(cluster.whitener, pgfcm._apply(cluster.whitener, axis));
+        products := ARRAY[pgfcm._literal(-2 * slopes[t])];
+        FOR l IN 1..t LOOP
+            products := products
+                || format('%s * %s', x[l], pgfcm._literal(inverse[l] * CASE l WHEN t THEN 1 ELSE 2 END));
+        END LOOP;
+        terms := terms || format('%s * %s', x[t], pgfcm._sum(products));
+    END LOOP;
+    RETURN format('abs%s', pgfcm._sum(terms));
+END
+$$;
+
+-- The squared distance to cluster j. A round cluster's expanded form needs the column xx, which is |x|\xb2.
+--
+--   round:     ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
+--   expanded:  (xx + |c|\xb2 + x1 * -2c1 + x2 * -2c2)
+--   ellipsoid: (((x1 * a11) - b1) ^ 2 + ((x1 * a21 + x2 * a22) - b2) ^ 2)
+CREATE OR REPLACE FUNCTION pgfcm._distance_sql(
+    rows pgfcm._rows, cluster pgfcm._cluster, j int, expanded boolean, bound boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x CONSTANT text[] := rows.x;
+    d CONSTANT int := cardinality(x);
+    is_full CONSTANT boolean := cardinality(cluster.whitener) > d;
+    terms text[];
+    whitener text[];
+    products text[];
+    i int := 0;
+BEGIN
+    IF rows.shape = 'vector' THEN
+        RETURN format('%s.vector_l2_squared_distance(x, %s)', rows.vector_schema, pgfcm._parameter(
+            bound, j, format('centroid::%s.vector', rows.vector_schema),
+            pgfcm._vector_literal(cluster.centroid, rows.vector_schema)));
+    ELSIF rows.shape = 'array' AND (bound OR rows.unrolled IS NOT TRUE) THEN
+        RETURN format('pgfcm._distance(x, %s, %s)',
+                      pgfcm._parameter(bound, j, 'centroid', pgfcm._literal(cluster.centroid)),
+                      pgfcm._parameter(bound, j, 'whitener',
+                                       coalesce(pgfcm._literal(cluster.whitener), 'NULL::float8[]')));
+    ELSIF is_full AND expanded THEN
+        RETURN pgfcm._expanded_ellipsoid_sql(x, cluster);
+    ELSIF cluster.whitener IS NOT NULL THEN
+        terms := pgfcm._parameters(bound, j, 'shift', cluster.shift);
+        whitener := pgfcm._parameters(bound, j, 'whitener', cluster.whitener);
+        FOR t IN 1..d LOOP
+            products := '{}';
+            FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+                i := i + 1;
+                products := products || format('%s * %s', x[l], whitener[i]);
+            END LOOP;
+            terms[t] := format('(%s - %s) ^ ''2''', pgfcm._sum(products), terms[t]);
+        END LOOP;
+    ELSIF expanded THEN
+        FOR l IN 1..d LOOP
+            terms[l] := format('%s * %s', x[l], pgfcm._parameter(
+                bound, j, format('centroid[%s] * -2', l), pgfcm._literal(-2 * cluster.centroid[l])));
+        END LOOP;
+        terms := ARRAY['xx', CASE
+            WHEN bound THEN format('(SELECT pgfcm._dot(clusters[%1$s].centroid, clusters[%1$s].centroid))', j)
+            ELSE pgfcm._literal(pgfcm._dot(cluster.centroid, cluster.centroid)) END] || terms;
+    ELSE
+        terms := pgfcm._parameters(bound, j, 'centroid', cluster.centroid);
+        FOR l IN 1..d LOOP
+            -- A product runs twice as fast as a power, and takes twice as long to plan.
+            terms[l] := format(CASE WHEN bound OR d > 200 THEN '(%s - %s) ^ ''2'''
+                                    ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END,
+                               x[l], terms[l]);
+        END LOOP;
+    END IF;
+    RETURN pgfcm._sum(terms);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._norm_layer(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._layer(rows, ARRAY[format('%s AS xx', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
+                        pgfcm._x_columns(rows));
+END
+$$;
+
+-- The k distances as expressions, and the rows with what those need.
+CREATE OR REPLACE FUNCTION pgfcm._distance_terms(
+    INOUT rows pgfcm._rows, model pgfcm._model, bound boolean, OUT terms text[], OUT needs text[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    expanded CONSTANT boolean := (rows.shape = 'columns' OR rows.shape = 'array' AND rows.unrolled AND NOT bound)
+                                 AND pgfcm._is_quick(model)
+                                 AND (model.clusters[1].whitener IS NULL OR NOT bound AND rows.size >= 5000);
+BEGIN
+    FOR j IN 1..cardinality(model.clusters) LOOP
+        terms[j] := pgfcm._distance_sql(rows, model.clusters[j], j, expanded, bound);
+    END LOOP;
+    needs := rows.x;
+    IF expanded AND model.clusters[1].whitener IS NULL THEN
+        rows := pgfcm._norm_layer(rows);
+        needs := needs || 'xx'::text;
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._distances(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
+BEGIN
+    RETURN pgfcm._layer(distances.rows, pgfcm._each('%s AS q%s', distances.terms));
+END
+$$;
+
+-- The squared Euclidean distances from some clusters' centroids (rows) to those of a round model (columns).
+CREATE OR REPLACE FUNCTION pgfcm._distance_table(
+    model pgfcm._model, clusters pgfcm._cluster[], vector_schema text = NULL)
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model.objective := NULL;  -- never expanded: near neighbors would cancel
+    RETURN pgfcm._select(NULL::float8[], NULL, format(
+            'SELECT array_agg(ARRAY[%s] ORDER BY i) FROM %s',
+            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))),
+            pgfcm._from(pgfcm._distances(pgfcm._sample_rows(model, vector_schema), model))),
+        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._row FROM unnest(clusters) WITH ORDINALITY));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/memberships.sql
+-- The layers from features to memberships. Fitting, scoring and streams all stand on them. They leave:
+--
+--   j, best       the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
+--   r1..rk, top   unless the rule is nearest: the membership in cluster t is rt * top
+--   qs            for ellipsoids: the squared distances, as an array
+--
+--   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
+--   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
+--   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
+CREATE OR REPLACE FUNCTION pgfcm._memberships(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(model.clusters);
+    costs text[] := pgfcm._each('q%s', k);
+    priced text[];
+    best text := 'least(%s) AS best';
+    winner text[];
+    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
+    shortcut pgfcm._rows;
+BEGIN
+    rows := distances.rows;
+    IF NOT bound AND rows.shape = 'columns' AND k >= 3 AND cardinality(rows.x) <= 128 THEN
+        IF model.rule = 'nearest' AND model.clusters[1].whitener IS NULL THEN
+            shortcut := coalesce(pgfcm._nearest_by_guess(rows, model, distances.terms, distances.needs),
+                                 pgfcm._nearest_by_cell(rows, model, distances.terms));
+            IF shortcut.sql IS NOT NULL THEN
+                RETURN shortcut;
+            END IF;
+        ELSIF model.kernel = 'gaussian' AND model.covariance = 'full' AND rows.size >= 10000 AND k <= 100 THEN
+            shortcut := pgfcm._distances_by_guess(rows, model, distances.terms);
+        END IF;
+    END IF;
+    rows := CASE WHEN shortcut.sql IS NULL THEN pgfcm._layer(rows, pgfcm._each('%s AS q%s', distances.terms))
+                 ELSE shortcut END;
+
+    IF model.clusters[1].whitener IS NULL THEN
+        best := 'abs(least(%s)) AS best';  -- an expanded square can round to below zero
+    ELSE
+        FOR j IN 1..k LOOP
+            priced[j] := format('pgfcm._cost(%L::text, q%s, %s, %s) AS cost%2$s', model.kernel, j,
+                                pgfcm._parameter(bound, j, 'gain', pgfcm._literal(model.clusters[j].gain)),
+                                pgfcm._parameter(bound, j, 'bias', pgfcm._literal(model.clusters[j].bias)));
+        END LOOP;
+        rows := pgfcm._layer(rows, priced || format('ARRAY[%s] AS qs', pgfcm._list(costs)));
+        rows.keep := rows.keep || 'qs'::text;
+        costs := pgfcm._each('cost%s', k);
+    END IF;
+    rows := pgfcm._layer(rows, ARRAY[format(best, pgfcm._list(costs))], costs);
+
+    rows.keep := rows.keep || 'best'::text;
+    winner := ARRAY[format('CASE %s ELSE 1 END AS j',
+                           array_to_string(pgfcm._each('WHEN %s <= best THEN %s', costs), ' '))];
+    IF model.rule = 'nearest' THEN
+        rows := pgfcm._layer(rows, winner);
+        rows.keep := rows.keep || 'j'::text;
+        RETURN rows;
+    END IF;
+
+    rows := pgfcm._layer(rows, winner || pgfcm._each(format(
+        'pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s',
+        CASE model.rule WHEN 'ratio' THEN 'ratio' ELSE 'softmax' END, pgfcm._literal(pgfcm._sharpness(model.m))),
+        costs));
+    rows.keep := rows.keep || 'j'::text;
+    rows := pgfcm._layer(rows, ARRAY[format('''1'' / %s AS top', pgfcm._sum(pgfcm._each('r%s', k)))],
+                         pgfcm._each('r%s', k));
+    rows.keep := rows.keep || 'top'::text;
+    RETURN rows;
+END
+$$;
+
+-- On top of those layers: all memberships as an array, and the row's part of the objective before its weight.
+CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(model pgfcm._model) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', cardinality((model).clusters))));
+
+CREATE OR REPLACE FUNCTION pgfcm._objective_sql(model pgfcm._model) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE (model).rule WHEN 'nearest' THEN 'best'
+            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (model).rule,
+                        pgfcm._literal(pgfcm._sharpness((model).m))) END;
+
+-- The query for the largest change of any membership between a model's clusters and the next ones.
+CREATE OR REPLACE FUNCTION pgfcm._change_sql(rows pgfcm._rows, model pgfcm._model, next pgfcm._cluster[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x CONSTANT text[] := pgfcm._x_columns(rows);
+BEGIN
+    rows.keep := x;
+    rows := pgfcm._memberships(rows, model);
+    rows.keep := '{}';
+    rows := pgfcm._layer(rows, ARRAY[format('%s AS before', pgfcm._memberships_sql(model))], x);
+    -- Hides the first set of columns from lateral layers, which would see both.
+    rows.sql := format('(SELECT before, %s FROM %s) AS earlier', pgfcm._list(x), rows.sql);
+    rows.keep := '{before}';
+    model.clusters := next;
+    RETURN format('SELECT max(greatest(%s)) FROM %s',
+                  pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', model.k)),
+                  pgfcm._from(pgfcm._memberships(rows, model)));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/moments.sql
+-- From a pass's sums to moments, and the arithmetic of moments.
+
+-- scatter + factor * e e\u1d40, on the entries that the scatter has.
+CREATE OR REPLACE FUNCTION pgfcm._plus_outer(scatter float8[], factor float8, e float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(scatter) > cardinality(e);
+    i int := 0;
+BEGIN
+    IF NOT is_full THEN
+        FOR l IN 1..cardinality(e) LOOP
+            scatter[l] := greatest(scatter[l] + factor * e[l] * e[l], 0);
+        END LOOP;
+        RETURN scatter;
+    END IF;
+    FOR t IN 1..cardinality(e) LOOP
+        FOR l IN 1..t LOOP
+            i := i + 1;
+            scatter[i] := scatter[i] + factor * e[t] * e[l];
+        END LOOP;
+        scatter[i] := greatest(scatter[i], 0);
+    END LOOP;
+    RETURN scatter;
+END
+$$;
+
+-- A cluster without weight keeps its centroid. Every weight is multiplied by scale.
+CREATE OR REPLACE FUNCTION pgfcm._to_pass(
+    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], scale float8 = 1)
+RETURNS pgfcm._pass
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    pass pgfcm._pass;
+    moments pgfcm._moments[];
+    sizes float8[] := array_fill(0::float8, ARRAY[cardinality(clusters)]);
+    s pgfcm._sums;
+    e float8[];
+BEGIN
+    pass.rows := 0;
+    pass.objective := 0;
+    pass.far := 0;
+    FOREACH s IN ARRAY coalesce(sums, '{}') LOOP
+        sizes[s.j] := coalesce(s.size, 0) * scale;
+        pass.rows := pass.rows + coalesce(s.rows, 0);
+        pass.objective := pass.objective + coalesce(s.objective, 0) * scale;
+        pass.far := pass.far + coalesce(s.far, 0);
+        pass.sensitivity := greatest(pass.sensitivity, s.sensitivity);
+        pass.closest := least(pass.closest, s.closest);
+        CONTINUE WHEN (s.weight > 1e-150) IS NOT TRUE;
+        e := s.linear;
+        FOR l IN 1..cardinality(e) LOOP
+            e[l] := pgfcm._flush(e[l] / s.weight);
+        END LOOP;
+        moments[s.j] := ROW(s.weight, coalesce(pgfcm._plus(pivots[s.j].centroid, 1, e), e),
+                            pgfcm._plus_outer(s.quadratic, -s.weight, e))::pgfcm._moments;
+    END LOOP;
+    FOR j IN 1..cardinality(clusters) LOOP
+        IF moments[j].weight IS NULL THEN
+            moments[j] := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
+        END IF;
+    END LOOP;
+    pass.moments := pgfcm._reweigh(moments, scale);
+    pass.sizes := sizes;
+    RETURN pass;
+END
+$$;
+
+-- The moments of a's rows together with b's, whose weights count factor times. A negative factor takes rows
+-- away. It is the online paper's recurrence:  N' = N + b,  c' = c + (b / N') e,  Q' = Q + B + (N b / N') e e\u1d40.
+CREATE OR REPLACE FUNCTION pgfcm._merge(a pgfcm._moments, factor float8, b pgfcm._moments) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    added CONSTANT float8 := factor * b.weight;
+    total CONSTANT float8 := a.weight + added;
+    mean float8[] := a.mean;
+    e float8[] := b.mean;
+    rate float8;
+BEGIN
+    IF added = 0 OR total <= 0 THEN
+        RETURN a;
+    END IF;
+    rate := added / total;
+    FOR l IN 1..cardinality(e) LOOP
+        e[l] := e[l] - mean[l];
+        mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
+    END LOOP;
+    RETURN ROW(total, mean,
+               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
+END
+$$;
+
+-- The moments of the same rows, with every weight multiplied by factor.
+CREATE OR REPLACE FUNCTION pgfcm._reweigh(moments pgfcm._moments[], factor float8) RETURNS pgfcm._moments[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        EXIT WHEN factor = 1;
+        moments[j] := ROW(factor * moments[j].weight, moments[j].mean,
+                          pgfcm._times(factor, moments[j].scatter))::pgfcm._moments;
+    END LOOP;
+    RETURN moments;
+END
+$$;
+
+-- The sum of N |mean - centroid|\xb2: what moving the centroids to the means would save.
+CREATE OR REPLACE FUNCTION pgfcm._pull(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        total := total + moments[j].weight * pgfcm._distance(moments[j].mean, clusters[j].centroid, NULL);
+    END LOOP;
+    RETURN total;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/run.sql
+-- Running a pass. A level is a fraction of the table: 1 is all of it, and 0 stands for the sample in memory.
+
+CREATE OR REPLACE FUNCTION pgfcm._in_memory(data pgfcm._data, level float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN level = 0 OR (data).whole;
+
+CREATE OR REPLACE FUNCTION pgfcm._level_size(data pgfcm._data, level float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN level = 0 THEN cardinality((data).sample) ELSE (data).rows * level END;
+
+CREATE OR REPLACE FUNCTION pgfcm._level_rows(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    IF pgfcm._in_memory(data, level) THEN
+        RETURN pgfcm._sample_rows(model, data.vector_schema);
+    END IF;
+    rows := pgfcm._scale(pgfcm._read(model, data.source, '{}', level, data.seed), model);
+    -- Citus has no snapshot across shards.
+    IF data.rows = data.all_rows AND model.metric = 'euclidean' AND NOT rows.is_lateral THEN
+        rows.filter := NULL;  -- the census saw the same rows, and none to skip
+    END IF;
+    RETURN rows;
+END
+$$;
+
+-- The value of a query on a level's rows.
+CREATE OR REPLACE FUNCTION pgfcm._ask(
+    type anyelement, data pgfcm._data, level float8, query text, numbers float8[] = NULL)
+RETURNS anyelement
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pgfcm._in_memory(data, level) THEN
+        RETURN pgfcm._select(type, NULL, query, data.sample, numbers);
+    END IF;
+    RETURN pgfcm._select(type, data.source, query, NULL, numbers);
+END
+$$;
+
+-- One pass at the model's clusters. A sample's weights are scaled up to the table's.
+CREATE OR REPLACE FUNCTION pgfcm._run_pass(
+    model pgfcm._model, data pgfcm._data, level float8, report boolean = false, watch pgfcm._watch = NULL)
+RETURNS pgfcm._pass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._level_rows(model, data, level);
+    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
+    sums CONSTANT pgfcm._sums[] :=
+        pgfcm._ask(NULL::pgfcm._sums[], data, level, pgfcm._sums_sql(rows, model, pivots, report, watch));
+    scale float8 := 1;
+    pass pgfcm._pass;
+BEGIN
+    IF level < 1 AND NOT data.whole THEN
+        scale := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(sums)), 1);
+    END IF;
+    pass := pgfcm._to_pass(sums, model.clusters, pivots, scale);
+    IF data.whole THEN
+        pass.rows := data.rows;  -- the sample holds equal rows once
+    END IF;
+    RETURN pass;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._change(model pgfcm._model, data pgfcm._data, level float8, next pgfcm._cluster[])
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._ask(NULL::float8, data, level, pgfcm._change_sql(pgfcm._level_rows(model, data, level), model, next));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/shortcut.sql
+-- A shortcut for clusters that lie well apart. A tree of comparisons guesses a row's cluster, and the distance to
+-- that one rules most others out. The answer does not depend on the guess: a poor one just rules nothing out.
+
+-- Divides some of the clusters at the widest gap between their centroids that leaves a fair share on each side.
+-- Either side is NULL if they cannot be divided.
+CREATE OR REPLACE FUNCTION pgfcm._split(
+    centroids float8[], members int[], OUT axis int, OUT cut float8, OUT below int[], OUT above int[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    size CONSTANT int := cardinality(members);
+BEGIN
+    IF size > 1 THEN
+        SELECT l, (c + before) / 2 INTO axis, cut
+        FROM (SELECT l, centroids[j][l] AS c, lag(centroids[j][l]) OVER along AS before,
+                     row_number() OVER along - 1 AS lefts
+              FROM unnest(members) AS j, generate_subscripts(centroids, 2) AS l
+              WINDOW along AS (PARTITION BY l ORDER BY centroids[j][l])) AS gaps
+        WHERE c > before
+        ORDER BY least(lefts, size - lefts) < size / 5, c - before DESC LIMIT 1;
+        SELECT array_agg(j) FILTER (WHERE centroids[j][axis] < cut),
+               array_agg(j) FILTER (WHERE centroids[j][axis] >= cut)
+        INTO below, above
+        FROM unnest(members) AS j;
+    END IF;
+END
+$$;
+
+-- A tree over some of the clusters, as a template with %j$s for cluster j, and about how many of those
+-- clusters' rows it misses, counted in clusters. Rows spread by sigma along each axis.
+--
+--   CASE WHEN x2 < '0.4'::float8 THEN %1$s ELSE %2$s END
+CREATE OR REPLACE FUNCTION pgfcm._guess_tree(
+    x text[], centroids float8[], members int[], sigma float8, OUT tree text, OUT misses float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    split CONSTANT record := pgfcm._split(centroids, members);
+    low record;
+    high record;
+BEGIN
+    IF split.below IS NULL OR split.above IS NULL THEN
+        tree := format('%%%s$s', members[1]);
+        misses := cardinality(members) - 1;
+        RETURN;
+    END IF;
+    low := pgfcm._guess_tree(x, centroids, split.below, sigma);
+    high := pgfcm._guess_tree(x, centroids, split.above, sigma);
+    tree := format('CASE WHEN %s < %s THEN %s ELSE %s END', x[split.axis], pgfcm._literal(split.cut), low.tree,
+                   high.tree);
+    misses := low.misses + high.misses + (
+        SELECT sum(1 / (1 + exp(least(1.7 * abs(centroids[j][split.axis] - split.cut) / sigma, 50))))
+        FROM unnest(members) AS j);
+END
+$$;
+
+-- Adds the columns guess and near, which is the guessed cluster's term; NULL if the tree would miss too many rows.
+CREATE OR REPLACE FUNCTION pgfcm._guess(
+    rows pgfcm._rows, model pgfcm._model, terms text[], needs text[], sigma float8, affordable_misses float8)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(model.clusters);
+    guess record;
+BEGIN
+    IF affordable_misses <= 0 THEN
+        RETURN NULL;
+    END IF;
+    guess := pgfcm._guess_tree(rows.x, (SELECT array_agg(centroid) FROM unnest(model.clusters)),
+                               ARRAY(SELECT generate_series(1, k)), sigma);
+    RETURN CASE WHEN guess.misses / k < affordable_misses THEN pgfcm._layer(
+        rows, ARRAY[format('%s AS guess', format(guess.tree, VARIADIC pgfcm._each('%s', k))),
+                    format('%s AS near', format(guess.tree, VARIADIC terms))], needs) END;
+END
+$$;
+
+-- Roughly the share of a cluster's rows within a squared radius, given as a multiple of their mean squared
+-- distance (Wilson and Hilferty's approximation).
+CREATE OR REPLACE FUNCTION pgfcm._share_within(multiple float8, d int) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 1 / (1 + exp(least(greatest(-1.7 * (cbrt(multiple) - 1 + 2.0 / 9 / d) / sqrt(2.0 / 9 / d), -50), 50)));
+
+-- Arrays compare by their first elements, so the least {distance, cluster} names both.
+CREATE OR REPLACE FUNCTION pgfcm._numbered(terms text[]) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN pgfcm._each('ARRAY[%s, ''%s'']', terms);
+
+CREATE OR REPLACE FUNCTION pgfcm._winner_layer(rows pgfcm._rows, best text, j text) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[format('abs(%s) AS best', best), format('%s AS j', j)]);
+    rows.keep := rows.keep || '{best,j}'::text[];
+    RETURN rows;
+END
+$$;
+
+-- For K-means: the layers up to j and best, or NULL where the shortcut would not pay. A row that is less than
+-- half the way from its guess to any other centroid needs no other distance.
+CREATE OR REPLACE FUNCTION pgfcm._nearest_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[], needs text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(model.clusters);
+    d CONSTANT int := cardinality(rows.x);
+    spread CONSTANT float8 := model.objective / model.weight;
+    apart float8[];
+    radii float8[];
+BEGIN
+    IF (spread > 0 AND rows.size * k >= 200000 AND k < least(rows.size / 100, 300)) IS NOT TRUE THEN
+        RETURN NULL;
+    END IF;
+    apart := pgfcm._distance_table(model, model.clusters);
+    radii := ARRAY(SELECT min(apart[j][t]) / 4 * (1 - 1e-6) FROM generate_series(1, k) AS j, generate_series(1, k) AS t
+                   WHERE t <> j GROUP BY j ORDER BY j);
+    rows := pgfcm._guess(rows, model, terms, needs, sqrt(spread / d),
+                         1 - 0.5 / (SELECT avg(pgfcm._share_within(radius / spread, d)) FROM unnest(radii) AS radius));
+    IF rows.sql IS NULL THEN
+        RETURN NULL;
+    END IF;
+    rows := pgfcm._layer(rows, ARRAY[format('CASE WHEN near < (%s)[guess] THEN NULL ELSE least(%s) END AS found',
+                                            pgfcm._literal(radii), pgfcm._list(pgfcm._numbered(terms)))],
+                         '{guess,near}');
+    RETURN pgfcm._winner_layer(rows, 'coalesce(found[1], near)', 'coalesce(found[2]::int, guess)');
+END
+$$;
+
+-- For Gaussian ellipsoids: the layer of distances, or NULL where the shortcut would not pay. A Mahalanobis distance
+-- is at least the Euclidean one over the ellipsoid's longest axis. Where even that leaves a cluster a membership
+-- under 1e-12 of the guess's, its distance is given as 1e100, and its membership becomes 0.
+CREATE OR REPLACE FUNCTION pgfcm._distances_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(model.clusters);
+    d CONSTANT int := cardinality(rows.x);
+    margin CONSTANT float8 := CASE model.rule WHEN 'nearest' THEN 1e-6 ELSE 27.7 / pgfcm._sharpness(model.m) END;
+    gain CONSTANT float8 := model.clusters[1].gain;
+    biases CONSTANT float8[] := ARRAY(SELECT bias FROM unnest(model.clusters));
+    -- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
+    widths CONSTANT float8[] := ARRAY(
+        SELECT (SELECT max(width) FROM (
+                    SELECT sum(abs(covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
+                    FROM generate_series(1, d) AS t, generate_series(1, d) AS l GROUP BY t) AS sums (width))
+        FROM unnest(model.clusters));
+    ruled_out float8;
+BEGIN
+    SELECT avg(((pgfcm._distance(model.clusters[j].centroid, model.clusters[t].centroid, NULL) / widths[t] - d) * gain
+                > margin + biases[j] - biases[t])::int)
+    INTO ruled_out
+    FROM generate_series(1, k) AS j, generate_series(1, k) AS t;
+    rows := pgfcm._guess(pgfcm._norm_layer(rows), model, terms, rows.x || 'xx'::text,
+                         sqrt((SELECT avg(width) FROM unnest(widths) AS width)), ruled_out - 3.0 / d);
+    IF rows.sql IS NULL THEN
+        RETURN NULL;
+    END IF;
+    rows := pgfcm._layer(rows, ARRAY[format(
+                             'CASE WHEN near < ''1e90'' THEN near + (%s)[guess] END AS bar', pgfcm._literal(
+                                         ARRAY(SELECT (bias + margin) / gain FROM unnest(biases) AS bias)))],
+                         rows.x || '{xx,guess,near}'::text[]);
+    FOR j IN 1..k LOOP
+        terms[j] := format('CASE WHEN guess = %s THEN near WHEN %s * %s + %s > bar THEN ''1e100'' ELSE %s END AS q%1$s',
+                           j, pgfcm._distance_sql(rows, pgfcm._round(model.clusters[j].centroid), j, true, false),
+                           pgfcm._literal(1 / widths[j]), pgfcm._literal(biases[j] / gain), terms[j]);
+    END LOOP;
+    RETURN pgfcm._layer(rows, terms);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/sums.sql
+-- The top of a pass: each cluster's weight g and its sums of g e and g e e, where e is x less a pivot.
+-- The query's one value is a pgfcm._sums[].
+
+-- For soft memberships in a few clusters: one set of aggregates for each cluster, side by side.
+CREATE OR REPLACE FUNCTION pgfcm._sums_side_by_side(
+    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], covariance text, watch pgfcm._watch, bound boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    damping CONSTANT text := (pgfcm._rules(model)).damping;
+    weights text[];
+    tallies text[];
+    e text[];
+    squares text[] := pgfcm._products(rows.x, rows.x, covariance);
+    shared text[] := '{}';
+    sums text[];
+BEGIN
+    IF pivots IS NULL AND covariance IS NOT NULL THEN
+        shared := pgfcm._each('%s AS square%s', squares);
+        squares := pgfcm._each('square%s', cardinality(squares));
+    END IF;
+    FOR j IN 1..model.k LOOP
+        weights[j] := pgfcm._weight_sql(model, damping, 'r' || j, j::text);
+        e := rows.x;
+        IF pivots IS NOT NULL THEN
+            e := ARRAY(SELECT format('(%s - %s)', x, c)
+                       FROM unnest(e, pgfcm._parameters(bound, j, 'centroid', pivots[j].centroid)) AS pair (x, c));
+            squares := pgfcm._products(e, e, covariance);
+        END IF;
+        -- The first cluster's entry holds the tallies of all, but for sizes, where those are wanted.
+        tallies := CASE j WHEN 1 THEN pgfcm._tallies(rows, model, NULL, watch)
+                        ELSE array_fill('NULL::float8'::text, '{6}') END;
+        IF covariance IS NOT NULL THEN
+            tallies[1:2] := (pgfcm._tallies(rows, model, format('j = %s', j), NULL))[1:2];
+        END IF;
+        sums[j] := format('ROW(%s, %s, %s)::pgfcm._sums', j,
+                          pgfcm._aggregates('g' || j, pgfcm._each(format('g%s * %%s', j), e), CASE
+                              WHEN covariance IS NOT NULL THEN pgfcm._each(format('g%s * %%s', j), squares) END),
+                          pgfcm._list(tallies));
+    END LOOP;
+    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(sums),
+                  pgfcm._from(pgfcm._layer(pgfcm._lead_layer(rows, model), pgfcm._each('%s AS g%s', weights)
+                                           || shared)));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._join_parts(parts float8[], d int) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN (ARRAY(SELECT unnest(parts)))[:d];
+
+-- For more features than a layer has room for aggregates: the array e is summed in parts of 200.
+CREATE OR REPLACE FUNCTION pgfcm._sums_in_parts(rows pgfcm._rows, c text, g text, tallies text[], covariance text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(rows.x);
+    e CONSTANT text[] := pgfcm._each('part[%s]', 200);
+    ge CONSTANT text[] := pgfcm._each(concat(g || ' * ', '%s'), e);
+    joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
+BEGIN
+    rows.sql := format('%s, generate_series(1, %s, 200) AS start', rows.sql, d);
+    RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
+                   AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
+        format(joined, 'ge'), CASE WHEN covariance IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
+        pgfcm._list(pgfcm._each('max(t%s)', cardinality(tallies))),
+        c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
+        pgfcm._from(pgfcm._layer(rows, ARRAY['start AS part_start', 'e[start:start + 199] AS part'])),
+        pgfcm._list(pgfcm._each('t%s', cardinality(tallies))));
+END
+$$;
+
+-- One set of aggregates, grouped by the cluster c, for rows of weight g (NULL for 1).
+CREATE OR REPLACE FUNCTION pgfcm._sums_by_cluster(
+    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(rows.x);
+    e text[] := rows.x;
+    ge text[];
+    kept text[] := ARRAY(SELECT name FROM unnest(rows.keep) AS name WHERE name <> ALL (pgfcm._x_columns(rows)));
+BEGIN
+    IF pivots IS NOT NULL THEN
+        rows := pgfcm._layer(rows, ARRAY[format('%s AS pivots', CASE
+            WHEN bound THEN '(SELECT pg_catalog.array_agg(centroid) FROM pg_catalog.unnest(clusters))'
+            ELSE pgfcm._literal((SELECT array_agg(centroid) FROM unnest(pivots))) END)]);
+        e := pgfcm._each(format('(%%s - pivots[%s][%%s])', c), e);
+    END IF;
+
+    IF d > 800 THEN
+        rows.keep := kept;
+        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[format(
+            '%s AS e', CASE WHEN pivots IS NULL THEN 'x' ELSE format('ARRAY[%s]', pgfcm._list(e)) END)]), c, g, tallies,
+            covariance);
+    END IF;
+
+    IF pivots IS NOT NULL AND covariance IS NOT NULL THEN
+        rows.keep := kept;
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS e%s', e));
+        e := pgfcm._each('e%s', d);
+    END IF;
+    ge := pgfcm._each(concat(g || ' * ', '%s'), e);
+    IF g IS NOT NULL AND covariance = 'full' THEN
+        rows.keep := kept;
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS ge%s', ge),
+                             CASE WHEN pivots IS NULL THEN pgfcm._x_columns(rows) ELSE e END);
+        ge := pgfcm._each('ge%s', d);
+    END IF;
+    IF covariance = 'full' AND d > 54 THEN
+        -- A worker could not hand over that many aggregates, and this fence keeps them from the workers.
+        rows.sql := format('(SELECT * FROM %s OFFSET 0) AS serial', rows.sql);
+    END IF;
+    RETURN format('SELECT %s, %s, %s FROM %s GROUP BY 1',
+                  c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
+                  pgfcm._from(rows));
+END
+$$;
+
+-- The same with pgvector's arithmetic. Its sum adds in float4, and can drift in the fifth digit even about a pivot.
+-- Its avg adds in float8 at several times the cost, and serves wherever the answer may be final.
+CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
+    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v CONSTANT text := rows.vector_schema;
+    exact CONSTANT text := 'pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])';
+    rough CONSTANT text := CASE WHEN rows.size > 1e6 THEN exact ELSE '%s.sum(%s)::real[]::float8[]' END;
+    ge text := 'e';
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_sub(x, %s[%s]) AS e', v, CASE
+        WHEN bound THEN format('(SELECT pg_catalog.array_agg(centroid::%s.vector) FROM pg_catalog.unnest(clusters))', v)
+        ELSE (SELECT format('(ARRAY[%s])', string_agg(pgfcm._vector_literal(centroid, v), ', '))
+              FROM unnest(pivots)) END, c)]);
+    IF g IS NOT NULL THEN
+        rows := pgfcm._layer(rows, ARRAY[format($sql$
+            CASE WHEN abs(%1$s - '1') < '1e-7' THEN e
+                 ELSE %2$s.vector_mul(e, pg_catalog.array_fill(greatest(%1$s, '1e-15')::real, ARRAY[%3$s])::%2$s.vector)
+            END AS ge$sql$, g, v, cardinality(rows.x))], '{e}');
+        ge := 'ge';
+    END IF;
+    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
+        c, coalesce('sum(' || g || ')', 'count(*)::float8'),
+        format(CASE WHEN covariance IS NULL THEN rough ELSE exact END, v, ge),
+        CASE WHEN covariance IS NULL THEN 'NULL::float8[]'
+             ELSE format(rough, v, format('%s.vector_mul(%s, e)', v, ge)) END,
+        pgfcm._list(tallies), pgfcm._from(rows));
+END
+$$;
+
+-- A whole pass over rows in engine units. A report adds sizes and, to round clusters, their variances.
+-- A bound query's pivots are its clusters.
+CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
+    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], report boolean, watch pgfcm._watch = NULL,
+    bound boolean = false, negligible float8 = NULL)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    covariance CONSTANT text := coalesce(model.covariance, CASE WHEN report THEN 'diagonal' END);
+    d CONSTANT int := cardinality(rows.x);
+    c text := 'j';
+    g text := rows.weight;
+    tallies text[] := pgfcm._tallies(rows, model, NULL, watch);
+BEGIN
+    rows.keep := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
+    rows := pgfcm._memberships(rows, model, bound);
+    IF model.rule <> 'nearest' THEN
+        -- Grouping pays where it can drop most weights, which it cannot under the long tails of a large m.
+        IF rows.shape = 'columns' AND model.k <= 200 AND (CASE
+            WHEN covariance = 'full' THEN pivots IS NULL AND model.k * (d + 1) * (d + 2) / 2 <= 200
+            ELSE model.k * (d + 1) <= CASE WHEN model.m >= 1.4 THEN 700 ELSE 100 END END)
+        THEN
+            RETURN pgfcm._sums_side_by_side(rows, model, pivots, covariance, watch, bound);
+        END IF;
+        rows := pgfcm._unnest_weights(rows, model, coalesce(
+            negligible, CASE WHEN bound THEN 1e-18 ELSE pgfcm._negligible(model, rows.shape) END));
+        c := 'c';
+        g := 'g';
+        tallies := pgfcm._tallies(rows, model, 'c = j', watch);
+    END IF;
+    RETURN format(
+        'SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums)
+         FROM (%s) AS sums (j, g, ge, gee, t1, t2, t3, t4, t5, t6)',
+        CASE rows.shape WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, c, g, tallies, pivots, covariance, bound)
+                        ELSE pgfcm._sums_by_cluster(rows, c, g, tallies, pivots, covariance, bound) END);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/weights.sql
+-- The layers from memberships to weights.
+
+-- A row's weight in cluster j is g = u^m, or u, times its own weight and the algorithm's damping.
+CREATE OR REPLACE FUNCTION pgfcm._weight_sql(model pgfcm._model, damping text, r text, j text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._power(%s, %s) * lead%s', r, pgfcm._literal(coalesce((model).m, 1)),
+              ' * ' || format(damping, format('qs[%s]', j)));
+
+-- The factor that all of a row's weights share.
+CREATE OR REPLACE FUNCTION pgfcm._lead_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._layer(
+        rows,
+        ARRAY[format('%s AS lead',
+                     pgfcm._weighted(rows, format('pgfcm._power(top, %s)', pgfcm._literal(coalesce(model.m, 1)))))],
+        pgfcm._each('r%s', model.k));
+END
+$$;
+
+-- Turns each row into one row for each cluster c in which it has a weight g worth adding.
+CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, model pgfcm._model, negligible float8)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._lead_layer(rows, model);
+    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
+                       rows.sql, pgfcm._list(pgfcm._each('r%s', model.k)));
+    rows.filter := format('r > %s', pgfcm._literal(negligible ^ (1 / coalesce(model.m, 1))));
+    rows := pgfcm._layer(rows, ARRAY['place::int AS c', format(
+        '%s AS g', pgfcm._weight_sql(model, (pgfcm._rules(model)).damping, 'r', 'place::int'))]);
+    rows.keep := rows.keep || '{c,g}'::text[];
+    RETURN rows;
+END
+$$;
+
+-- The weight, beside the row's largest, below which a pass over a large table skips a cluster. All skipped
+-- weights together stay under a millionth of the smallest cluster's.
+CREATE OR REPLACE FUNCTION pgfcm._negligible(model pgfcm._model, shape text) RETURNS float8
+LANGUAGE sql STABLE
+RETURN CASE WHEN shape = 'vector'
+              OR ((model).n > 10000 OR (model).kernel = 'student') AND (model).options ->> 'method' = 'auto'
+            THEN coalesce((SELECT 1e-6 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)
+                           FROM unnest((model).moments)), 0)
+            WHEN (model).rule = 'softmax' AND (model).options ->> 'method' = 'auto' THEN 1e-14
+            ELSE 0 END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/anderson.sql
+-- Anderson acceleration: the mix of the last few results whose residuals cancel best.
+
+-- A model as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
+CREATE OR REPLACE FUNCTION pgfcm._coordinates(model pgfcm._model) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    coordinates float8[];
+    moments pgfcm._moments;
+BEGIN
+    FOR j IN 1..model.k LOOP
+        IF model.covariance IS NULL THEN
+            coordinates := coordinates || model.clusters[j].centroid;
+        ELSE
+            moments := model.moments[j];
+            coordinates := coordinates || moments.weight / model.weight || moments.mean
+                           || pgfcm._times(1 / greatest(moments.weight, 1e-30), moments.scatter);
+        END IF;
+    END LOOP;
+    RETURN ARRAY(SELECT pgfcm._flush(c) FROM unnest(coordinates) AS c);
+END
+$$;
+
+-- The model at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
+CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(model pgfcm._model, coordinates float8[]) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    stride CONSTANT int := cardinality(coordinates) / model.k;
+    part float8[];
+    moments pgfcm._moments[];
+    clusters pgfcm._cluster[];
+BEGIN
+    FOR j IN 1..model.k LOOP
+        part := coordinates[(j - 1) * stride + 1:j * stride];
+        IF model.covariance IS NULL THEN
+            clusters[j] := pgfcm._round(part, model.metric);
+        ELSIF part[1] * model.weight <= model.moments[j].weight / 2 THEN
+            RETURN model;
+        ELSE
+            moments[j] := ROW(part[1] * model.weight, part[2:d + 1],
+                              pgfcm._times(part[1] * model.weight, part[d + 2:]))::pgfcm._moments;
+        END IF;
+    END LOOP;
+    IF model.covariance IS NOT NULL THEN
+        clusters := pgfcm._update(model, moments);
+        FOR j IN 1..model.k LOOP
+            IF abs(pgfcm._log_det(clusters[j].whitener, d) - pgfcm._log_det(model.clusters[j].whitener, d)) > 1 THEN
+                RETURN model;
+            END IF;
+        END LOOP;
+        model.moments := moments;
+    END IF;
+    model.clusters := clusters;
+    RETURN model;
+END
+$$;
+
+-- pgvector's passes are so quick that mixing many long centroids can take longer than the passes that it saves.
+CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(model pgfcm._model, data pgfcm._data, level float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (data).vector_schema IS NULL OR pgfcm._level_size(data, level) >= 400 * (model).k OR (model).k <= 10;
+
+-- Takes the step from model to next, and the memory of earlier ones: the last step itself, then the differences
+-- between steps, newest first. Gives the model to try instead of next.
+CREATE OR REPLACE FUNCTION pgfcm._anderson(model pgfcm._model, INOUT next pgfcm._model, INOUT memory pgfcm._secant[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    result CONSTANT float8[] := pgfcm._coordinates(next);
+    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(model));
+    difference float8[] := pgfcm._plus(residual, -1, memory[1].residual);
+    secants pgfcm._secant[] := memory[2:CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END];
+    scale float8;
+    gram float8[] := '{}';
+    mix float8[];
+    whitener float8[];
+    leap float8[];
+BEGIN
+    IF difference IS NOT NULL THEN
+        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
+        difference := pgfcm._times(scale, difference);
+        secants := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, memory[1].result)),
+                       1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(secants) AS older)
+                      )::pgfcm._secant || secants;
+    END IF;
+    memory := ROW(residual, result, NULL)::pgfcm._secant || secants;
+    IF difference IS NULL THEN
+        RETURN;
+    END IF;
+
+    -- Least squares by the normal equations, with a ridge against secants that are nearly parallel.
+    FOR t IN 1..cardinality(secants) LOOP
+        FOR l IN 1..t LOOP
+            gram := gram || secants[l].products[t - l + 1] + CASE l WHEN t THEN 1e-6 ELSE 0 END;
+        END LOOP;
+        mix[t] := pgfcm._dot(secants[t].residual, residual);
+    END LOOP;
+    whitener := pgfcm._whitener(gram, array_fill(1e-6::float8, ARRAY[cardinality(secants)]));
+    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
+    leap := pgfcm._times(-mix[1], secants[1].result);
+    FOR t IN 2..cardinality(secants) LOOP
+        leap := pgfcm._plus(leap, -mix[t], secants[t].result);
+    END LOOP;
+    -- A leap against the step aims at a saddle that the iteration is leaving. Go the other way.
+    next := pgfcm._at_coordinates(next, pgfcm._plus(
+        result, CASE WHEN pgfcm._dot(leap, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, leap));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/converge.sql
+-- Solving on a sample and correcting with the table.
+--
+-- A level takes a pass at clusters c0, and then lets a smaller level, its helper, iterate on the statistics
+--     S_helper(c) + S_level(c0) - S_helper(c0).
+-- Their fixed point is close to the level's own, and is exactly that once c0 is. The helper has a helper in
+-- turn, and the smallest level uses Anderson acceleration.
+--
+-- Where clusters overlap heavily, the helper's errors are larger than the pull toward the solution, and it
+-- wanders. Then its statistics get some extra weight at c0, which damps it, and Anderson acceleration mixes its
+-- answers. A helper that fails all the same grows, up to none at all.
+
+-- Iterates on a level from the model's clusters. The statistics are corrected by target, the moments of the level
+-- above at c0, less anchor, this level's at c0. Without those, the helper solves first.
+--
+-- On the table it ends with the report of the final clusters; or with converged NULL, as soon as it meets far rows
+-- that might deserve a cluster.
+CREATE OR REPLACE FUNCTION pgfcm._descend(
+    INOUT model pgfcm._model, data pgfcm._data, level float8, goal pgfcm._goal,
+    target pgfcm._moments[] = NULL, anchor pgfcm._moments[] = NULL, OUT pass pgfcm._pass)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    on_table CONSTANT boolean := goal.tolerance IS NULL;
+    is_round CONSTANT boolean := model.covariance IS NULL;
+    -- Variances add up to half to a pass, so then only one that is likely to be the last collects them.
+    cheap_report CONSTANT boolean := NOT is_round OR NOT goal.by_membership AND data.vector_schema IS NULL;
+    report boolean := on_table AND cheap_report;
+    step pgfcm._stride := ROW(NULL, NULL, NULL, NULL, 1, 0, NULL, 0, 0)::pgfcm._stride;
+    last pgfcm._stride;
+    started timestamptz;
+    watch pgfcm._watch;
+    moments pgfcm._moments[];
+    next pgfcm._model;
+    plain pgfcm._model;  -- where the last plain step led, while the model is a leap beyond that
+    memory pgfcm._secant[];
+    mixed record;
+BEGIN
+    step.helper := pgfcm._helper(data, level, goal.by_membership);
+    -- Ellipsoids would only take on the noise of a helper that is too small for them.
+    IF target IS NULL AND step.helper IS NOT NULL AND (is_round OR pgfcm._can_correct(model, data, step.helper)) THEN
+        model := (pgfcm._descend(model, data, step.helper, pgfcm._within(
+            goal, 0.1 * pgfcm._sampling_error(model, data, step.helper),
+            CASE step.helper WHEN 0 THEN 60 ELSE 15 END))).model;
+    END IF;
+    step.helper := CASE WHEN pgfcm._can_correct(model, data, step.helper) THEN step.helper END;
+
+    FOR s IN 1..goal.max_iter LOOP
+        -- The pass.
+        started := clock_timestamp();
+        watch.far := CASE WHEN on_table AND s = 1 THEN data.far END;
+        watch.separation := CASE WHEN on_table AND is_round AND model.m <= 2
+                                 THEN pgfcm._separation(model, data.vector_schema) END;
+        pass := pgfcm._run_pass(model, data, level, report, watch);
+        -- A spare centroid saves more than a tenth of one cluster's error along one axis.
+        IF pass.far > 0.1 / model.k * (CASE WHEN is_round THEN pass.objective / cardinality(model.features)
+                                            ELSE data.weight END) THEN
+            model.converged := NULL;
+            RETURN;
+        END IF;
+        model.objective := pass.objective;
+
+        -- The plain step.
+        moments := pass.moments;
+        step.objective := pass.objective;
+        IF target IS NOT NULL THEN
+            FOR j IN 1..model.k LOOP
+                moments[j] := pgfcm._merge(pgfcm._merge(target[j], 1, moments[j]), -1, anchor[j]);
+            END LOOP;
+            moments := pgfcm._reweigh(moments, 1 / (1 + goal.damping));
+            step.objective := pass.objective + pgfcm._pull(target, model.clusters)
+                - pgfcm._pull(anchor, model.clusters);
+        END IF;
+        next := CASE WHEN on_table THEN pgfcm._step(model, data, level, moments)
+                     ELSE pgfcm._sample_step(model, pass, moments) END;
+        step.movement := pgfcm._movement(model, next, pass.objective);
+
+        -- The stop rule.
+        IF NOT on_table THEN
+            step.delta := step.movement;
+            step.settled := step.movement < goal.tolerance;
+        ELSIF goal.by_membership THEN
+            step := pgfcm._judge_memberships(step, model, next, data, pass, watch.separation, goal.eps);
+        ELSE
+            step := pgfcm._judge_objective(step, last, model, pass, goal.eps);
+        END IF;
+        next := pgfcm._record(next, pass.rows, step.delta, pass.objective, started);
+        next.converged := step.settled;
+
+        -- Where to go on from.
+        IF step.settled THEN
+            IF on_table AND goal.by_membership THEN
+                next := pgfcm._at_clusters_of(next, model);  -- the promise is about those that the pass was at
+            END IF;
+        ELSIF plain.k IS NOT NULL AND pgfcm._is_worse(step, last, goal, is_round, target IS NOT NULL) THEN
+            next := pgfcm._at_clusters_of(next, plain);
+            step := pgfcm._retreat(step, model, data, level);
+            plain := NULL;
+            memory := NULL;
+        ELSE
+            plain := next;
+            IF abs(step.movement - last.movement) < 1e-4 * step.movement THEN
+                step.helper := NULL;  -- it only undoes each step
+                memory := NULL;
+            END IF;
+            IF step.helper IS NOT NULL THEN
+                IF step.damping = 0 AND step.movement > 0.5 * last.movement THEN
+                    step.damping := pgfcm._sampling_error(model, data, step.helper);
+                END IF;
+                next := pgfcm._correct(model, next, data, moments, step, goal);
+            END IF;
+            IF (step.helper IS NULL OR step.damping > 0) AND pgfcm._repays_mixing(model, data, level) THEN
+                mixed := pgfcm._anderson(model, next, memory);
+                next := mixed.next;
+                memory := mixed.memory;
+            END IF;
+            plain := CASE WHEN next.clusters <> plain.clusters THEN plain END;
+        END IF;
+        model := next;
+        EXIT WHEN model.converged;
+
+        report := on_table
+            AND (cheap_report OR step.delta * coalesce(step.delta / nullif(last.delta, 0), 0.0012) < goal.eps);
+        last := step;
+    END LOOP;
+
+    IF NOT on_table OR model.converged AND report AND goal.by_membership THEN
+        RETURN;
+    ELSIF model.converged AND report AND data.rows >= 100000 THEN
+        -- The last pass was a short step before the final clusters, and stands in for another.
+        pass.objective := pass.objective - step.movement ^ 2 * CASE WHEN is_round THEN pass.objective
+                                                                    ELSE 2 * model.clusters[1].gain * data.weight END;
+    ELSE
+        pass := pgfcm._run_pass(model, data, level, true);
+    END IF;
+END
+$$;
+
+-- Iterates on the table until the algorithm's stop rule holds or, with a tolerance, on any level until a step is
+-- shorter than that.
+CREATE OR REPLACE FUNCTION pgfcm._converge(
+    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, tolerance float8 = NULL,
+    OUT pass pgfcm._pass)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    solved CONSTANT record := pgfcm._descend(
+        model, data, level, ROW((pgfcm._rules(model)).stop = 'membership', eps, max_iter, tolerance, 0)::pgfcm._goal);
+BEGIN
+    model := solved.model;
+    pass := solved.pass;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/history.sql
+-- What a fit tells about its iterations.
+
+-- Adds an iteration to the history, of which a model keeps the last thousand, and now and then tells the caller.
+CREATE OR REPLACE FUNCTION pgfcm._record(
+    model pgfcm._model, n bigint, delta float8, objective float8, started timestamptz)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    now CONSTANT float8 := date_part('epoch', clock_timestamp() - model.fitted_at);
+    seconds CONSTANT float8 := date_part('epoch', clock_timestamp() - started);
+BEGIN
+    model.iterations := coalesce(model.iterations, 0) + 1;
+    model.history := model.history[cardinality(model.history) - 998:]
+                     || ROW(model.iterations, n, delta, objective, seconds)::pgfcm._iteration;
+    IF floor(now / 2) > floor((now - seconds) / 2) THEN
+        RAISE NOTICE 'iteration % on % rows: delta %, stops below %',
+            model.iterations, n, to_char(delta, '9.9EEEE')::float8, model.options ->> 'eps'
+            USING ERRCODE = '00P01';
+    END IF;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/iterate.sql
+-- The textbook loop: update, measure, stop. It returns the last pass too, which is at the final clusters.
+CREATE OR REPLACE FUNCTION pgfcm._iterate(
+    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, OUT pass pgfcm._pass)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    stop CONSTANT text := (pgfcm._rules(model)).stop;
+    started timestamptz := clock_timestamp();
+    previous pgfcm._model;
+    delta float8;
+BEGIN
+    pass := pgfcm._run_pass(model, data, level);
+    FOR s IN 1..max_iter LOOP
+        model.objective := pass.objective;
+        previous := model;
+        model := pgfcm._step(model, data, level, pass.moments);
+        pass := pgfcm._run_pass(model, data, level, report => true);
+        delta := CASE stop WHEN 'membership' THEN pgfcm._change(previous, data, level, model.clusters)
+                           WHEN 'relative' THEN (previous.objective - pass.objective) / greatest(pass.objective, 1e-200)
+                           ELSE (previous.objective - pass.objective) / data.weight END;
+        model := pgfcm._record(model, pass.rows, delta, pass.objective, started);
+        started := clock_timestamp();
+        model.converged := CASE stop WHEN 'membership' THEN delta < eps OR delta = 0
+                                     WHEN 'relative' THEN delta <= eps AND 0 < ALL (pass.sizes) OR pass.objective = 0
+                                     ELSE abs(delta) <= greatest(eps, 1e-14) END;
+        EXIT WHEN model.converged;
+    END LOOP;
+    model.objective := pass.objective;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/leap.sql
+-- Going further than a plain step.
+
+-- A helper's answer to the level above, whose pass at the model's clusters found moments and led to next.
+CREATE OR REPLACE FUNCTION pgfcm._consult(
+    model pgfcm._model, next pgfcm._model, data pgfcm._data, helper float8, moments pgfcm._moments[],
+    goal pgfcm._goal)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    FOR j IN 1..model.k LOOP
+        EXIT WHEN goal.damping = 0;
+        moments[j] := pgfcm._merge(moments[j], goal.damping,
+                                   CASE WHEN model.covariance IS NOT NULL THEN model.moments[j]
+            ELSE ROW(moments[j].weight, model.clusters[j].centroid, NULL)::pgfcm._moments END);
+    END LOOP;
+    RETURN (pgfcm._descend(next, data, helper, goal, moments, (pgfcm._run_pass(model, data, helper)).moments)).model;
+END
+$$;
+
+-- The model after the plain step to next and the helper's answer, converged if that answer is final.
+--
+-- An answer is good to a fraction of what it adds to the step. So it is final if that is within a sample's
+-- tolerance, or if all of it gains no more than a rule on the objective allows. Where clusters lie apart it
+-- adds next to nothing, which even the sample in memory can tell.
+CREATE OR REPLACE FUNCTION pgfcm._correct(
+    model pgfcm._model, next pgfcm._model, data pgfcm._data, moments pgfcm._moments[], step pgfcm._stride,
+    goal pgfcm._goal)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    on_table CONSTANT boolean := goal.tolerance IS NULL;
+    may_end CONSTANT boolean := step.damping = 0
+        AND NOT (on_table AND (goal.by_membership OR step.delta > 300 * goal.eps));
+    helper float8;
+    fineness float8;
+    answer pgfcm._model;
+    added float8;
+BEGIN
+    FOREACH helper IN ARRAY CASE WHEN on_table AND may_end AND step.helper > 0 AND pgfcm._can_correct(model, data, 0)
+                                 THEN ARRAY[0, step.helper] ELSE ARRAY[step.helper] END
+    LOOP
+        fineness := least(pgfcm._sampling_error(model, data, helper) * CASE step.damping WHEN 0 THEN 0.3 ELSE 3 END,
+                          0.3);
+        answer := pgfcm._consult(model, next, data, helper, moments, pgfcm._within(
+            goal, fineness * step.movement, CASE helper WHEN 0 THEN 12 ELSE 5 END, step.damping));
+        added := CASE WHEN may_end AND NOT goal.by_membership THEN pgfcm._movement(next, answer, model.objective) END;
+        IF model.rule = 'softmax' THEN
+            added := added
+                * least(4 * pgfcm._sampling_error(model, data, helper), 1);  -- soft boundaries: a small fraction
+        END IF;
+        answer.converged := may_end AND coalesce(CASE
+            WHEN on_table THEN answer.converged
+                AND added ^ 2 <= goal.eps * CASE helper WHEN step.helper THEN 1 ELSE 0.05 END
+            ELSE step.movement < 10 * goal.tolerance OR added < 2 * goal.tolerance END, false);
+        EXIT WHEN answer.converged;
+    END LOOP;
+    RETURN answer;
+END
+$$;
+
+-- Whether a leap made things worse. The objective tells, except for ellipsoids: on a corrected level theirs is
+-- unknown, and those that stop on memberships need not lower it at each step. There it takes a longer step,
+-- which alone would also mark the escape from a saddle.
+CREATE OR REPLACE FUNCTION pgfcm._is_worse(
+    step pgfcm._stride, last pgfcm._stride, goal pgfcm._goal, is_round boolean, corrected boolean)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN is_round OR NOT corrected AND NOT (goal).by_membership
+            THEN (step).objective - (last).objective > 1e-8 * abs((step).objective)
+            ELSE (step).movement > 1.5 * (last).movement AND (corrected OR (step).objective > (last).objective) END;
+
+-- After a leap that made things worse: damp the helper more, and at every third failure take a larger one.
+CREATE OR REPLACE FUNCTION pgfcm._retreat(step pgfcm._stride, model pgfcm._model, data pgfcm._data, level float8)
+RETURNS pgfcm._stride
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    step.movement := NULL;
+    step.failures := step.failures + 1;
+    step.damping := greatest(3 * step.damping, pgfcm._sampling_error(model, data, step.helper));
+    IF step.failures % 3 = 0 THEN
+        step.helper := pgfcm._larger_helper(data, level, step.helper);
+        step.damping := 0;
+    END IF;
+    RETURN step;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/levels.sql
+-- Which sample helps a level, and how far it can be trusted.
+
+-- The size that took the least time. A rule on memberships needs the table's solution to more digits.
+CREATE OR REPLACE FUNCTION pgfcm._helper(data pgfcm._data, level float8, by_membership boolean = false) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    size CONSTANT float8 := pgfcm._level_size(data, level);
+    wanted CONSTANT float8 := least(size / 8, CASE WHEN by_membership THEN 90 ELSE 65 END * sqrt(size));
+BEGIN
+    RETURN CASE WHEN data.whole THEN NULL
+                -- Picking a level's rows takes a scan, which a few rows do not repay.
+                WHEN data.divisible AND wanted >= greatest(3 * cardinality(data.sample), data.rows / 50)
+                THEN wanted / data.rows
+                WHEN size >= 4 * cardinality(data.sample) THEN 0 END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._larger_helper(data pgfcm._data, level float8, helper float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (data).divisible AND 4 * pgfcm._level_size(data, helper) <= 0.25 * (data).rows * level
+            THEN 4 * pgfcm._level_size(data, helper) / (data).rows END;
+
+-- A helper needs enough rows for the entries of covariances, or near the boundaries of nearly crisp clusters.
+CREATE OR REPLACE FUNCTION pgfcm._can_correct(model pgfcm._model, data pgfcm._data, helper float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._level_size(data, helper) >= (model).k * CASE
+    WHEN (model).covariance IS NOT NULL THEN greatest(15 * cardinality(((model).clusters[1]).whitener), 150)
+    WHEN (model).m >= 1.1 THEN 0
+    ELSE greatest(4 * cardinality((model).features), 150) END;
+
+-- How far apart, as a movement, the solutions of a sample and of the table are likely to be.
+CREATE OR REPLACE FUNCTION pgfcm._sampling_error(model pgfcm._model, data pgfcm._data, level float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN sqrt((model).k * coalesce(cardinality(((model).clusters[1]).whitener), 1) / pgfcm._level_size(data, level));
+
+-- A helper's goal. Steps much shorter than the square root of eps are of no use to a rule on the objective.
+CREATE OR REPLACE FUNCTION pgfcm._within(goal pgfcm._goal, tolerance float8, max_iter int, damping float8 = 0)
+RETURNS pgfcm._goal
+LANGUAGE sql IMMUTABLE
+RETURN ROW((goal).by_membership, (goal).eps, least((goal).max_iter, max_iter),
+           greatest(tolerance, CASE WHEN NOT (goal).by_membership THEN sqrt((goal).eps) / 5 END), damping)::pgfcm._goal;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/step.sql
+-- One update of the clusters, and the measures of how far it moved them.
+
+-- The worst-fitting distinct rows of a level.
+CREATE OR REPLACE FUNCTION pgfcm._worst_rows(model pgfcm._model, data pgfcm._data, level float8, count int)
+RETURNS pgfcm._row[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._level_rows(model, data, level);
+BEGIN
+    rows.keep := rows.keep || pgfcm._x_columns(rows);
+    rows := pgfcm._memberships(rows, model);
+    rows.filter := rows.weight || ' > ''0''';
+    RETURN pgfcm._ask(NULL::pgfcm._row[], data, level, format(
+        'SELECT pg_catalog.array_agg(ROW(0, best, x)::pgfcm._row ORDER BY best DESC, x)
+         FROM (SELECT DISTINCT best, x
+               FROM (SELECT best, %s AS x FROM %s ORDER BY 1 DESC, 2 LIMIT %s) AS worst) AS worst',
+        pgfcm._x_array(rows), pgfcm._from(rows), count));
+END
+$$;
+
+-- The model after an update from moments. A crisp or round cluster that is empty moves to a badly fitted row.
+CREATE OR REPLACE FUNCTION pgfcm._step(model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[])
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    empty CONSTANT int[] := ARRAY(SELECT ordinality FROM unnest(moments) WITH ORDINALITY WHERE weight = 0);
+    worst pgfcm._row[];
+BEGIN
+    IF empty <> '{}' AND (model.rule = 'nearest' OR model.covariance IS NULL) THEN
+        worst := pgfcm._worst_rows(model, data, level, cardinality(empty));
+        FOR i IN 1..cardinality(worst) LOOP
+            moments[empty[i]].mean := worst[i].x;
+        END LOOP;
+    END IF;
+    model.moments := moments;
+    model.clusters := pgfcm._update(model, moments);
+    RETURN model;
+END
+$$;
+
+-- The same on a sample, where a cluster stays as it is if the sample holds too few of its rows to know better.
+CREATE OR REPLACE FUNCTION pgfcm._sample_step(model pgfcm._model, pass pgfcm._pass, moments pgfcm._moments[])
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    row_weight CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments)) / greatest(pass.rows, 1);
+    clusters pgfcm._cluster[] := pgfcm._update(model, moments);
+BEGIN
+    FOR j IN 1..model.k LOOP
+        IF pass.moments[j].weight <= 3 * row_weight THEN
+            clusters[j] := model.clusters[j];
+            moments[j] := coalesce(model.moments[j], moments[j]);
+        END IF;
+    END LOOP;
+    model.moments := moments;
+    model.clusters := clusters;
+    RETURN model;
+END
+$$;
+
+-- The size of a step. Its square estimates what the step gains: a share of the objective for round clusters,
+-- and log-likelihood per row for ellipsoids (their Kullback-Leibler divergence, to second order).
+CREATE OR REPLACE FUNCTION pgfcm._movement(model pgfcm._model, next pgfcm._model, objective float8) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(next.moments));
+    old_total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
+    old pgfcm._cluster;
+    change float8[];
+    divergence float8;
+    gain float8 := 0;
+    i int;
+BEGIN
+    FOR j IN 1..model.k LOOP
+        old := model.clusters[j];
+        divergence := pgfcm._distance(next.clusters[j].centroid, old.centroid, old.whitener);
+        IF old.whitener IS NOT NULL THEN
+            change := pgfcm._plus(next.clusters[j].whitener, -1, old.whitener);
+            FOR t IN 1..d LOOP
+                i := pgfcm._diagonal(change, d, t);
+                divergence := divergence + 2 * (change[i] / old.whitener[i]) ^ 2;
+                CONTINUE WHEN i = t;
+                divergence := divergence + pgfcm._quadratic_form(old.covariance, change[i - t + 1:i]);
+            END LOOP;
+            divergence := (divergence + ln((next.moments[j].weight / total + 1e-12)
+                                           / (model.moments[j].weight / old_total + 1e-12)) ^ 2) / 2;
+        END IF;
+        gain := gain + greatest(next.moments[j].weight, 1e-12 * total) * divergence;
+    END LOOP;
+    RETURN sqrt(gain / CASE WHEN model.covariance IS NULL THEN greatest(objective, 1e-100) ELSE total END);
+END
+$$;
+
+-- The model with the figures of a report at its clusters. An ellipsoid keeps the moments that it came from.
+CREATE OR REPLACE FUNCTION pgfcm._adopt(model pgfcm._model, pass pgfcm._pass) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model.objective := pass.objective;
+    IF model.covariance IS NULL THEN
+        model.moments := ARRAY(SELECT ROW(weight, model.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
+                               FROM unnest(pass.moments) WITH ORDINALITY);
+    END IF;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._at_clusters_of(model pgfcm._model, other pgfcm._model) RETURNS pgfcm._model
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    model.clusters := other.clusters;
+    model.moments := other.moments;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/stop.sql
+-- When a fit with method => 'auto' has converged.
+
+-- The least distance between two centroids of a round model.
+CREATE OR REPLACE FUNCTION pgfcm._separation(model pgfcm._model, vector_schema text) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    apart CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, vector_schema);
+BEGIN
+    RETURN (SELECT coalesce(sqrt(min(q)), 1) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
+            WHERE (i - 1) % (model.k + 1) > 0);
+END
+$$;
+
+-- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
+--
+-- Let no centroid move by more than s, and let p = 1 / (m - 1). A row's nearest centroid is at a distance a, and
+-- each other at b >= max(a, separation - a). To first order, the logarithm of a ratio of two of its memberships
+-- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
+-- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
+CREATE OR REPLACE FUNCTION pgfcm._change_bound(
+    model pgfcm._model, pass pgfcm._pass, next pgfcm._cluster[], separation float8)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    reach CONSTANT float8 := 2 * pgfcm._sharpness(model.m) * (
+        SELECT sqrt(max(pgfcm._distance(next[j].centroid, model.clusters[j].centroid, NULL)))
+        FROM generate_series(1, model.k) AS j);
+BEGIN
+    RETURN least(reach * pass.sensitivity
+                 + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / model.k, pass.closest, 1e-100), 1);
+END
+$$;
+
+-- The largest change of any membership in the step to next, or an estimate of it that is at least eps.
+-- Without a cheap bound it reads the rows, but only when the last known delta per movement gives hope.
+CREATE OR REPLACE FUNCTION pgfcm._judge_memberships(
+    step pgfcm._stride, model pgfcm._model, next pgfcm._model, data pgfcm._data, pass pgfcm._pass,
+    separation float8, eps float8)
+RETURNS pgfcm._stride
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    level float8;
+    must_read boolean;
+BEGIN
+    IF separation IS NOT NULL THEN
+        step.delta := pgfcm._change_bound(model, pass, next.clusters, separation);
+        -- The bound can stay loose although the centroids have all but stopped.
+        must_read := step.delta >= eps AND step.movement <= greatest(eps / 100, 1e-13);
+    ELSE
+        step.delta := step.movement * step.delta_per_movement;
+        must_read := step.delta < eps;
+    END IF;
+    IF must_read THEN
+        FOREACH level IN ARRAY CASE WHEN data.whole THEN '{1}' ELSE '{0,1}' END::float8[] LOOP
+            step.delta := pgfcm._change(model, data, level, next.clusters);
+            EXIT WHEN step.delta >= eps;
+        END LOOP;
+        step.delta_per_movement := step.delta / greatest(step.movement, 1e-100);
+    END IF;
+    step.settled := step.delta < eps OR step.delta = 0;
+    RETURN step;
+END
+$$;
+
+-- The gain in the objective, from one pass: reassigning the rows gains less than the step itself. Small gains
+-- that hardly shrink are a plateau. They add up, so the fit goes on for ten more of them.
+CREATE OR REPLACE FUNCTION pgfcm._judge_objective(
+    step pgfcm._stride, last pgfcm._stride, model pgfcm._model, pass pgfcm._pass, eps float8)
+RETURNS pgfcm._stride
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    step.delta := 2 * step.movement ^ 2;
+    step.small_gains := step.small_gains + (step.delta <= eps)::int;
+    step.settled := step.delta <= greatest(eps, 1e-24)
+                    AND (step.small_gains > 10 OR step.delta <= coalesce(0.6 * last.delta, step.delta))
+                    AND (model.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
+    RETURN step;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/init/centroids.sql
+-- Starting centroids, from the sample. The functions here take a K-means model.
+
+CREATE OR REPLACE FUNCTION pgfcm._require_distinct(k int, distinct_rows int) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(distinct_rows >= k, format('cannot make %s clusters from %s distinct rows', k, distinct_rows),
+                      format('Use k <= %s, or add columns that tell the rows apart.', distinct_rows));
+
+CREATE OR REPLACE FUNCTION pgfcm._at_rows(sample pgfcm._row[], picks int[]) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._round(sample[i].x) FROM unnest(picks) AS i);
+END
+$$;
+
+-- Greedy k-means++: each new centroid is the best of a few rows, drawn in proportion to their squared distance
+-- from the centroids so far. Once there are many, it adds several at a time.
+CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(model pgfcm._model, data pgfcm._data, purpose int, greedy boolean)
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._sample_rows(model, data.vector_schema);
+    n CONSTANT int := cardinality(data.sample);
+    tries CONSTANT int := CASE WHEN NOT greedy THEN 1
+                               WHEN model.k > CASE rows.shape WHEN 'vector' THEN 200 ELSE 50 END THEN 3
+                               ELSE 2 + floor(ln(model.k)) END;
+    chosen pgfcm._cluster[] := '{}';
+    nearest float8[] := array_fill('Infinity'::float8, ARRAY[n]);
+    -- The running total of the rows' chances.
+    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(data.sample)).w) AS r);
+    total CONSTANT float8 := chances[n];
+    batch int;
+    draws int := 0;
+    picks int[];
+    errors float8[];
+    state float8[];
+BEGIN
+    LOOP
+        batch := least(1 + cardinality(chosen) / CASE WHEN cardinality(rows.x) > 100 THEN 3 ELSE 6 END,
+                       model.k - cardinality(chosen));
+        picks := ARRAY(
+            SELECT 1 + width_bucket(chances[n] * pgfcm._random(data.seed, purpose, draws + draw), chances[:n - 1])
+            FROM generate_series(1, batch * CASE WHEN chosen = '{}' THEN 1 ELSE tries END) AS draw);
+        draws := draws + cardinality(picks);
+        IF cardinality(picks) > batch THEN
+            model.clusters := pgfcm._at_rows(data.sample, picks);
+            errors := pgfcm._ask(NULL::float8[], data, 0, format('SELECT ARRAY[%s] FROM %s',
+                pgfcm._list(pgfcm._each('sum(w * least($2[i], q%s))', cardinality(picks))),
+                pgfcm._from(pgfcm._distances(rows, model))), nearest);
+            picks := ARRAY(SELECT DISTINCT ON (place % batch) i
+                           FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
+                           ORDER BY place % batch, pgfcm._steady(error), place);
+        END IF;
+        model.clusters := pgfcm._at_rows(data.sample, ARRAY(SELECT DISTINCT unnest(picks) ORDER BY 1));
+        chosen := chosen || model.clusters;
+        EXIT WHEN cardinality(chosen) = model.k;
+
+        state := pgfcm._ask(NULL::float8[], data, 0, format($sql$
+            SELECT array_agg(q) || array_agg(chance)
+            FROM (SELECT q, sum(w * q) OVER (ROWS UNBOUNDED PRECEDING) AS chance
+                  FROM (SELECT w, least($2[i], %s) AS q FROM %s) AS distances) AS chances$sql$,
+            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))), pgfcm._from(pgfcm._distances(rows, model))),
+            nearest);
+        nearest := state[:n];
+        chances := state[n + 1:];
+        model.objective := chances[n] * model.weight / total;  -- tells whether squares may be expanded
+        IF chances[n] = 0 THEN
+            PERFORM pgfcm._require_distinct(model.k, cardinality(chosen));
+        END IF;
+    END LOOP;
+    RETURN chosen;
+END
+$$;
+
+-- A few of Lloyd's iterations on a sample, which are no part of the fit's history. It gives up early on
+-- clusters that are not going to get the objective below goal.
+CREATE OR REPLACE FUNCTION pgfcm._polish(model pgfcm._model, data pgfcm._data, goal float8 = NULL, level float8 = 0)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    pass pgfcm._pass;
+    gain float8;
+BEGIN
+    FOR s IN 1..12 LOOP
+        pass := pgfcm._run_pass(model, data, level);
+        gain := pgfcm._pull(pass.moments, model.clusters);
+        model := pgfcm._step(model, data, level, pass.moments);
+        IF model.metric = 'cosine' THEN
+            gain := gain - pgfcm._pull(pass.moments, model.clusters);
+        END IF;
+        model.objective := greatest(pass.objective - gain, 0);
+        EXIT WHEN 0 < ALL (pass.sizes)
+              AND (gain <= least(0.005, 0.002 + 0.03 / model.k) * model.objective OR model.objective - 5 * gain > goal);
+    END LOOP;
+    RETURN model;
+END
+$$;
+
+-- The papers' start: the first k distinct rows by key.
+CREATE OR REPLACE FUNCTION pgfcm._first_rows(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    raw CONSTANT pgfcm._rows := pgfcm._read(model, data.source, (data.source).key);
+    rows pgfcm._rows := pgfcm._scale(raw, model);
+    points float8[];
+    size bigint := 2 * model.k;
+BEGIN
+    rows.filter := concat_ws(' AND ', rows.filter, rows.weight || ' > ''0''');
+    WHILE coalesce(array_length(points, 1), 0) < model.k AND size < 100 * data.rows LOOP
+        points := pgfcm._select(NULL::float8[], data.source, format($sql$
+            SELECT pg_catalog.array_agg(x ORDER BY place)
+            FROM (SELECT x, min(place) AS place
+                  FROM (SELECT x, row_number() OVER () AS place
+                        FROM (SELECT %s AS x FROM %s %s LIMIT %s) AS earliest) AS numbered
+                  GROUP BY x ORDER BY place LIMIT %s) AS different$sql$,
+            pgfcm._x_array(rows), pgfcm._from(rows),
+            CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END, size, model.k));
+        size := 100 * size;
+    END LOOP;
+    RETURN ARRAY(SELECT pgfcm._round(ARRAY(SELECT unnest(points[j:j]))) FROM generate_subscripts(points, 1) AS j);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._given_centroids(model pgfcm._model, centroids float8[]) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    clusters pgfcm._cluster[] := '{}';
+    point float8[];
+BEGIN
+    IF d = 1 AND array_ndims(centroids) = 1 THEN
+        centroids := ARRAY(SELECT ARRAY[c] FROM unnest(centroids) AS c);
+    END IF;
+    PERFORM pgfcm._require(
+        array_ndims(centroids) = 2 AND array_length(centroids, 1) = model.k AND array_length(centroids, 2) = d,
+        format('centroids has the dimensions %s, where %s x %s are needed', array_dims(centroids), model.k, d),
+        format('Give a row for each cluster, with a value for each of: %s.',
+               pgfcm._some(ARRAY(SELECT name FROM unnest(model.features)))));
+    FOREACH point SLICE 1 IN ARRAY centroids LOOP
+        clusters := clusters || pgfcm._round(pgfcm._to_engine(model.features, model.metric, point[:]));
+        PERFORM pgfcm._require(
+            'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
+                AND clusters[cardinality(clusters)].centroid IS NOT NULL,
+            format('%s cannot be a centroid', point), 'Give finite numbers, and not all zeros with the cosine metric.');
+    END LOOP;
+    PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = model.k,
+                           format('two of the centroids %s are equal', centroids), 'Give k different ones.');
+    RETURN clusters;
+END
+$$;
+
+-- The model with its starting centroids, as a K-means model.
+CREATE OR REPLACE FUNCTION pgfcm._seed(model pgfcm._model, data pgfcm._data, init text, centroids float8[] = NULL)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require_distinct(model.k, coalesce(cardinality(data.sample), 0));
+    model := pgfcm._with_algorithm(model, 'kmeans');
+    model.moments := NULL;
+    model.clusters := CASE
+        WHEN centroids IS NOT NULL THEN pgfcm._given_centroids(model, centroids)
+        WHEN init = 'first' THEN pgfcm._first_rows(model, data)
+        WHEN init = 'random' THEN pgfcm._at_rows(data.sample, ARRAY(
+            SELECT i FROM unnest(data.sample) ORDER BY -ln(pgfcm._random(data.seed, 0, i)) / w LIMIT model.k))
+        ELSE pgfcm._kmeans_plus_plus(model, data, 0, true) END;
+    IF init = 'auto' AND centroids IS NULL THEN
+        model := pgfcm._swap(pgfcm._polish(model, data), data);
+    END IF;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/init/ellipsoids.sql
+-- Starts for ellipsoids. The start decides their result, so several race each other on a small sample.
+
+-- The model's own algorithm, after one update from the nearest-centroid assignment of a level.
+CREATE OR REPLACE FUNCTION pgfcm._from_centroids(model pgfcm._model, data pgfcm._data, level float8)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    crisp pgfcm._model := pgfcm._with_algorithm(model, 'kmeans');
+BEGIN
+    crisp.covariance := model.covariance;
+    FOR attempt IN 1..model.k LOOP
+        crisp := pgfcm._step(crisp, data, level, (pgfcm._run_pass(crisp, data, level)).moments);
+        EXIT WHEN NOT EXISTS (SELECT FROM unnest(crisp.moments) WHERE weight = 0);
+    END LOOP;
+    model.moments := crisp.moments;
+    model.clusters := pgfcm._update(model, model.moments);
+    RETURN model;
+END
+$$;
+
+-- Up to a thousand rows of the sample, without wild ones, as the whole of a smaller data set.
+CREATE OR REPLACE FUNCTION pgfcm._race_track(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tame pgfcm._row[];
+BEGIN
+    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(data.sample)),
+         drawn AS (
+             SELECT i, w, x FROM measured
+             WHERE reach <= 100 * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
+             ORDER BY pgfcm._random(data.seed, 1, i) LIMIT 1000)
+    SELECT array_agg(ROW(place, w * share, x)::pgfcm._row ORDER BY place)
+    INTO tame
+    FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x,
+                 CASE WHEN data.whole THEN 1 ELSE count(*) OVER () / sum(w) OVER () END AS share FROM drawn) AS rows;
+    IF cardinality(tame) >= model.k THEN
+        data.sample := tame;
+    END IF;
+    data.whole := true;
+    data.weight := pgfcm._total_weight(data.sample);
+    RETURN data;
+END
+$$;
+
+-- K-means along one random direction, as centroids on a line. On whitened rows this finds thin parallel clusters.
+CREATE OR REPLACE FUNCTION pgfcm._along_a_line(model pgfcm._model, data pgfcm._data, whitener float8[], purpose int)
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
+        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
+            * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
+        FROM generate_series(1, d) AS l)));
+BEGIN
+    data.sample := ARRAY(SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._row
+                         FROM unnest(data.sample));
+    model.features := model.features[:1];
+    -- In one dimension, the quantiles are a good start.
+    model.clusters := ARRAY(
+        SELECT pgfcm._round(ARRAY[z]) FROM unnest((
+            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / model.k FROM generate_series(1, model.k) AS j)::float8[])
+                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(data.sample))) AS z);
+    model := pgfcm._polish(model, data);
+    RETURN ARRAY(SELECT pgfcm._round(pgfcm._times(centroid[1], direction)) FROM unnest(model.clusters));
+END
+$$;
+
+-- The centroids of up to 21 starts, one after another: the seeds, plain k-means++ runs, and lines.
+CREATE OR REPLACE FUNCTION pgfcm._starts(seeds pgfcm._model, data pgfcm._data, whitener float8[])
+RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(seeds.features);
+    starts pgfcm._cluster[] := seeds.clusters;
+    seen real[] := ARRAY[(pgfcm._polish(seeds, data)).objective];
+    trial pgfcm._model := seeds;
+BEGIN
+    FOR purpose IN 2..5 LOOP
+        trial.objective := NULL;
+        trial.clusters := pgfcm._kmeans_plus_plus(trial, data, purpose, false);
+        trial := pgfcm._polish(trial, data);
+        IF NOT EXISTS (SELECT FROM unnest(seen) AS objective
+                       WHERE abs(objective - trial.objective) <= 1e-3 * objective) THEN
+            starts := starts || trial.clusters;
+            seen := seen || trial.objective::real;
+        END IF;
+    END LOOP;
+    trial.objective := NULL;
+    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
+    FOR purpose IN 6..CASE WHEN seeds.k > 5 THEN 9 WHEN d < 8 THEN 13 ELSE 21 END LOOP
+        starts := starts || pgfcm._along_a_line(
+            trial, data, CASE WHEN purpose < 10 OR d < 8 THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
+            purpose);
+    END LOOP;
+    RETURN starts;
+END
+$$;
+
+-- One round of one start: its next clusters, and the score of its present ones. The score is Jensen's lower
+-- bound on the mean of log \u03a3 \u03c0 exp(-cost), and close to it.
+CREATE OR REPLACE FUNCTION pgfcm._lap(
+    model pgfcm._model, sums pgfcm._sums[], present pgfcm._cluster[],
+    OUT clusters pgfcm._cluster[], OUT moments pgfcm._moments[], OUT score float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, present, present);
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments));
+BEGIN
+    moments := pass.moments;
+    clusters := pgfcm._update_robust_gmm(model, moments);
+    score := -pass.objective / model.weight
+             + (SELECT sum(weight / total * ln(weight / total)) FROM unnest(moments) WHERE weight > 0);
+END
+$$;
+
+-- The moments of the best start, or NULL if that is the first and the data is more than the track. The race is run by
+-- robust_gmm, whatever the algorithm, because under the others a cluster that collapses onto a few rows would win it.
+-- The field narrows as it goes, and the first start gives way only to one that gains 0.1 a row.
+CREATE OR REPLACE FUNCTION pgfcm._race(seeds pgfcm._model, data pgfcm._data, covariance text, is_all boolean)
+RETURNS pgfcm._moments[]
+LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$
+DECLARE
+    robust pgfcm._model := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
+    crisp pgfcm._model := seeds;
+    everything pgfcm._model;
+    moments pgfcm._moments[];
+BEGIN
+    robust.weight := data.weight;
+    crisp.covariance := covariance;
+    everything := robust;
+    everything.k := 1;
+    everything.clusters := seeds.clusters[:1];
+    everything := pgfcm._from_centroids(everything, data, 0);
+    robust.clusters := array_fill(everything.clusters[1], ARRAY[robust.k]);  -- for their layout
+
+    EXECUTE format($sql$
+        WITH RECURSIVE race AS (
+            SELECT start, 0 AS lap, step.clusters, step.moments, '-Infinity'::float8 AS score, false AS finished
+            FROM (SELECT start, $3[start * %1$s + 1:(start + 1) * %1$s] AS clusters
+                  FROM generate_series(0, cardinality($3) / %1$s - 1) AS start OFFSET 0) AS starts,
+                 pgfcm._lap($2, (%2$s), clusters) AS step
+            UNION ALL
+            SELECT start, lap + 1, step.clusters, step.moments, step.score, abs(step.score - field.score) < 1e-3
+            FROM (SELECT *, rank() OVER (ORDER BY score DESC) AS place, max(score) OVER () AS leader
+                  FROM race) AS field,
+                 pgfcm._lap($2, (%3$s), clusters) AS step
+            WHERE NOT field.finished AND lap < 30
+              AND (start = 0 OR field.score >= leader - %4$s / (lap + 1.0) AND (
+                   lap < 2 OR place <= CASE WHEN lap < 4 THEN 6 WHEN lap < 8 THEN 4 ELSE 2 END))
+        )
+        SELECT CASE WHEN start > 0 OR $4 THEN moments END
+        FROM (SELECT DISTINCT ON (start) * FROM race ORDER BY start, lap DESC) AS finish
+        ORDER BY (score + CASE start WHEN 0 THEN 0.1 ELSE 0 END)::real DESC, start LIMIT 1$sql$,
+        seeds.k,
+        pgfcm._sums_sql(pgfcm._sample_rows(crisp), crisp, crisp.clusters, false, bound => true),
+        pgfcm._sums_sql(pgfcm._sample_rows(robust), robust, robust.clusters, false, bound => true,
+                        negligible => 1e-3),
+        1 + cardinality(seeds.features) / 3)
+    INTO moments
+    USING data.sample, robust, pgfcm._starts(seeds, data, everything.clusters[1].whitener), is_all;
+    RETURN moments;
+END
+$$;
+
+-- Whether every two ellipsoids are well apart along the line between their centroids.
+CREATE OR REPLACE FUNCTION pgfcm._lie_apart(clusters pgfcm._cluster[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT bool_and(pgfcm._dot(line, line) > 2.25 * (sqrt(pgfcm._quadratic_form(a.covariance, line))
+                                                             + sqrt(pgfcm._quadratic_form(b.covariance, line))))
+            FROM unnest(clusters) WITH ORDINALITY AS a
+            JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
+                 pgfcm._plus(a.centroid, -1, b.centroid) AS line);
+END
+$$;
+
+-- An ellipsoidal model at its start. seeds is the K-means model of pgfcm._seed.
+CREATE OR REPLACE FUNCTION pgfcm._start_ellipsoids(
+    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, race boolean)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    track pgfcm._data;
+    winner pgfcm._moments[];
+BEGIN
+    model.clusters := seeds.clusters;
+    model := pgfcm._from_centroids(model, data, CASE WHEN race THEN 0 ELSE 1 END);
+    -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
+    -- wide gaps between them need no rivals.
+    IF race AND model.k BETWEEN 2 AND 25 AND model.k * cardinality(model.clusters[1].whitener) <= 6000
+       AND NOT pgfcm._lie_apart(model.clusters)
+    THEN
+        track := pgfcm._race_track(model, data);
+        IF 0 < ALL ((pgfcm._run_pass(seeds, track, 0)).sizes) THEN
+            winner := pgfcm._race(seeds, track, model.covariance, data.whole);
+        END IF;
+    END IF;
+    IF winner IS NOT NULL THEN
+        model.moments := pgfcm._reweigh(winner, data.weight / track.weight);
+        model.clusters := pgfcm._update(model, model.moments);
+    END IF;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/init/rare.sql
+-- Clusters too rare for the sample. It holds none of their rows, or a few that count for too much.
+
+-- The squared distance beyond which a row is far from the well-sampled clusters of a K-means model, and those clusters.
+CREATE OR REPLACE FUNCTION pgfcm._horizon(
+    model pgfcm._model, data pgfcm._data, OUT far float8, OUT solid pgfcm._cluster[], OUT is_crossed boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_solid CONSTANT float8[] := ARRAY(
+        SELECT (weight > least(4.0 / cardinality(data.sample), 0.2 / model.k) * data.weight)::int
+        FROM unnest(model.moments));
+    q float8[];
+BEGIN
+    solid := ARRAY(SELECT model.clusters[j] FROM generate_series(1, model.k) AS j WHERE is_solid[j] = 1);
+    q := pgfcm._ask(NULL::float8[], data, 0, format(
+        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY best) FROM %s WHERE $2[j] = 1',
+        pgfcm._from(pgfcm._memberships(pgfcm._sample_rows(model, data.vector_schema), model))), is_solid);
+    far := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
+    is_crossed := q[3] > far;  -- by a row of the sample itself
+END
+$$;
+
+-- The data with a sample whose far rows come from the whole table, each at its true weight.
+CREATE OR REPLACE FUNCTION pgfcm._with_far_rows(
+    model pgfcm._model, data pgfcm._data, far float8, solid pgfcm._cluster[])
+RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    scale CONSTANT float8 := data.weight / pgfcm._total_weight(data.sample);
+    rows pgfcm._rows;
+    level float8;
+    sample pgfcm._row[] := '{}';
+BEGIN
+    model.clusters := solid;
+    FOREACH level IN ARRAY '{0,1}'::float8[] LOOP
+        rows := pgfcm._level_rows(model, data, level);
+        rows.keep := rows.keep || pgfcm._x_columns(rows);
+        rows := pgfcm._memberships(rows, model);
+        rows.filter := format('best %s %s', CASE level WHEN 0 THEN '<=' ELSE '>' END, pgfcm._literal(far));
+        rows.weight := CASE level WHEN 0 THEN pgfcm._weighted(rows, pgfcm._literal(scale)) ELSE rows.weight END;
+        sample := sample || pgfcm._ask(NULL::pgfcm._row[], data, level, CASE level
+            WHEN 0 THEN pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed)
+            ELSE pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample) / 4, data.seed, 'best') END);
+    END LOOP;
+    data.sample := ARRAY(SELECT ROW(row_number() OVER (ORDER BY x), w, x)::pgfcm._row FROM unnest(sample) ORDER BY x);
+    RETURN data;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/init/swaps.sql
+-- Mending a K-means solution of the sample in which some centroids share a cluster and others cover two.
+
+-- For each cluster: {its error, what losing it would cost, one of its rows drawn by squared distance, its weight}.
+-- Only the sample in memory has rows to draw.
+CREATE OR REPLACE FUNCTION pgfcm._swap_figures(model pgfcm._model, data pgfcm._data, level float8, purpose int)
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    q CONSTANT text[] := pgfcm._each('q%s', model.k);
+    rows pgfcm._rows := pgfcm._distances(pgfcm._level_rows(model, data, level), model);
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS best', pgfcm._list(q))], q);
+    RETURN pgfcm._ask(NULL::float8[], data, level, format($sql$
+        SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY j)
+        FROM generate_series(1, %s) AS j LEFT JOIN (
+            SELECT j, ARRAY[sum(w * best), sum(w * (runner_up - best)), %s, sum(w)] AS figures
+            FROM (SELECT %s %s AS w, best, CASE best %s END AS j, coalesce(least(%s), best) AS runner_up
+                  FROM %s) AS rows
+            GROUP BY j) AS clusters USING (j)$sql$,
+        model.k,
+        CASE level WHEN 0
+             THEN format('(max(ARRAY[w * best / -ln(pgfcm._random(%s, %s, i)), i]))[2]', data.seed, purpose)
+             ELSE '1' END,
+        CASE level WHEN 0 THEN 'i,' END, pgfcm._weighted(rows),
+        array_to_string(pgfcm._each('WHEN %s THEN %s', q), ' '),
+        pgfcm._list(pgfcm._each('nullif(%s, best)', q)), pgfcm._from(rows)));
+END
+$$;
+
+-- Moves each spare centroid into the needy cluster at the same place in its list, toward that one's drawn row.
+CREATE OR REPLACE FUNCTION pgfcm._relocate(
+    model pgfcm._model, data pgfcm._data, spare int[], needy int[], figures float8[])
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    before CONSTANT pgfcm._cluster[] := model.clusters;
+    centroid float8[];
+    toward float8[];
+BEGIN
+    FOR i IN 1..cardinality(spare) LOOP
+        centroid := before[needy[i]].centroid;
+        toward := pgfcm._plus(data.sample[figures[needy[i]][3]].x, -1, centroid);
+        -- A far row is a start of its own. Among many features an ordinary one would win no other row,
+        -- so the cluster is cut in two instead.
+        IF pgfcm._dot(toward, toward) * figures[needy[i]][4] <= 2 * figures[needy[i]][1] THEN
+            toward := pgfcm._times(0.05, toward);
+            model.clusters[needy[i]] := pgfcm._round(pgfcm._plus(centroid, -1, toward), model.metric);
+        END IF;
+        model.clusters[spare[i]] := pgfcm._round(pgfcm._plus(centroid, 1, toward), model.metric);
+    END LOOP;
+    RETURN model;
+END
+$$;
+
+-- Among many features, a centroid that a small sample gave few rows is mostly noise, and the table gives it none.
+-- This polishes on a larger level, and moves such centroids into the largest clusters.
+CREATE OR REPLACE FUNCTION pgfcm._revive(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    figures float8[];
+    idle int[];
+    largest int[];
+BEGIN
+    FOR attempt IN 1..3 LOOP
+        model := pgfcm._polish(model, data, level => level);
+        EXIT WHEN NOT EXISTS (SELECT FROM unnest(model.moments) WHERE weight < 0.3 * data.weight / model.k);
+        figures := pgfcm._swap_figures(model, data, level, 0);
+        idle := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
+                      WHERE figures[j][2] < 0.1 * (SELECT avg(figures[t][2]) FROM generate_series(1, model.k) AS t)
+                      ORDER BY figures[j][2], j LIMIT model.k / 2);
+        largest := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE j <> ALL (idle)
+                         ORDER BY figures[j][1] DESC, j);
+        EXIT WHEN idle = '{}';
+        model := pgfcm._relocate(model, data, idle, largest, pgfcm._swap_figures(model, data, 0, attempt));
+    END LOOP;
+    RETURN model;
+END
+$$;
+
+-- Moves the centroids that are cheapest to lose into the clusters with the most error, polishes, and keeps
+-- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row.
+CREATE OR REPLACE FUNCTION pgfcm._swap(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    batch int := ceil(model.k / 8.0);
+    failures int := 0;
+    patience CONSTANT int := CASE WHEN cardinality(model.features) > 100 THEN 2 ELSE 3 END;
+    figures float8[];
+    apart float8[];
+    spare int[];
+    needy int[];
+    trial pgfcm._model;
+BEGIN
+    FOR attempt IN 1..30 LOOP
+        EXIT WHEN failures = patience OR model.k = 1 OR model.objective = 0;
+        figures := pgfcm._swap_figures(model, data, 0, -attempt);
+        spare := ARRAY(SELECT j FROM generate_series(1, model.k) AS j ORDER BY figures[j][2], j);
+        IF batch > 1 THEN
+            -- Only the clearly cheap, and of two neighbors only one: each is cheap to lose while the other stays.
+            apart := pgfcm._distance_table(model, model.clusters, data.vector_schema);
+            spare := spare[1] || ARRAY(
+                SELECT j FROM unnest(spare[2:3 * batch]) WITH ORDINALITY AS candidate (j, place)
+                WHERE figures[j][2] < 0.5 * figures[spare[model.k / 2]][2]
+                  AND place < array_position(spare, (
+                      SELECT t FROM generate_series(1, model.k) AS t WHERE t <> j ORDER BY apart[j][t] LIMIT 1)));
+        END IF;
+        spare := spare[:batch];
+        needy := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
+                       WHERE j <> ALL (spare) OR figures[j][1] > 10 * figures[j][2]  -- it may hold the far rows itself
+                       ORDER BY figures[j][1] DESC, j OFFSET CASE WHEN failures = 1 AND model.k > 2 THEN 1 ELSE 0 END);
+        -- The neighbors of a lost centroid make up for about half of its loss.
+        batch := (SELECT count(*) FROM generate_subscripts(spare, 1) AS i
+                  WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
+        EXIT WHEN batch = 0;
+
+        trial := pgfcm._polish(pgfcm._relocate(model, data, spare[:batch], needy, figures), data, model.objective);
+        IF trial.objective < model.objective * (1 - CASE batch WHEN 1 THEN 0.02 ELSE 0.15 * batch END / model.k) THEN
+            failures := 0;
+        ELSE
+            failures := failures + 1;
+            batch := ceil(batch / 2.0);
+        END IF;
+        IF trial.objective < model.objective * (1 - 1e-6) THEN
+            model := trial;
+        END IF;
+    END LOOP;
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/score.sql
+-- The query behind a result table: a source's key, and each row's results.
+
+CREATE OR REPLACE FUNCTION pgfcm._result_columns() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{cluster,membership,memberships,distance,imputed}'::text[];
+
+-- The source's columns that a result copies: the key or, without one, all. A distributed table's rows stay on
+-- their shards, so its distribution column comes along.
+CREATE OR REPLACE FUNCTION pgfcm._copied_columns(source pgfcm._source) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE WHEN (source).key = '{}' THEN ARRAY(SELECT name FROM pgfcm._columns((source).relation))
+            WHEN (source).distribution_column <> ALL ((source).key) THEN (source).key || (source).distribution_column
+            ELSE (source).key END;
+
+CREATE OR REPLACE FUNCTION pgfcm._check_copyable(source pgfcm._source) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require_within('columns for a result table to copy', cardinality(pgfcm._copied_columns(source)),
+                                  1595,
+                                  'Name a key with key => ARRAY[...], or use store => ''none''.');
+    IF source.key <> '{}' THEN
+        PERFORM pgfcm._select(NULL::int, source, format('SELECT 1 FROM %s WHERE false ORDER BY %s',
+                                                        source.sql, pgfcm._list(pgfcm._each('%I', source.key))));
+    END IF;
+EXCEPTION WHEN undefined_function THEN
+    RAISE EXCEPTION 'the key % cannot be sorted', pgfcm._list(source.key)
+        USING ERRCODE = 'datatype_mismatch', HINT = 'Name other columns with key => ARRAY[...].';
+END
+$$;
+
+-- Their names in the result.
+CREATE OR REPLACE FUNCTION pgfcm._copied_names(copied text[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    names text[] := copied;
+BEGIN
+    FOR i IN 1..cardinality(copied) LOOP
+        WHILE names[i] = ANY (pgfcm._result_columns()) OR names[i] <> copied[i] AND names[i] = ANY (copied) LOOP
+            names[i] := 'source_' || names[i];
+        END LOOP;
+    END LOOP;
+    RETURN names;
+END
+$$;
+
+-- Those of the result columns that a model's results have.
+CREATE OR REPLACE FUNCTION pgfcm._result_names(model pgfcm._model) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
+             WHERE CASE name WHEN 'membership' THEN (model).rule <> 'nearest'
+                             WHEN 'memberships' THEN (model).rule <> 'nearest' AND (model).store IS DISTINCT FROM 'top'
+                             WHEN 'imputed' THEN (model).missing = 'mean'
+                             ELSE true END);
+
+-- Their SQL, on top of the membership layers.
+CREATE OR REPLACE FUNCTION pgfcm._results_sql(model pgfcm._model) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    distance CONSTANT text := format(
+        'pgfcm._reported_distance(%L::text, %L::text, %s, best, %s)', model.kernel, model.metric,
+        pgfcm._literal(model.unit), CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END);
+    names CONSTANT text[] := pgfcm._result_names(model);
+BEGIN
+    RETURN ARRAY(
+        SELECT CASE name WHEN 'imputed' THEN name ELSE format(
+                   'CASE WHEN best < ''Infinity'' THEN %s END AS %s',
+                   CASE name WHEN 'cluster' THEN 'j' WHEN 'membership' THEN 'top'
+                             WHEN 'memberships' THEN pgfcm._memberships_sql(model) ELSE distance END, name) END
+        FROM unnest(names) AS name);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, is_lateral boolean = false)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    copied CONSTANT text[] := pgfcm._copied_columns(source);
+    rows pgfcm._rows;
+BEGIN
+    model.weight_column := NULL;
+    rows := pgfcm._read(model, source, copied, is_lateral => is_lateral);
+    RETURN format('SELECT %s FROM %s',
+        pgfcm._list(ARRAY(SELECT format('%s AS %I', kept, name)
+                          FROM unnest(rows.keep, pgfcm._copied_names(copied)) AS copy (kept, name))
+                    || pgfcm._results_sql(model)),
+        pgfcm._from(pgfcm._memberships(pgfcm._scale(rows, model, false), model)));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/tables.sql
+-- Creating and dropping tables of results.
+
+-- Where a new table goes. A role named pgfcm has the product's own schema first on its path.
+CREATE OR REPLACE FUNCTION pgfcm._target_schema(wanted text, callers_schemas name[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    target CONSTANT text := coalesce(wanted, (
+        SELECT name FROM unnest(callers_schemas) WITH ORDINALITY AS path (name, place)
+        WHERE name NOT IN ('pgfcm', 'pgfcm_paper', 'pg_catalog') AND name !~ '^pg_temp_' ORDER BY place LIMIT 1));
+BEGIN
+    IF target IS NULL OR target <> 'pg_temp' AND to_regnamespace(quote_ident(target)) IS NULL THEN
+        RAISE EXCEPTION 'there is no schema % for the results', coalesce(quote_ident(target), 'on the search_path')
+            USING ERRCODE = 'invalid_schema_name', HINT = 'Name an existing schema, as in schema => ''public''.';
+    END IF;
+    RETURN target;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._dependent_views(relation regclass) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT DISTINCT pgfcm._qualified(ev_class)
+             FROM pg_depend JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
+             WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND ev_class <> relation);
+
+-- Refuses a name that anything but the given table of pgfcm's own has, or that the caller may not create.
+CREATE OR REPLACE FUNCTION pgfcm._check_vacant(schema_name text, table_name text, own regclass, hint text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    occupant CONSTANT regclass := pgfcm._relation(schema_name, table_name);
+BEGIN
+    IF occupant IS NOT NULL AND occupant IS DISTINCT FROM own THEN
+        RAISE EXCEPTION '% already exists, and is not this model''s to replace', pgfcm._qualified(occupant)
+            USING ERRCODE = 'duplicate_table', HINT = hint;
+    ELSIF occupant IS NULL AND schema_name <> 'pg_temp' AND NOT has_schema_privilege(schema_name, 'CREATE') THEN
+        RAISE EXCEPTION 'permission denied to create the results in schema %', quote_ident(schema_name)
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Name another one, as in schema => ''mine''.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._has_row_security(source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id WHERE relrowsecurity);
+
+-- Takes back the default privileges on new results from roles that cannot read all of the source.
+CREATE OR REPLACE FUNCTION pgfcm._protect(result regclass, source regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    grantee name;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(acl.grantee) END
+        FROM pg_class, aclexplode(relacl) AS acl WHERE oid = result AND acl.grantee <> relowner
+    LOOP
+        IF pgfcm._has_row_security(source) OR NOT has_table_privilege(grantee, source, 'SELECT')
+           OR NOT has_schema_privilege(grantee, (SELECT relnamespace FROM pg_class WHERE oid = source), 'USAGE')
+        THEN
+            EXECUTE format('REVOKE ALL ON %s FROM %I', pgfcm._qualified(result), grantee);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- A new table of the source's results, on the source's shards if it has any.
+CREATE OR REPLACE FUNCTION pgfcm._create_results(
+    model pgfcm._model, source pgfcm._source, schema_name text, table_name text)
+RETURNS regclass
+LANGUAGE plpgsql AS $$
+DECLARE
+    target CONSTANT text := format('%I.%I', schema_name, table_name);
+    query CONSTANT text := pgfcm._score_sql(model, source);
+    copied CONSTANT text[] := pgfcm._copied_columns(source);
+BEGIN
+    IF source.distribution_column IS NULL THEN
+        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s', target, query));
+    ELSE
+        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s WITH NO DATA', target, query));
+        EXECUTE format('SELECT create_distributed_table(%L, %L, colocate_with => %L)', target,
+                       (pgfcm._copied_names(copied))[array_position(copied, source.distribution_column)], source.sql);
+        PERFORM pgfcm._execute(source, format('INSERT INTO %s %s', target, query));
+    END IF;
+    PERFORM pgfcm._protect(target::regclass, source.relation);
+    RETURN target::regclass;
+END
+$$;
+
+
+CREATE OR REPLACE FUNCTION pgfcm._drop_results(result regclass, why text) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    views CONSTANT text[] := pgfcm._dependent_views(result);
+BEGIN
+    IF views <> '{}' THEN
+        RAISE EXCEPTION '% %, but views depend on it: %', pgfcm._qualified(result), why, pgfcm._some(views)
+            USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop those views first.';
+    END IF;
+    EXECUTE format('DROP TABLE %s RESTRICT', pgfcm._qualified(result));
+END
+$$;
+
+
+-- The model with the sizes that its result table shows. So too the objective of K-means, which is an estimate
+-- where a large table's last pass was spared.
+CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
+        'SELECT array_agg(ARRAY[coalesce(size, 0), error] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
+         LEFT JOIN (SELECT cluster, count(*) AS size, %s AS error FROM ONLY %s GROUP BY cluster) AS sizes
+         USING (cluster)',
+        model.k,
+        CASE WHEN model.rule <> 'nearest' OR model.covariance IS NOT NULL OR model.weight_column IS NOT NULL
+             THEN 'NULL::float8'
+             WHEN model.metric = 'cosine' THEN '2 * sum(distance)'
+             ELSE format('sum(distance%1$s * distance%1$s)', ' / ' || pgfcm._literal(nullif(model.unit, 1))) END,
+        pgfcm._qualified(result)));
+BEGIN
+    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(sum(figures[j][2]), model.objective)
+    INTO model.sizes, model.objective
+    FROM generate_series(1, model.k) AS j;
+    RETURN model;
+END
+$$;
+
+-- Writes a model's result table, in place of the earlier model's.
+CREATE OR REPLACE FUNCTION pgfcm._write_results(model pgfcm._model, source pgfcm._source, earlier pgfcm._model)
+RETURNS pgfcm._model
+LANGUAGE plpgsql AS $$
+DECLARE
+    result regclass := pgfcm._result_table(earlier);
+    reader pgfcm._role;
+BEGIN
+    IF result IS NOT NULL AND model.result_schema = earlier.result_schema
+        AND pgfcm._is_worth_keeping(result, model, source, earlier.copied) THEN
+        PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
+    ELSE
+        PERFORM pgfcm._drop_results(result, 'would move or go');
+        IF model.result_schema IS NULL THEN
+            RETURN model;
+        END IF;
+        result := pgfcm._create_results(model, source, model.result_schema, model.name);
+        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', pgfcm._qualified(result),
+                       pgfcm._marker(model.id));
+        -- Without this, a publication of all tables would refuse a refit's DELETE.
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', pgfcm._qualified(result));
+        FOREACH reader IN ARRAY model.readers LOOP
+            PERFORM pgfcm._share_results(result, pgfcm._role_id(reader), true);
+        END LOOP;
+    END IF;
+    RETURN pgfcm._count_results(model, result);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._share_results(result regclass, role oid, share boolean) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+BEGIN
+    IF role <> (SELECT relowner FROM pg_class WHERE oid = result)
+        AND EXISTS (SELECT FROM pg_roles WHERE oid = role) THEN
+        EXECUTE format(CASE WHEN share THEN 'GRANT SELECT ON %s TO %s' ELSE 'REVOKE SELECT ON %s FROM %s' END,
+                       pgfcm._qualified(result), role::regrole);
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/assign.sql
+-- Scoring a whole table with the layers of the fit.
+
+CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model pgfcm._model;
+BEGIN
+    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
+            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
+    END IF;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._is_unchanged(model_id uuid, fitted_at timestamptz, learnt bigint) RETURNS boolean
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (model.fitted_at, model.learnt) = (_is_unchanged.fitted_at, _is_unchanged.learnt)
+    FROM pgfcm._current_model(model_id) AS model;
+END;
+
+CREATE OR REPLACE FUNCTION pgfcm._predict_current(
+    model_id uuid, features jsonb,
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model CONSTANT pgfcm._model := pgfcm._current_model(model_id);
+BEGIN
+    SELECT * INTO cluster, membership, memberships, distance, imputed
+    FROM pgfcm._predict(model, pgfcm._point_from_json(model, features));
+END
+$$;
+
+-- A live view's query holds the model's numbers, for speed. Once the model has changed, the other half
+-- of its UNION takes over and predicts row by row, so that the view is never out of date.
+CREATE OR REPLACE FUNCTION pgfcm._live_sql(model pgfcm._model, source pgfcm._source) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format($sql$
+        SELECT * FROM (%1$s) AS as_assigned
+        WHERE (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))
+        UNION ALL
+        SELECT %5$s, %6$s
+        FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
+             pgfcm._predict_current(%2$L::uuid, pg_catalog.to_jsonb(pgfcm_features.*)) AS result
+        WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
+        pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
+        pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
+        pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
+        pgfcm._list(ARRAY(SELECT format('source.%I', name) FROM pgfcm._feature_columns(model.features))));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._create_live_view(model pgfcm._model, source pgfcm._source, target text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    has_invoker_views CONSTANT boolean := current_setting('server_version_num')::int >= 150000;
+    secured CONSTANT boolean := pgfcm._has_row_security(source.relation);
+BEGIN
+    IF EXISTS (SELECT FROM pgfcm._relations_behind(source.relation) AS id
+               WHERE pgfcm._distribution_column(id) IS NOT NULL) THEN
+        RAISE EXCEPTION 'a live view of % would need the model on the workers of Citus', source.sql
+            USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
+    ELSIF secured AND NOT has_invoker_views THEN
+        RAISE EXCEPTION 'before PostgreSQL 15, a view would bypass the row-level security of %', source.sql
+            USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
+    END IF;
+    PERFORM pgfcm._execute(source, format('CREATE VIEW %s %s AS %s', target,
+                                          CASE WHEN has_invoker_views THEN 'WITH (security_invoker)' END,
+                                          pgfcm._live_sql(model, source)));
+    PERFORM pgfcm._protect(target::regclass, source.relation);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._assign(
+    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text,
+    callers_path text, callers_schemas name[])
+RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    model pgfcm._model := pgfcm._model_named(model_name);
+    source pgfcm._source := pgfcm._open(relation, key, callers_path);
+    -- A name, as for a model, or one with a schema that exists.
+    parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
+    table_name text := output;
+    rows pgfcm._rows;
+BEGIN
+    IF schema_name IS NULL AND (parts[1] = 'pg_temp' OR to_regnamespace(parts[1]) IS NOT NULL) THEN
+        schema_name := (parse_ident(output))[1];
+        table_name := (parse_ident(output))[2];
+    END IF;
+    PERFORM pgfcm._require(octet_length(table_name) BETWEEN 1 AND 63, format('the output cannot be named %L', output),
+                           'Use a name of 1 to 63 bytes.');
+    schema_name := pgfcm._target_schema(schema_name, callers_schemas);
+    PERFORM pgfcm._check_vacant(schema_name, table_name, NULL, 'Drop it first, or choose another name for the output.');
+
+    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation)) THEN
+        source.key := model.key;
+    END IF;
+    PERFORM pgfcm._check_copyable(source);
+    model := pgfcm._adapt(model, source);
+    model.weight_column := NULL;
+    IF model.missing = 'error' THEN
+        rows := pgfcm._read(model, source);
+        IF pgfcm._select(NULL::boolean, source, format('SELECT true FROM %s WHERE (%s) IS NOT TRUE LIMIT 1',
+                                                       pgfcm._from(rows), pgfcm._complete_sql(rows))) THEN
+            PERFORM pgfcm._refuse_missing(model, source, 'rows hold');
+        END IF;
+    END IF;
+
+    IF as_view THEN
+        PERFORM pgfcm._create_live_view(model, source, format('%I.%I', schema_name, table_name));
+    ELSE
+        PERFORM pgfcm._tune_workers(source);
+        PERFORM pgfcm._create_results(model, source, schema_name, table_name);
+    END IF;
+    RETURN format('%I.%I', schema_name, table_name);
+EXCEPTION WHEN numeric_value_out_of_range THEN
+    PERFORM pgfcm._refuse_magnitude(source.sql);
+    RAISE;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.assign(
+    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm._assign(model, source, output, as_view, key, schema, current_setting('search_path'),
+                     current_schemas(false));
+COMMENT ON FUNCTION pgfcm.assign IS
+    'Scores the rows of a table or a view into a new table or a live view, and returns its name';
+
+CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    rows CONSTANT pgfcm._rows := pgfcm._scale(
+        pgfcm._read(fitted, pgfcm._open(pgfcm._source_table(fitted), '{}', NULL), is_lateral => citus), fitted);
+BEGIN
+    RETURN pgfcm._sums_sql(rows, fitted, pgfcm._pivots(fitted, rows.shape), false);
+END
+$$;
+COMMENT ON FUNCTION pgfcm.explain IS
+    'The SQL of one pass over a model''s source, for EXPLAIN; with citus, in the form for shards';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/manage.sql
+-- Dropping, sharing and handing over models.
+
+CREATE OR REPLACE FUNCTION pgfcm.drop_model(model text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped CONSTANT pgfcm._model := pgfcm._lock_model(model);
+BEGIN
+    PERFORM pgfcm._drop_results(pgfcm._result_table(dropped), 'would go with its model');
+    DELETE FROM pgfcm._model WHERE id = dropped.id;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
+
+CREATE OR REPLACE FUNCTION pgfcm._share(model_name text, role_name name, share boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
+    reader pgfcm._role;
+BEGIN
+    IF to_regrole(quote_ident(role_name)) IS NULL THEN
+        RAISE EXCEPTION 'there is no role %', quote_nullable(role_name)
+            USING ERRCODE = 'undefined_object', HINT = 'Give the name of a role as pg_roles has it, without quotes.';
+    END IF;
+    reader := pgfcm._role_named(role_name);
+    UPDATE pgfcm._model
+    SET readers = ARRAY(SELECT other FROM unnest(readers) AS other
+                        WHERE pgfcm._role_id(other) IS DISTINCT FROM reader.id)
+                  || CASE WHEN share THEN ARRAY[reader] END
+    WHERE id = model.id;
+    PERFORM pgfcm._share_results(pgfcm._result_table(model), reader.id, share);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name) RETURNS void
+LANGUAGE sql
+RETURN pgfcm._share(model, role, true);
+COMMENT ON FUNCTION pgfcm.grant_model IS 'Lets a role read a model and its result table, but not its source';
+
+CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
+LANGUAGE sql
+RETURN pgfcm._share(model, role, false);
+COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
+
+CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    heir CONSTANT pgfcm._role := pgfcm._role_named(new_owner);
+    model pgfcm._model;
+    result regclass;
+    moved int := 0;
+BEGIN
+    FOR model IN
+        SELECT * FROM pgfcm._model
+        WHERE coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) = old_owner
+        ORDER BY name FOR NO KEY UPDATE
+    LOOP
+        IF EXISTS (SELECT FROM pgfcm._model WHERE name = model.name AND id <> model.id
+                   AND pgfcm._role_id(owner) = heir.id) THEN
+            RAISE EXCEPTION 'role % already has a model %', new_owner, quote_literal(model.name)
+                USING ERRCODE = 'duplicate_object', HINT = 'Drop one of the two first.';
+        END IF;
+        result := pgfcm._result_table(model);
+        IF result IS NOT NULL THEN
+            EXECUTE format('ALTER TABLE %s OWNER TO %I', pgfcm._qualified(result), new_owner);
+        END IF;
+        UPDATE pgfcm._model SET owner = heir WHERE id = model.id;
+        moved := moved + 1;
+    END LOOP;
+    RETURN moved;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/refill.sql
+-- Refilling a result table in place. Its views, indexes, grants and policies stay, and its readers see the old
+-- rows until the commit, which neither DROP nor TRUNCATE would allow.
+
+-- The columns that a model's results have on a source.
+CREATE OR REPLACE FUNCTION pgfcm._result_layout(model pgfcm._model, source pgfcm._source)
+RETURNS TABLE (name text, type text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    copied CONSTANT text[] := pgfcm._copied_columns(source);
+BEGIN
+    RETURN QUERY
+    SELECT copy.name, format_type(atttypid, atttypmod)
+    FROM unnest(copied, pgfcm._copied_names(copied)) WITH ORDINALITY AS copy (original, name, place)
+    JOIN pg_attribute ON attrelid = source.relation AND attname = copy.original::name
+    ORDER BY place;
+    RETURN QUERY
+    SELECT result, CASE WHEN result IN ('cluster', 'imputed') THEN 'integer'
+                        WHEN result = 'memberships' THEN 'double precision[]' ELSE 'double precision' END
+    FROM unnest(pgfcm._result_names(model)) AS result;
+END
+$$;
+
+-- The ALTER TABLE actions that give a table those columns. Of its others, pgfcm's own go and the user's stay.
+CREATE OR REPLACE FUNCTION pgfcm._alterations(
+    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN array_remove(ARRAY(
+        SELECT CASE WHEN attname IS NULL THEN format('ADD %I %s', wanted.name, wanted.type)
+                    WHEN wanted.type <> format_type(atttypid, atttypmod)
+                        THEN format('ALTER %I TYPE %s USING NULL', wanted.name, wanted.type)
+                    WHEN wanted.name IS NULL AND attname = ANY (was_copied || pgfcm._result_columns())
+                        THEN format('DROP %I', attname) END
+        FROM pgfcm._result_layout(model, source) WITH ORDINALITY AS wanted
+        FULL JOIN (SELECT * FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped) AS present
+               ON attname = wanted.name::name
+        ORDER BY wanted.ordinality), NULL);
+END
+$$;
+
+-- Whether a table has the right columns, or anything that a user has added. If neither, a new one is tidier.
+CREATE OR REPLACE FUNCTION pgfcm._is_worth_keeping(
+    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
+RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._alterations(result, model, source, was_copied) = '{}'
+        OR EXISTS (SELECT FROM pg_class WHERE oid = result AND (relacl IS NOT NULL OR relrowsecurity))
+        OR EXISTS (SELECT FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = result)
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
+                     AND (attacl IS NOT NULL OR attname <> ALL (was_copied || pgfcm._result_columns())))
+        OR (SELECT count(*) > 1 FROM pg_depend  -- one is the marker
+            WHERE refclassid = 'pg_class'::regclass AND refobjid = result AND deptype <> 'i');
+END
+$$;
+
+-- Refuses to replace rows where that would lose something of the user's, or miss some.
+CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
+                                   AND confdeltype <> 'a');
+    added name;
+BEGIN
+    IF referrer IS NOT NULL THEN
+        RAISE EXCEPTION 'replacing the rows of % would act on %', pgfcm._qualified(result), pgfcm._qualified(referrer)
+            USING ERRCODE = 'dependent_objects_still_exist',
+                  HINT = 'Point that foreign key at the source table instead.';
+    ELSIF row_security_active(result) THEN
+        RAISE EXCEPTION 'row-level security hides rows of % from its owner', pgfcm._qualified(result)
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
+    END IF;
+    FOR added IN
+        SELECT attname FROM pg_attribute
+        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND NOT atthasdef AND attidentity = ''
+          AND attname <> ALL (was_copied || pgfcm._result_columns())
+    LOOP
+        IF pgfcm._select(NULL::boolean, NULL,
+                         format('SELECT count(%I) > 0 FROM ONLY %s', added, pgfcm._qualified(result))) THEN
+            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', pgfcm._qualified(result),
+                added
+                USING ERRCODE = 'dependent_objects_still_exist',
+                      HINT = 'Move them to a table of your own, and drop that column.';
+        END IF;
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refill_results(
+    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    target CONSTANT text := pgfcm._qualified(result);
+    alterations CONSTANT text[] := pgfcm._alterations(result, model, source, was_copied);
+BEGIN
+    PERFORM pgfcm._execute(source, format('DELETE FROM ONLY %s WHERE true', target));
+    IF alterations <> '{}' THEN
+        BEGIN
+            EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));
+        EXCEPTION WHEN dependent_objects_still_exist OR feature_not_supported THEN
+            RAISE EXCEPTION 'the columns of % would change, but views depend on them: %',
+                target, coalesce(nullif(pgfcm._some(pgfcm._dependent_views(result)), ''), SQLERRM)
+                USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop those first, or use another name.';
+        END;
+    END IF;
+    PERFORM pgfcm._execute(source, format(
+        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', model.copied || pgfcm._result_names(model))),
+        pgfcm._score_sql(model, source)));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/transfer.sql
+-- Moving a model between databases as JSON. It holds numbers and the names of features, and nothing of the
+-- source, the owner or the results.
+
+CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    exported pgfcm._model := pgfcm._model_named(model);
+BEGIN
+    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
+    RETURN jsonb_build_object('format', 1)
+        || to_jsonb(exported)
+           - '{id,owner,readers,source_schema,source_name,key,result_schema,copied,rule,kernel}'::text[];
+END
+$$;
+COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
+
+CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN count IS NULL THEN numbers IS NULL
+            ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
+                          AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
+
+-- The first part of a model that does not hold together, if any.
+CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    entries CONSTANT int := CASE model.covariance WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d END;
+BEGIN
+    RETURN (SELECT part FROM (VALUES
+        ('k', model.k BETWEEN 1 AND 1000 AND model.k = ALL (
+            ARRAY[array_length(model.clusters, 1), array_length(model.moments, 1), array_length(model.sizes, 1)])),
+        ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
+        ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
+                            ELSE model.covariance IS NULL END),
+        ('settings', model.metric IN ('euclidean', 'cosine') AND model.missing IN ('skip', 'mean', 'error')
+                     AND model.store IN ('all', 'top', 'none') AND model.unit > 0 AND model.unit < 'Infinity'
+                     AND num_nulls(model.n, model.weight, model.learnt, model.iterations, model.converged,
+                                   model.history, model.options, model.fitted_at) = 0),
+        ('features', d <= 4096 AND (
+            SELECT bool_and(coalesce(
+                       num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
+                           AND coalesce(element, 1) BETWEEN 1 AND d
+                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector')
+                       AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
+                                                  coalesce(variance, 0)], 6)
+                       AND scale > 0 AND factor > 0, false))
+            FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
+        ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
+                                      AND pgfcm._is_finite(whitener, entries)
+                                      AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
+                      FROM unnest(model.clusters))),
+        ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
+                                     AND pgfcm._is_finite(scatter, coalesce(entries, d)))
+                     FROM unnest(model.moments)))
+    ) AS checks (part, sound) WHERE sound IS NOT TRUE LIMIT 1);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.import_model(model jsonb, name text = NULL, replace boolean = false) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    hint CONSTANT text := 'Pass the JSON from pgfcm.export_model, unchanged.';
+    imported pgfcm._model;
+    earlier pgfcm._model;
+    rules pgfcm._algorithm;
+    flaw text;
+BEGIN
+    PERFORM pgfcm._require(model -> 'format' = '1',
+                           format('this is not a model of format 1: its format is %s',
+                                  coalesce(model ->> 'format', 'missing')), hint);
+    BEGIN
+        imported := jsonb_populate_record(
+            imported, model - '{id,owner,readers,source_schema,source_name,key,result_schema,copied}'::text[]);
+    EXCEPTION WHEN data_exception THEN
+        PERFORM pgfcm._require(false, format('the model is damaged: %s', SQLERRM), hint);
+    END;
+    PERFORM pgfcm._require_choice('algorithm', imported.algorithm, pgfcm._algorithms());
+    rules := pgfcm._rules(imported.algorithm, 1);
+    flaw := pgfcm._flaw(imported, rules);
+    PERFORM pgfcm._require(flaw IS NULL, format('the model is damaged in its %s', flaw), hint);
+
+    imported.name := coalesce(name, imported.name);
+    earlier := pgfcm._claim_name(imported.name);
+    IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
+        RAISE EXCEPTION 'model % already exists', quote_literal(imported.name)
+            USING ERRCODE = 'duplicate_object', HINT = 'Give another name, or replace => true.';
+    ELSIF earlier.id IS NOT NULL THEN
+        PERFORM pgfcm.drop_model(imported.name);
+    END IF;
+    imported.id := gen_random_uuid();
+    imported.owner := pgfcm._role_named(current_user);
+    imported.readers := '{}';
+    imported.rule := rules.rule;
+    imported.kernel := rules.kernel;
+    PERFORM pgfcm._save(imported);
+    RETURN imported.name;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.import_model IS 'Stores a model from pgfcm.export_model, and returns its name';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/views.sql
+-- The papers' outputs, in the source's units. A condition on the model is applied before anything is computed.
+
+CREATE OR REPLACE VIEW pgfcm.models AS
+SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
+       converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
+       jsonb_strip_nulls(options) AS options,
+       coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
+       fitted_at,
+       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
+FROM pgfcm._visible_models();
+COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
+
+CREATE OR REPLACE VIEW pgfcm.features AS
+SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
+FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
+COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
+
+CREATE OR REPLACE VIEW pgfcm.c AS
+SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
+FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
+     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
+COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
+
+CREATE OR REPLACE VIEW pgfcm.p AS
+SELECT model.name AS model, cardinality(model.features) AS d, model.k, step.n, step.s, step.delta,
+       pgfcm._reported_objective(model.kernel, model.unit, step.objective) AS objective, step.seconds
+FROM pgfcm._named_models AS model, unnest(model.history) AS step;
+COMMENT ON VIEW pgfcm.p IS 'One row for each iteration s, with the number of rows n that it read';
+
+CREATE OR REPLACE VIEW pgfcm.w AS
+SELECT model.name AS model, share.*
+FROM pgfcm._named_models AS model,
+     LATERAL (SELECT ordinality::int AS j, weight / nullif(sum(weight) OVER (), 0) AS w
+              FROM unnest(model.moments) WITH ORDINALITY) AS share;
+COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
+
+-- The size of one engine unit of each feature, in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
+
+CREATE OR REPLACE VIEW pgfcm.r AS
+SELECT model.name AS model, moments.ordinality::int AS j, l::int,
+       pgfcm._times_square(coalesce(
+           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
+               / nullif(moments.weight, 0), 0),
+           step) AS val
+FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
+     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
+COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
+
+CREATE OR REPLACE VIEW pgfcm.covariances AS
+SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
+       pgfcm._times_square(CASE WHEN model.covariance = 'full'
+                                THEN cluster.covariance[greatest(l1, l2) * (greatest(l1, l2) - 1) / 2 + least(l1, l2)]
+                                WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
+                           sqrt(step1) * sqrt(step2)) AS val
+FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
+     pgfcm._steps(model.features, model.metric) AS steps,
+     unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
+WHERE model.covariance IS NOT NULL;
+COMMENT ON VIEW pgfcm.covariances IS
+    'The covariance of features l1 and l2 in ellipsoidal cluster j, in the source''s units';
+
+-- The memberships in one of the caller's own result tables. Without stored arrays, only the top ones are known.
+CREATE OR REPLACE FUNCTION pgfcm._stored_memberships(model_id uuid) RETURNS TABLE (i bigint, j int, val float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model pgfcm._model;
+    result regclass;
+    copied text[];
+    present text[];
+    number text;
+BEGIN
+    SELECT * INTO model FROM pgfcm._model WHERE id = model_id AND pgfcm._is_me(owner);
+    result := pgfcm._result_table(model);
+    SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
+           min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'
+                                            AND type = ANY ('{int2,int4,int8}'::regtype[]))
+    INTO copied, present, number
+    FROM pgfcm._columns(result);
+    IF ('cluster' = ANY (present)) IS NOT TRUE THEN
+        RETURN;
+    END IF;
+    RETURN QUERY EXECUTE format(
+        'SELECT i::bigint, j::int, val::float8
+         FROM (SELECT %s AS i, %s FROM ONLY %s) AS result, %s WHERE cluster IS NOT NULL',
+        coalesce(number, format('row_number() OVER (ORDER BY %s)',
+                                CASE WHEN model.key = '{}' OR copied IS NULL THEN 'ctid'
+                                     ELSE pgfcm._list(pgfcm._each('%I', copied)) END)),
+        pgfcm._list(ARRAY(SELECT unnest(present) INTERSECT SELECT unnest(pgfcm._result_columns()))),
+        pgfcm._qualified(result),
+        CASE WHEN 'memberships' = ANY (present) THEN 'unnest(memberships) WITH ORDINALITY AS u (val, j)'
+             WHEN 'membership' = ANY (present) THEN 'LATERAL (SELECT membership, cluster) AS u (val, j)'
+             ELSE format('LATERAL (SELECT (j = cluster)::int, j FROM generate_series(1, %s) AS j) AS u (val, j)',
+                         model.k) END);
+END
+$$;
+
+CREATE OR REPLACE VIEW pgfcm.u AS
+SELECT model.name AS model, u.* FROM pgfcm._visible_models() AS model, pgfcm._stored_memberships(model.id) AS u;
+COMMENT ON VIEW pgfcm.u IS 'The membership of row i in cluster j, from your own result tables';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/trigger.sql
+-- The trigger on a followed table. It and its function are named as the model's marker. The function stands in the
+-- table's schema and runs as the model's owner, so whoever inserts needs no rights on pgfcm.
+
+-- A row as JSON, with the values of all but built-in types as text. A type's own cast to JSON, such as a
+-- geometry's, may fail or round.
+CREATE OR REPLACE FUNCTION pgfcm._exact_json(fields anyelement) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    query CONSTANT text := (
+        SELECT format('SELECT to_json(fields.*) FROM (SELECT %s) AS fields', string_agg(format(
+                   CASE WHEN atttypid >= 16384 AND pgfcm._base_type(atttypid) >= 16384
+                        THEN 'CASE WHEN num_nulls(($1).%1$I) = 0 THEN concat(($1).%1$I) END AS %1$I'
+                        ELSE '($1).%I' END, attname), ', '))
+        FROM pg_attribute
+        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(fields))
+          AND attnum > 0 AND NOT attisdropped);
+    result json;
+BEGIN
+    EXECUTE query INTO result USING fields;
+    RETURN result;
+END
+$$;
+
+-- The function that turns a table's row into JSON: that one if need be, or else the quicker to_json.
+CREATE OR REPLACE FUNCTION pgfcm._json_function(relation regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN EXISTS (
+    SELECT FROM pgfcm._columns(relation) AS c JOIN pg_type ON pg_type.oid = c.type
+    JOIN pg_cast ON castsource IN (c.type, typelem)
+    WHERE c.type >= 16384 AND casttarget = 'json'::regtype)
+THEN 'pgfcm._exact_json' ELSE 'to_json' END;
+
+-- The function names no column and reads no table, so neither DDL nor an old snapshot can make it fail or miss a row.
+CREATE OR REPLACE FUNCTION pgfcm._create_trigger_function(model_id uuid, relation regclass) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    signature CONSTANT text := format('%I.%I()', pgfcm._schema_of(relation), pgfcm._marker(model_id));
+    grantee text;
+BEGIN
+    EXECUTE format($sql$
+        CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+        SET search_path = pg_catalog, pg_temp SET row_security = on SET extra_float_digits = 3 SET datestyle = iso
+        AS $body$
+        BEGIN
+            IF has_schema_privilege('pgfcm', 'USAGE') THEN
+                IF has_table_privilege('pgfcm._queue', 'INSERT') THEN
+                    INSERT INTO pgfcm._queue (model_id, fields) VALUES (%L, %s(NEW));
+                    RETURN NULL;
+                END IF;
+            END IF;
+            RAISE WARNING 'a row of %% was not queued, because role %% may not use pgfcm', TG_TABLE_NAME, current_user
+                USING HINT = 'Run pgfcm install, and then pgfcm.refit.';
+            RETURN NULL;
+        END
+        $body$;$sql$, signature, model_id, pgfcm._json_function(relation));
+    FOR grantee IN
+        SELECT 'PUBLIC'
+        UNION
+        SELECT acl.grantee::regrole::text FROM pg_proc, aclexplode(proacl) AS acl
+        WHERE oid = signature::regprocedure AND acl.grantee NOT IN (0, proowner)
+    LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s', signature, grantee);
+    END LOOP;
+    RETURN signature;
+END
+$$;
+
+-- Returns the function. It waits for the transactions that have inserted, and holds off inserts until this one ends.
+-- A row trigger, unlike a statement's, also sees the inserts that name a partition.
+CREATE OR REPLACE FUNCTION pgfcm._attach(model_id uuid, relation regclass) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    signature CONSTANT text := pgfcm._create_trigger_function(model_id, relation);
+BEGIN
+    EXECUTE format('CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following)
+                    EXECUTE FUNCTION %s', pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
+    RETURN signature;
+END
+$$;
+
+-- NULL when the table, or its trigger, is gone. No other role can own a function for the model's owner.
+CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
+        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);
+
+-- Drops the model's trigger function, and with it the trigger. With skip, only if the caller may.
+CREATE OR REPLACE FUNCTION pgfcm._detach(model_id uuid, owner pgfcm._role, skip boolean = false) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    function regprocedure;
+BEGIN
+    FOR function IN
+        SELECT oid FROM pg_proc
+        WHERE proname = pgfcm._marker(model_id)::name AND prorettype = 'trigger'::regtype
+          AND (pg_has_role(proowner, 'USAGE') OR NOT skip AND proowner = pgfcm._role_id(owner))
+    LOOP
+        EXECUTE format('DROP FUNCTION %s CASCADE', function);
+    END LOOP;
+END
+$$;
+
+-- For pgfcm.uninstall. The installing role may have no right to drop other roles' functions, which then stay and
+-- do nothing. Their triggers go with the domain, unless someone has used that for something else.
+CREATE OR REPLACE FUNCTION pgfcm._detach_streams() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+    PERFORM pgfcm._detach(id, owner, skip => true) FROM pgfcm._stream JOIN pgfcm._model ON id = model_id;
+    IF (SELECT bool_and(classid = 'pg_trigger'::regclass) FROM pg_depend
+        WHERE refclassid = 'pg_type'::regclass AND refobjid = to_regtype('pgfcm._following') AND deptype = 'n')
+    THEN
+        IF EXISTS (SELECT FROM pg_extension WHERE extname = 'pgfcm') THEN
+            ALTER EXTENSION pgfcm DROP DOMAIN pgfcm._following;
+        END IF;
+        DROP DOMAIN pgfcm._following CASCADE;
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/queue.sql
+-- The queue: who may use it, and its rows as a source.
+
+-- Made only once, because a policy's DDL would hold up the inserts into every followed table.
+DO $$
+DECLARE
+    owned CONSTANT text := 'model_id IN (SELECT model.id FROM pgfcm._model AS model WHERE pgfcm._acts_as(owner))';
+    command text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = 'pgfcm._queue'::regclass) THEN
+        EXECUTE format('CREATE POLICY owners ON pgfcm._stream USING (%s)', owned);
+        FOREACH command IN ARRAY '{select,update,delete}'::text[] LOOP
+            EXECUTE format('CREATE POLICY owners_%s ON pgfcm._queue FOR %1$s USING (%s)', command, owned);
+        END LOOP;
+        CREATE POLICY senders ON pgfcm._queue FOR INSERT WITH CHECK (sender = current_user);
+    END IF;
+END
+$$;
+
+-- The names under which a model's owner has queued rows: the one it had at the fit, and its present one.
+CREATE OR REPLACE FUNCTION pgfcm._senders(owner pgfcm._role) RETURNS name[]
+LANGUAGE sql STABLE
+RETURN ARRAY[(owner).name::name, (SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner))];
+
+-- The ids of the oldest rows in a range. A queue's statistics are always stale, so the planner is given no choice.
+CREATE OR REPLACE FUNCTION pgfcm._queued_ids(model_id uuid, senders name[], after bigint, last bigint, most bigint)
+RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET enable_sort = off SET enable_seqscan = off AS $$
+BEGIN
+    RETURN ARRAY(SELECT id FROM pgfcm._queue AS queue
+                 WHERE queue.model_id = _queued_ids.model_id AND id > after AND id <= last AND sender = ANY (senders)
+                 ORDER BY id LIMIT most);
+END
+$$;
+
+-- The condition for the rows with those ids.
+CREATE OR REPLACE FUNCTION pgfcm._queued_sql(model pgfcm._model, ids bigint[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('queue.model_id = %L AND queue.sender = ANY (%L::name[]) AND queue.id = ANY (%L::int8[])',
+              (model).id, pgfcm._senders((model).owner), ids);
+
+-- Some queued rows as a source, with some of the followed table's columns, and the row's id under the name of the
+-- model's marker. With latest, of several rows with one key only the last is there.
+--
+--   (SELECT queue.id AS pgfcm_1f, id, x FROM (<queue>) AS queue, json_to_record(fields) AS fields (id int, x float8))
+CREATE OR REPLACE FUNCTION pgfcm._queued_source(
+    model pgfcm._model, source pgfcm._source, columns text[], ids bigint[], latest boolean = false)
+RETURNS pgfcm._source
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    marker CONSTANT text := pgfcm._marker(model.id);
+    key CONSTANT text := CASE WHEN latest THEN pgfcm._list(pgfcm._each('%I', source.key)) END;
+    -- A trigger does not see a virtual column, so that is computed again from all the others.
+    has_virtual CONSTANT boolean := EXISTS (
+        SELECT FROM pg_attribute WHERE attrelid = source.relation AND attname = ANY (columns) AND attgenerated = 'v');
+BEGIN
+    SELECT format($sql$(
+            SELECT %s %s, %s
+            FROM (SELECT id, fields FROM pgfcm._queue AS queue WHERE %s) AS queue (%2$s, %2$s_fields),
+                 json_to_record(%2$s_fields) AS fields (%5$s) %6$s)$sql$,
+        'DISTINCT ON (' || key || ')', marker,
+        string_agg(format('%s AS %I', CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid)
+                                                        ELSE quote_ident(attname) END, attname), ', '),
+        pgfcm._queued_sql(model, ids),
+        string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ') FILTER (WHERE attgenerated <> 'v'),
+        'ORDER BY ' || key || ', 1 DESC')
+    INTO source.sql
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = source.relation AND attnum > 0 AND NOT attisdropped AND (attname = ANY (columns) OR has_virtual);
+    source.search_path := NULL;
+    RETURN source;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._streams()
+RETURNS TABLE (model text, source text, queued bigint, oldest timestamptz, learnt bigint,
+               half_life_rows float8, batch_size int)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+    SELECT fitted.name, pgfcm._qualified(pgfcm._followed_table(fitted.id, fitted.owner)), queue.*, fitted.learnt,
+           stream.half_life, stream.batch_size
+    FROM pgfcm._stream AS stream JOIN pgfcm._model AS fitted ON fitted.id = stream.model_id,
+         LATERAL (SELECT count(*), min(queued_at) FROM pgfcm._queue
+                  WHERE model_id = fitted.id AND sender = ANY ((SELECT pgfcm._senders(fitted.owner))::name[])) AS queue;
+END
+$$;
+
+CREATE OR REPLACE VIEW pgfcm.streams AS SELECT * FROM pgfcm._streams();
+COMMENT ON VIEW pgfcm.streams IS 'Your models that follow a table, with the rows that wait and those learnt online';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/batch.sql
+-- Learning batches of rows that are in memory. The state is the model's moments, and the clusters follow from it.
+--
+-- An algorithm NAME with a centroid step of its own has one more function:
+--
+--   _steer_NAME(model, clusters, seen, merged)  the merged moments with other means, where clusters are those
+--                                               from before the batch, and seen is the batch's own moments
+
+-- A cluster's moments with their weight multiplied by a factor of at most 1. The weight stops falling long before
+-- it could underflow, and the covariance stays as it is.
+CREATE OR REPLACE FUNCTION pgfcm._fade(moments pgfcm._moments, factor float8) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    scatter float8[] := moments.scatter;
+    tiny float8;
+BEGIN
+    IF moments.weight <= 1e-60 THEN
+        RETURN moments;
+    END IF;
+    factor := greatest(factor, 1e-60 / moments.weight);
+    tiny := 1e-72 * moments.weight;
+    FOR i IN 1..cardinality(scatter) LOOP
+        scatter[i] := CASE WHEN abs(scatter[i]) < tiny THEN 0 ELSE factor * scatter[i] END;
+    END LOOP;
+    RETURN ROW(factor * moments.weight, moments.mean, scatter)::pgfcm._moments;
+END
+$$;
+
+-- Takes one batch's sums into the state.
+CREATE OR REPLACE FUNCTION pgfcm._absorb(
+    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], half_life float8, metric text,
+    INOUT moments pgfcm._moments[], INOUT sizes bigint[], INOUT objective float8, OUT seen pgfcm._moments[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, clusters, pivots);
+    kept CONSTANT float8 := 2::float8 ^ greatest(-pass.rows / half_life, -400);
+    s pgfcm._sums;
+BEGIN
+    seen := pass.moments;
+    FOR j IN 1..cardinality(moments) LOOP
+        IF half_life IS NOT NULL THEN
+            moments[j] := pgfcm._fade(moments[j], kept);
+        END IF;
+        CONTINUE WHEN seen[j].weight = 0;
+        moments[j] := pgfcm._merge(moments[j], 1, seen[j]);
+        IF metric = 'cosine' THEN
+            moments[j].mean := (pgfcm._round(moments[j].mean, metric)).centroid;
+        END IF;
+    END LOOP;
+    FOREACH s IN ARRAY sums LOOP
+        sizes[s.j] := sizes[s.j] + coalesce(s.rows, 0)::bigint;
+    END LOOP;
+    objective := objective + pass.objective;
+END
+$$;
+
+-- An aggregate that packs the rows for which a condition holds as a pgfcm._batch.
+CREATE OR REPLACE FUNCTION pgfcm._pack_sql(rows pgfcm._rows, condition text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    aggregate CONSTANT text := format('pg_catalog.array_agg(%%s) FILTER (WHERE %s)', condition);
+BEGIN
+    RETURN format('ROW(%s)::pgfcm._batch', CASE rows.shape
+        WHEN 'columns' THEN format('NULL, ARRAY[%s]', pgfcm._list(pgfcm._each(
+            format('ROW(%s)::pgfcm._column', aggregate), array_remove(rows.x || rows.weight, NULL))))
+        ELSE format(aggregate || ', NULL',
+                    format('ROW(0, %s, %s)::pgfcm._row', pgfcm._weighted(rows), pgfcm._x_array(rows))) END);
+END
+$$;
+
+-- Those rows again, from a column named batch of an outer query.
+CREATE OR REPLACE FUNCTION pgfcm._unpack(packed pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._sample_rows(model, CASE packed.shape WHEN 'vector' THEN packed.vector_schema END);
+BEGIN
+    rows.weight := CASE WHEN packed.weight IS NOT NULL THEN rows.weight END;
+    IF packed.shape <> 'columns' THEN
+        rows.sql := replace(rows.sql, '$1', '(batch).rows');
+    ELSE
+        rows.sql := format('(SELECT %s OFFSET 0) AS unpacked', pgfcm._list(
+            pgfcm._each('unnest((batch).columns[%2$s].numbers) AS %1$s', array_remove(rows.x || rows.weight, NULL))));
+    END IF;
+    RETURN rows;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._vector_pivots(clusters pgfcm._cluster[]) RETURNS pgfcm._cluster[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    model pgfcm._model;
+BEGIN
+    model.clusters := clusters;
+    RETURN pgfcm._pivots(model, 'vector');
+END
+$$;
+
+-- The query that learns the $5 batches in $1 one after another, for the model $2, from the lesson $3, with the
+-- half-life $4. It is planned once for them all, and names $1 once, because the planner copies it each time.
+CREATE OR REPLACE FUNCTION pgfcm._batches_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
+    steer CONSTANT regproc := to_regproc(format('pgfcm.%I', '_steer_' || model.algorithm));
+BEGIN
+    RETURN format($sql$
+        WITH RECURSIVE state (step, clusters, moments, sizes, objective) AS (
+            SELECT 0, ($3).clusters, ($3).moments, ($3).sizes, ($3).objective
+            UNION ALL
+            SELECT step + 1, pgfcm.%I($2, steered.moments), steered.moments, after.sizes, after.objective
+            FROM (SELECT step, $1[step + 1] AS batch, %s AS clusters, moments, sizes, objective
+                  FROM state WHERE step < $5 OFFSET 0) AS before,
+                 pgfcm._absorb((%s), clusters, %s, $4, ($2).metric, moments, sizes, objective) AS after,
+                 LATERAL (SELECT %s OFFSET 0) AS steered (moments)
+        )
+        SELECT clusters, moments, sizes, objective FROM state WHERE step = $5$sql$,
+        '_update_' || model.algorithm,
+        CASE rows.shape WHEN 'vector' THEN 'pgfcm._vector_pivots(clusters)' ELSE 'clusters' END,
+        pgfcm._sums_sql(rows, model, pivots, true, bound => true),
+        CASE WHEN pivots IS NULL THEN 'NULL' ELSE 'clusters' END,
+        coalesce(steer::text || '($2, clusters, after.seen, after.moments)', 'after.moments'));
+END
+$$;
+
+-- The model at a lesson's state, with the figures by which pgfcm._is_quick judges a pass over n rows.
+-- Ellipsoids get none: a stream can lead them far from the origin, where their floor is no safeguard.
+CREATE OR REPLACE FUNCTION pgfcm._at(model pgfcm._model, lesson pgfcm._lesson, n bigint) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model.clusters := lesson.clusters;
+    model.moments := lesson.moments;
+    model.history := '{}';
+    model.n := CASE WHEN model.covariance IS NULL THEN n END;
+    SELECT sum((SELECT sum(part) FROM unnest(scatter) AS part)), nullif(sum(weight), 0)
+    INTO model.objective, model.weight FROM unnest(lesson.moments);
+    RETURN model;
+END
+$$;
+
+-- Learns batches of n rows in all, which were packed from the given rows.
+CREATE OR REPLACE FUNCTION pgfcm._learn_batches(
+    packed pgfcm._rows, batches pgfcm._batch[], n bigint, model pgfcm._model, lesson pgfcm._lesson, half_life float8)
+RETURNS pgfcm._lesson
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET enable_sort = off  -- group by hashing
+SET work_mem = '32MB'  -- room for the state after each batch, which a recursive query keeps
+AS $$
+DECLARE
+    after pgfcm._lesson := lesson;
+BEGIN
+    model := pgfcm._at(model, lesson, n);
+    EXECUTE pgfcm._batches_sql(pgfcm._unpack(packed, model), model)
+    INTO after.clusters, after.moments, after.sizes, after.objective
+    USING batches, model, lesson, half_life, cardinality(batches);
+    IF pgfcm._is_quick(model) AND NOT pgfcm._is_quick(pgfcm._at(model, after, n)) THEN
+        -- The clusters have moved or shrunk to where the quick formulas cancel.
+        RETURN pgfcm._learn_batches(packed, batches, 0, model, lesson, half_life);
+    END IF;
+    RETURN after;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/catch_up.sql
+-- Learning the queued rows. They are learnt, scored and taken off the queue in one transaction, under the model's
+-- lock, so each counts exactly once. No position is kept between calls, because ids commit out of order.
+
+-- Refuses rows that were queued while one of the columns had another name, or did not exist.
+CREATE OR REPLACE FUNCTION pgfcm._check_fields(model pgfcm._model, columns text[], ids bigint[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    absent text;
+BEGIN
+    EXECUTE format('SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
+                    WHERE name IS NOT NULL LIMIT 1',
+        (SELECT string_agg(format('WHEN strpos(fields::text, %L) = 0 THEN %L', to_json(name) || ':'::text, name), ' ')
+         FROM unnest(columns) AS name),
+        pgfcm._queued_sql(model, ids))
+    INTO absent;
+    IF absent IS NOT NULL THEN
+        RAISE EXCEPTION 'rows were queued for model % while its table had no column %',
+            quote_literal(model.name), absent
+            USING ERRCODE = 'undefined_column',
+                  HINT = 'Call pgfcm.refit, or pgfcm.unfollow and pgfcm.follow to queue again what the result lacks.';
+    END IF;
+END
+$$;
+
+-- Learns some queued rows, and adds their results under the clusters that they have led to.
+CREATE OR REPLACE FUNCTION pgfcm._learn_queued(
+    model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
+RETURNS pgfcm._lesson
+LANGUAGE plpgsql AS $$
+DECLARE
+    result CONSTANT regclass := pgfcm._result_table(model);
+    replace CONSTANT boolean := pgfcm._replaces_results(model, source);
+    columns CONSTANT text[] := array_remove(
+        ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)) || model.weight_column, NULL);
+    lesson pgfcm._lesson;
+BEGIN
+    PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
+    lesson := pgfcm._learn_source(model, pgfcm._queued_source(model, source, columns, ids),
+                                  ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
+    IF result IS NOT NULL THEN
+        IF replace THEN
+            PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
+        END IF;
+        model.clusters := lesson.clusters;
+        lesson.sizes := pgfcm._append_results(
+            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace);
+    END IF;
+    RETURN lesson;
+END
+$$;
+
+-- Two lessons as one.
+CREATE OR REPLACE FUNCTION pgfcm._followed_by(first pgfcm._lesson, second pgfcm._lesson) RETURNS pgfcm._lesson
+LANGUAGE sql IMMUTABLE
+RETURN ROW((second).clusters, (second).moments, pgfcm._plus((first).sizes, 1, (second).sizes)::bigint[],
+           (first).objective + (second).objective, (first).learnt + (second).learnt,
+           (first).incomplete + (second).incomplete, (first).unfit + (second).unfit,
+           coalesce((first).culprit, (second).culprit))::pgfcm._lesson;
+
+-- Works through the rows that are queued now, in parts. A part is about a half-life at most, so that its results
+-- come from clusters that still remember it. One bad row must not stop the stream for good: a part that fails on
+-- its values is halved until that row is alone, and is left out.
+CREATE OR REPLACE FUNCTION pgfcm._drain(model pgfcm._model, source pgfcm._source, stream pgfcm._stream, max_rows bigint)
+RETURNS pgfcm._lesson
+LANGUAGE plpgsql AS $$
+DECLARE
+    senders CONSTANT name[] := pgfcm._senders(model.owner);
+    last CONSTANT bigint := (SELECT max(id) FROM pgfcm._queue WHERE model_id = model.id);
+    full_size CONSTANT bigint :=
+        stream.batch_size * ceil(greatest(least(stream.half_life, 16384), 256) / stream.batch_size);
+    size bigint := full_size;
+    after bigint := 0;
+    ids bigint[];
+    lesson pgfcm._lesson := pgfcm._no_lesson(model);
+BEGIN
+    LOOP
+        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - lesson.learnt));
+        EXIT WHEN ids = '{}';
+        BEGIN
+            lesson := pgfcm._followed_by(lesson, pgfcm._learn_queued(model, source, stream, ids));
+            size := least(2 * size, full_size);
+        EXCEPTION WHEN data_exception THEN
+            size := greatest(cardinality(ids) / 2, 1);
+            CONTINUE WHEN cardinality(ids) > 1;
+            size := full_size;
+            lesson.unfit := lesson.unfit + 1;
+            lesson.culprit := coalesce(lesson.culprit, SQLERRM);
+        END;
+        EXECUTE format('DELETE FROM pgfcm._queue AS queue WHERE %s', pgfcm._queued_sql(model, ids));
+        after := ids[cardinality(ids)];
+        model.clusters := lesson.clusters;
+        model.moments := lesson.moments;
+    END LOOP;
+    RETURN lesson;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.catch_up(model text, max_rows bigint = NULL) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
+    started CONSTANT timestamptz := clock_timestamp();
+    stream CONSTANT pgfcm._stream := (SELECT _stream FROM pgfcm._stream WHERE model_id = fitted.id);
+    relation CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
+    source pgfcm._source;
+    lesson pgfcm._lesson;
+BEGIN
+    PERFORM pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
+                           'Leave it out to learn all that is queued.');
+    IF stream.model_id IS NULL OR relation IS NULL THEN
+        RAISE EXCEPTION 'model % follows no table%', quote_literal(model),
+            CASE WHEN stream.model_id IS NULL THEN '' ELSE ' any more: the table or its trigger is gone' END
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Call pgfcm.follow first.';
+    END IF;
+    source := pgfcm._open_followed(fitted, relation);
+    lesson := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
+
+    IF lesson.unfit > 0 THEN
+        RAISE WARNING 'left out % queued rows that model % cannot learn', lesson.unfit, quote_literal(model)
+            USING DETAIL = format('The first: %s.', lesson.culprit),
+                  HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
+    END IF;
+    IF lesson.incomplete > 0 AND fitted.missing = 'error' THEN
+        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', lesson.incomplete
+            USING ERRCODE = 'null_value_not_allowed', HINT = 'Their results are NULL.';
+    ELSIF lesson.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    END IF;
+    PERFORM pgfcm._save_lesson(fitted, lesson, started);
+    RETURN lesson.learnt;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.catch_up IS 'Learns the queued rows, adds their results, and returns their number';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/follow.sql
+-- Starting and ending a stream.
+
+-- The model adapted to the followed table's columns, without a look at its rows.
+CREATE OR REPLACE FUNCTION pgfcm._adapt_to_follow(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    source.sql := format('(SELECT * FROM %s WHERE false) AS nothing', source.sql);
+    RETURN pgfcm._adapt_to_learn(model, source);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._check_followable(relation regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    class CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = relation);
+BEGIN
+    IF (class.relkind IN ('r', 'p')) IS NOT TRUE OR pgfcm._distribution_column(relation) IS NOT NULL THEN
+        RAISE EXCEPTION '% is not an ordinary or a partitioned table', coalesce(pgfcm._qualified(relation), 'NULL')
+            USING ERRCODE = 'wrong_object_type', HINT = 'Pass its new rows to pgfcm.partial_fit instead.';
+    -- The trigger runs as the caller, and the table's owner can make it run anything.
+    ELSIF NOT (pg_has_role(class.relowner, 'USAGE') AND pg_has_role(class.relowner, current_user, 'USAGE')) THEN
+        RAISE EXCEPTION 'only the owner of % may follow it', pgfcm._qualified(relation)
+            USING ERRCODE = 'insufficient_privilege',
+                  HINT = format('Fit and follow as role %s, or use pgfcm.partial_fit.', class.relowner::regrole);
+    ELSIF NOT has_schema_privilege(class.relnamespace, 'CREATE') THEN
+        RAISE EXCEPTION 'permission denied to create the trigger function in schema %', class.relnamespace::regnamespace
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Following a table takes CREATE on its schema.';
+    ELSIF class.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation) THEN
+        RAISE WARNING 'rows inserted into the tables that inherit from % are not queued', pgfcm._qualified(relation)
+            USING HINT = 'Pass those to pgfcm.partial_fit.';
+    END IF;
+END
+$$;
+
+-- Under an older snapshot, the rows committed since would be in neither the result nor the queue, or stay there.
+CREATE OR REPLACE FUNCTION pgfcm._require_read_committed(action text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
+        RAISE EXCEPTION 'cannot % in a % transaction', action, current_setting('transaction_isolation')
+            USING ERRCODE = 'invalid_transaction_state', HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.follow(
+    model text, source regclass, half_life_rows float8 = NULL, batch_size int = 256)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
+AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
+    followed CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
+    result CONSTANT regclass := pgfcm._result_table(fitted);
+    opened pgfcm._source;
+    queued bigint;
+BEGIN
+    batch_size := coalesce(batch_size, 256);
+    PERFORM pgfcm._check_pace(batch_size, half_life_rows);
+    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._rows_in_memory(fitted),
+                                  'Use a smaller batch_size.');
+    PERFORM pgfcm._check_followable(source);
+    PERFORM pgfcm._require(source IS DISTINCT FROM result, format('model %L cannot follow its own results', model),
+                           'Follow the table that it was fitted on.');
+    IF followed <> source THEN
+        RAISE EXCEPTION 'model % already follows %', quote_literal(model), pgfcm._qualified(followed)
+            USING ERRCODE = 'duplicate_object', HINT = 'Call pgfcm.catch_up and pgfcm.unfollow first.';
+    END IF;
+    opened := pgfcm._open_followed(fitted, source);
+    PERFORM pgfcm._adapt_to_follow(fitted, opened);
+
+    IF followed IS NULL THEN
+        PERFORM pgfcm._require_read_committed('start following a table');
+        PERFORM pgfcm._unfollow(fitted.id, fitted.owner);  -- what is left of a stream whose table is gone
+        PERFORM pgfcm._attach(fitted.id, source);
+        IF result IS NULL THEN
+            RAISE NOTICE 'model % has no result table, so only the rows inserted from now on are queued',
+                quote_literal(model);
+        ELSE
+            queued := pgfcm._execute(opened, format(
+                'INSERT INTO pgfcm._queue (model_id, fields) SELECT %L, * FROM (%s) AS unscored',
+                fitted.id, pgfcm._unscored_sql(fitted, opened, result)));
+            RAISE NOTICE 'model % follows %; queued % rows that its result lacks',
+                quote_literal(model), opened.sql, queued
+                USING HINT = 'pgfcm.catch_up learns the queued rows.';
+        END IF;
+    END IF;
+    DELETE FROM pgfcm._stream WHERE model_id = fitted.id;
+    INSERT INTO pgfcm._stream VALUES (fitted.id, half_life_rows, batch_size);
+END
+$$;
+COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
+
+-- Dropping the trigger waits for the transactions that have inserted, so none adds a row afterwards.
+CREATE OR REPLACE FUNCTION pgfcm._unfollow(id uuid, owner pgfcm._role) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pgfcm._stream WHERE model_id = _unfollow.id) THEN
+        RETURN false;
+    END IF;
+    PERFORM pgfcm._require_read_committed('stop following a table');
+    PERFORM pgfcm._detach(id, owner);
+    DELETE FROM pgfcm._queue WHERE model_id = _unfollow.id;
+    DELETE FROM pgfcm._stream WHERE model_id = _unfollow.id;
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.unfollow(model text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._lock_model(model);
+BEGIN
+    IF NOT pgfcm._unfollow(fitted.id, fitted.owner) THEN
+        RAISE NOTICE 'model % follows no table', quote_literal(model);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.unfollow IS 'Removes a model''s trigger from the followed table, and empties its queue';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/learn.sql
+-- Learning rows in some order, of which only a few megabytes are in memory at a time.
+
+-- As many as fill 16 MB.
+CREATE OR REPLACE FUNCTION pgfcm._rows_in_memory(model pgfcm._model) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN 2000000 / (cardinality((model).features) + 8);
+
+CREATE OR REPLACE FUNCTION pgfcm._no_lesson(model pgfcm._model) RETURNS pgfcm._lesson
+LANGUAGE sql IMMUTABLE
+RETURN ROW((model).clusters, (model).moments, array_fill(0::bigint, ARRAY[(model).k]), 0, 0, 0, 0, NULL)::pgfcm._lesson;
+
+-- The query that cuts rows in engine units into batches of those that can be learnt, and counts the others.
+-- A culprit is one of the unfit rows: its features and then its weight.
+CREATE OR REPLACE FUNCTION pgfcm._cut_sql(rows pgfcm._rows, sort_keys text[], batch_size int) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x CONSTANT text[] := pgfcm._x_columns(rows);
+    size CONSTANT text := CASE rows.shape WHEN 'vector' THEN format('%s.vector_norm(x)', rows.vector_schema)
+                                          ELSE 'abs' || pgfcm._sum(rows.x) END;
+    unfit CONSTANT text := format('ok IS NOT TRUE AND %s < ''Infinity''', size);
+BEGIN
+    RETURN format($sql$
+        SELECT %1$s AS batch, count(*) AS total, count(*) FILTER (WHERE ok) AS size,
+               count(*) FILTER (WHERE %2$s) AS unfit,
+               pg_catalog.min(pg_catalog.array_append(%3$s, %4$s)) FILTER (WHERE %2$s) AS culprit
+        FROM (SELECT %5$s, ok, count(*) FILTER (WHERE ok) OVER (%6$s ROWS UNBOUNDED PRECEDING) AS place
+              FROM %7$s) AS numbered
+        GROUP BY (place - 1) / %8$s ORDER BY (place - 1) / %8$s$sql$,
+        pgfcm._pack_sql(rows, 'ok'), unfit, pgfcm._x_array(rows), pgfcm._weighted(rows), pgfcm._list(x || rows.weight),
+        'ORDER BY ' || nullif(pgfcm._list(sort_keys), ''),
+        pgfcm._from(pgfcm._layer(rows, ARRAY[format($sql$%s < '1e30' %s AS ok$sql$, size,
+                                                    'AND ' || pgfcm._valid_weight_sql(rows.weight))], x)),
+        batch_size);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, culprit float8[]) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    weight CONSTANT float8 := culprit[cardinality(culprit)];
+BEGIN
+    IF (weight BETWEEN 1e-30 AND 1e30 OR weight = 0) IS NOT TRUE THEN
+        RETURN format('column %s holds the weight %s', model.weight_column, coalesce(weight::text, 'NULL'));
+    END IF;
+    RETURN (SELECT format('feature %s holds %s', name, (origin + culprit[ordinality::int] / factor)::numeric::float8)
+            FROM unnest(model.features) WITH ORDINALITY ORDER BY abs(culprit[ordinality::int]) DESC LIMIT 1);
+END
+$$;
+
+-- The rows come from the data's source, or from its sample. They are read under the caller's search_path, and the
+-- loop therefore uses built-in functions with their exact types only.
+CREATE OR REPLACE FUNCTION pgfcm._learn(
+    model pgfcm._model, data pgfcm._data, rows pgfcm._rows, sort_keys text[], batch_size int, half_life float8)
+RETURNS pgfcm._lesson
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    -- A plan serves as many batches as 16 MB of rows and 16 MB of states allow.
+    most_rows CONSTANT int := pgfcm._rows_in_memory(model);
+    state_size CONSTANT int := 3 * model.k * (cardinality(model.moments[1].scatter) + cardinality(model.features));
+    most_batches CONSTANT int := least(most_rows / batch_size, greatest(2000000 / state_size, 16), 1024);
+    query CONSTANT text := pgfcm._cut_sql(rows, sort_keys, least(batch_size, most_rows + 1));
+    lesson pgfcm._lesson := pgfcm._no_lesson(model);
+    batches pgfcm._batch[] := '{}';
+    n bigint := 0;
+    cut pgfcm._cut;
+BEGIN
+    PERFORM pgfcm._use_callers_path(data.source);
+    FOR cut IN EXECUTE query USING data.sample LOOP
+        IF cut.size < cut.total THEN
+            lesson.unfit := lesson.unfit + cut.unfit;
+            lesson.incomplete := lesson.incomplete + cut.total - cut.size - cut.unfit;
+            lesson.culprit := coalesce(lesson.culprit, pgfcm._blame(model, cut.culprit));
+        END IF;
+        CONTINUE WHEN cut.size = 0;
+        IF cut.size > most_rows THEN
+            PERFORM pgfcm._require_within('rows in a batch', batch_size, most_rows, 'Use a smaller batch_size.');
+        END IF;
+        batches := pg_catalog.array_append(batches, cut.batch);
+        n := n + cut.size;
+        lesson.learnt := lesson.learnt + cut.size;
+        IF pg_catalog.cardinality(batches) >= most_batches THEN
+            lesson := pgfcm._learn_batches(rows, batches, n, model, lesson, half_life);
+            batches := '{}';
+            n := 0;
+        END IF;
+    END LOOP;
+    RETURN CASE WHEN n = 0 THEN lesson ELSE pgfcm._learn_batches(rows, batches, n, model, lesson, half_life) END;
+END
+$$;
+
+-- Learns a source's rows in the order of some of its columns, each ASC or DESC. The model is adapted to it.
+CREATE OR REPLACE FUNCTION pgfcm._learn_source(
+    model pgfcm._model, source pgfcm._source, columns text[], directions text[], batch_size int, half_life float8)
+RETURNS pgfcm._lesson
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(model, source, columns);
+    data pgfcm._data;
+BEGIN
+    data.source := source;
+    data.vector_schema := rows.vector_schema;
+    RETURN pgfcm._learn(model, data, pgfcm._scale(rows, model, false), ARRAY(
+        SELECT concat_ws(' ', name, direction) FROM unnest(rows.keep, directions) AS sort (name, direction)
+        WHERE name IS NOT NULL), batch_size, half_life);
+END
+$$;
+
+-- The model after a lesson, with one more iteration in its history. Its delta is the longest move of a centroid.
+CREATE OR REPLACE FUNCTION pgfcm._taught(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fitted_at CONSTANT timestamptz := model.fitted_at;
+    delta float8;
+BEGIN
+    SELECT max(sqrt(pgfcm._distance(after.centroid, model.clusters[ordinality::int].centroid, NULL))) * model.unit
+    INTO delta FROM unnest(lesson.clusters) WITH ORDINALITY AS after;
+    model.fitted_at := NULL;  -- there is no progress to report
+    model := pgfcm._record(model, lesson.learnt, delta, lesson.objective, started);
+    model.fitted_at := fitted_at;
+    model.clusters := lesson.clusters;
+    model.moments := lesson.moments;
+    RETURN model;
+END
+$$;
+
+-- Stores a model that has learnt a lesson online.
+CREATE OR REPLACE FUNCTION pgfcm._save_lesson(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
+RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF lesson.learnt > 0 THEN
+        model := pgfcm._taught(model, lesson, started);
+        model.learnt := model.learnt + lesson.learnt;
+    END IF;
+    IF lesson.learnt > 0 OR 0 <> ANY (lesson.sizes) THEN
+        model.sizes := pgfcm._plus(model.sizes, 1, lesson.sizes)::bigint[];
+        PERFORM pgfcm._save(model);
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/life_cycle.sql
+-- What becomes of a stream when its model is fitted again, dropped or given to another role.
+
+-- A fit empties the queue under the very snapshot that it learns from, so a row that commits later stays queued.
+-- The result is written later still, and may have that row too. Unless pgfcm.catch_up can replace it by its key,
+-- the fit must therefore work on a copy of the source.
+CREATE OR REPLACE FUNCTION pgfcm._fits_a_copy(earlier pgfcm._model, source pgfcm._source) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    followed CONSTANT regclass := pgfcm._followed_table(earlier.id, earlier.owner);
+BEGIN
+    RETURN followed IS NOT NULL
+       AND NOT (followed = source.relation AND pgfcm._is_primary_key(source.relation, source.key));
+END
+$$;
+
+-- The query for a copy of the source, which empties the queue of the earlier model, if that has one.
+CREATE OR REPLACE FUNCTION pgfcm._copy_sql(earlier pgfcm._model, source pgfcm._source) RETURNS text
+LANGUAGE sql STABLE
+RETURN concat((SELECT format('WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = %L) ', model_id)
+               FROM pgfcm._stream WHERE model_id = (earlier).id),
+              'SELECT * FROM ', (source).sql);
+
+CREATE OR REPLACE FUNCTION pgfcm._end_stream() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pgfcm._unfollow(OLD.id, OLD.owner);
+    RETURN OLD;
+END
+$$;
+
+-- The queued rows become the heir's, and so does the trigger function, unless REASSIGN OWNED has seen to that.
+CREATE OR REPLACE FUNCTION pgfcm._hand_over_stream() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    heir CONSTANT regrole := pgfcm._role_id(NEW.owner);
+    followed CONSTANT regclass := pgfcm._followed_table(NEW.id, OLD.owner);
+BEGIN
+    IF followed IS NOT NULL AND heir <> pgfcm._role_id(OLD.owner) THEN
+        IF heir <> (SELECT relowner FROM pg_class WHERE oid = followed) THEN
+            RAISE EXCEPTION 'model % follows %, which role % does not own', quote_literal(NEW.name),
+                pgfcm._qualified(followed), heir
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'Hand over the table first, with ALTER TABLE or REASSIGN OWNED, or call pgfcm.unfollow.';
+        END IF;
+        -- Made anew, because its old owner could have changed it.
+        PERFORM pgfcm._detach(NEW.id, OLD.owner);
+        EXECUTE format('ALTER FUNCTION %s OWNER TO %s', pgfcm._attach(NEW.id, followed), heir);
+    END IF;
+    UPDATE pgfcm._queue SET sender = (NEW.owner).name
+    WHERE model_id = NEW.id AND sender = ANY (pgfcm._senders(OLD.owner)) AND sender <> (NEW.owner).name;
+    RETURN NULL;
+END
+$$;
+
+-- Made only once, because a trigger's DDL would wait for every running fit.
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'pgfcm._model'::regclass AND tgname = 'end_stream') THEN
+        CREATE TRIGGER end_stream BEFORE DELETE ON pgfcm._model FOR EACH ROW EXECUTE FUNCTION pgfcm._end_stream();
+        CREATE TRIGGER hand_over_stream AFTER UPDATE OF owner ON pgfcm._model FOR EACH ROW
+            WHEN (OLD.owner <> NEW.owner) EXECUTE FUNCTION pgfcm._hand_over_stream();
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/partial_fit.sql
+-- Going on learning from any table or view.
+
+CREATE OR REPLACE FUNCTION pgfcm._check_pace(batch_size int, half_life float8) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require(batch_size >= 1, format('batch_size must be at least 1, not %s', batch_size),
+                           'The default is 256, and 1 learns row by row.');
+    PERFORM pgfcm._require(half_life IS NULL OR half_life BETWEEN 1e-30 AND 1e30,
+                           format('half_life_rows must be a positive number, not %s', half_life),
+                           'Give the number of rows after which old ones count half, or NULL to forget nothing.');
+END
+$$;
+
+-- The model with its columns, the weight too, named as a source spells them.
+CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
+    RETURN pgfcm._adapt(model, source);
+END
+$$;
+
+-- The columns that order_by names, as in 'day DESC, "Order No"', and then the key, which settles ties.
+CREATE OR REPLACE FUNCTION pgfcm._sort_order(
+    source pgfcm._source, order_by text, OUT columns text[], OUT directions text[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF lower(order_by) IN (SELECT lower(name) FROM pgfcm._columns(source.relation)) THEN
+        columns := ARRAY[order_by];
+    ELSE
+        SELECT array_agg(coalesce(replace(parts[1], '""', '"'), parts[2], item[1])), array_agg(upper(parts[3]))
+        INTO columns, directions
+        FROM regexp_matches(order_by, '(?:"[^"]*"|[^,])+', 'g') AS item,
+             regexp_match(item[1], '^\s*(?:"((?:[^"]|"")+)"|(\S+))(?:\s+(asc|desc))?\s*$', 'i') AS parts;
+    END IF;
+    columns := pgfcm._resolve_columns(source.relation, columns);
+    columns := columns || ARRAY(SELECT name FROM unnest(source.key) AS name WHERE (name = ANY (columns)) IS NOT TRUE);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._partial_fit(
+    model_name text, relation regclass, order_by text, batch_size int, half_life float8, callers_path text)
+RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
+    started CONSTANT timestamptz := clock_timestamp();
+    source CONSTANT pgfcm._source := pgfcm._open(relation, NULL, callers_path);
+    sort CONSTANT record := pgfcm._sort_order(source, order_by);
+    adapted pgfcm._model;
+    lesson pgfcm._lesson;
+BEGIN
+    PERFORM pgfcm._check_pace(batch_size, half_life);
+    adapted := pgfcm._adapt_to_learn(model, source);
+    lesson := pgfcm._learn_source(adapted, source, sort.columns, sort.directions, batch_size, half_life);
+
+    PERFORM pgfcm._require(lesson.unfit = 0, lesson.culprit,
+        'A weight must be 0 or between 1e-30 and 1e30, and a value within 1e30 spreads of those of the fit. '
+        'Filter the other rows out in a view.');
+    IF lesson.incomplete > 0 AND model.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(adapted, source, format('%s rows hold', lesson.incomplete));
+    ELSIF lesson.incomplete > 0.05 * (lesson.incomplete + lesson.learnt) THEN
+        RAISE WARNING 'skipped % of % rows, which have missing values: %', lesson.incomplete,
+            lesson.incomplete + lesson.learnt, pgfcm._missing_by_column(adapted, source)
+            USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
+    ELSIF lesson.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    END IF;
+
+    PERFORM pgfcm._save_lesson(model, lesson, started);
+    RETURN lesson.learnt;
+EXCEPTION WHEN numeric_value_out_of_range THEN
+    PERFORM pgfcm._refuse_magnitude(source.sql);
+    RAISE;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.partial_fit(
+    model text, source regclass, order_by text = NULL, batch_size int = 256, half_life_rows float8 = NULL)
+RETURNS bigint
+LANGUAGE sql
+RETURN pgfcm._partial_fit(model, source, order_by, coalesce(batch_size, 256), half_life_rows,
+                          current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.partial_fit IS 'Lets a model learn every row of a table or a view, and returns their number';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/results.sql
+-- A stream's part in the model's result table.
+
+-- Whether a key is a table's primary key, of types whose operators are built in.
+CREATE OR REPLACE FUNCTION pgfcm._is_primary_key(relation regclass, key text[]) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce(key <> '{}' AND key @> pgfcm._constrained_columns(relation, 'p')
+                AND key <@ pgfcm._constrained_columns(relation, 'p')
+                AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND type >= 16384), false);
+
+-- The followed table as a source, whose key is the columns that it has in common with the result.
+CREATE OR REPLACE FUNCTION pgfcm._open_followed(model pgfcm._model, relation regclass) RETURNS pgfcm._source
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    result CONSTANT regclass := pgfcm._result_table(model);
+    columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._columns(relation));
+    source pgfcm._source := pgfcm._open(relation, CASE WHEN result IS NULL THEN '{}' ELSE model.key END, NULL);
+BEGIN
+    IF result IS NOT NULL AND source.key = '{}' THEN
+        source.key := ARRAY(SELECT name FROM unnest(columns, pgfcm._copied_names(columns)) AS pair (name, copy)
+                            WHERE copy = ANY (model.copied));
+    END IF;
+    RETURN source;
+END
+$$;
+
+-- The names of that key in the result.
+CREATE OR REPLACE FUNCTION pgfcm._result_key(model pgfcm._model, source pgfcm._source) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN pgfcm._copied_names(coalesce(nullif((model).key, '{}'), (source).key));
+
+-- The query for the source's rows that the result lacks, as JSON.
+-- Without a primary key, each row of the result answers for one row with the same values.
+CREATE OR REPLACE FUNCTION pgfcm._unscored_sql(model pgfcm._model, source pgfcm._source, result regclass) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    key CONSTANT text := pgfcm._list(pgfcm._each('source.%I', source.key));
+    copy CONSTANT text := pgfcm._list(pgfcm._each('result.%I', pgfcm._result_key(model, source)));
+BEGIN
+    RETURN format(CASE WHEN pgfcm._is_primary_key(source.relation, source.key) THEN $sql$
+            SELECT %1$s(source.*) FROM %2$s AS source
+            WHERE NOT EXISTS (SELECT FROM ONLY %3$s AS result WHERE (%4$s) = (%5$s)) ORDER BY %4$s$sql$
+        ELSE $sql$
+            SELECT %1$s(fields)
+            FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key, source.ctid,
+                         row_number() OVER (PARTITION BY ROW(%4$s)::text COLLATE "C" ORDER BY source.ctid) AS place
+                  FROM %2$s AS source) AS source
+            LEFT JOIN (SELECT ROW(%5$s)::text COLLATE "C" AS key, count(*) AS scored
+                       FROM ONLY %3$s AS result GROUP BY 1) AS result USING (key)
+            WHERE place > coalesce(scored, 0) ORDER BY ctid$sql$ END,
+        pgfcm._json_function(source.relation), source.sql, pgfcm._qualified(result), key, copy);
+END
+$$;
+
+-- Whether a queued row's result takes the place of an earlier one with its key: that of a row that was deleted
+-- and inserted again, or that a refit wrote without having learnt it.
+CREATE OR REPLACE FUNCTION pgfcm._replaces_results(model pgfcm._model, source pgfcm._source) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN pgfcm._has_source(model, (source).relation) AND pgfcm._is_primary_key((source).relation, (model).key);
+
+CREATE OR REPLACE FUNCTION pgfcm._index_results(result regclass, key text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+                   WHERE indrelid = result AND attname = ANY (key) AND indnkeyatts >= cardinality(key)
+                     AND indisvalid AND indpred IS NULL)
+    THEN
+        EXECUTE format('CREATE INDEX ON %s (%s)', pgfcm._qualified(result), pgfcm._list(pgfcm._each('%I', key)));
+    END IF;
+END
+$$;
+
+-- Adds the results of queued rows, and returns the change in each cluster's size.
+CREATE OR REPLACE FUNCTION pgfcm._append_results(
+    model pgfcm._model, queued pgfcm._source, result regclass, replace boolean)
+RETURNS bigint[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    key CONSTANT text[] := pgfcm._result_key(model, queued);
+    columns CONSTANT text[] := key || pgfcm._result_names(model);
+    sizes bigint[];
+BEGIN
+    EXECUTE format($sql$
+        WITH scored (%1$s) AS MATERIALIZED (%2$s),
+        replaced AS (DELETE FROM ONLY %3$s AS result USING scored WHERE %4$s RETURNING result.cluster),
+        -- The count makes the deletion come first.
+        added AS (INSERT INTO %3$s (%1$s) SELECT * FROM scored WHERE (SELECT count(*) FROM replaced) >= 0 %5$s
+                  RETURNING cluster)
+        SELECT array_agg(change ORDER BY cluster) FROM (
+            SELECT cluster, sum(change) AS change
+            FROM (SELECT cluster, 1 AS change FROM added UNION ALL SELECT cluster, -1 FROM replaced
+                  UNION ALL SELECT generate_series(1, %6$s), 0) AS changes
+            WHERE cluster BETWEEN 1 AND %6$s GROUP BY cluster) AS sizes$sql$,
+        pgfcm._list(pgfcm._each('%I', columns)), pgfcm._score_sql(model, queued), pgfcm._qualified(result),
+        CASE WHEN replace THEN array_to_string(pgfcm._each('result.%1$I = scored.%1$I', key), ' AND ') ELSE 'false' END,
+        CASE WHEN NOT replace THEN 'ON CONFLICT DO NOTHING' END, model.k)
+    INTO sizes;
+    RETURN sizes;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/streams/shuffled.sql
+-- The online pass that ends the fit of a streaming algorithm.
+
+-- The model comes warmed up on the sample, with the table's weight. It starts the pass with the weight of the rows
+-- that it has really seen, and ends it with the table's again.
+CREATE OR REPLACE FUNCTION pgfcm._learn_shuffled(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    started CONSTANT timestamptz := clock_timestamp();
+    rows pgfcm._rows := pgfcm._level_rows(model, data, 1);
+    size CONSTANT bigint := CASE WHEN data.whole THEN cardinality(data.sample) ELSE data.rows END;
+    seen CONSTANT float8 := least(cardinality(data.sample)::float8 / size, 1);
+    lesson pgfcm._lesson;
+BEGIN
+    model.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(model.moments) AS moments);
+    -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
+    rows.sql := format('(SELECT %1$s, row_number() OVER (ORDER BY %1$s) AS rank FROM %2$s) AS ranked',
+                       pgfcm._list(pgfcm._x_columns(rows) || rows.weight), pgfcm._from(rows));
+    rows.filter := NULL;
+    rows.keep := array_remove(ARRAY['rank', rows.weight], NULL);
+    lesson := pgfcm._learn(model, data, rows, ARRAY[format('hashint8extended(rank, %L::int8)', data.seed)],
+                           least(greatest(size / 32, 1), 256)::int, NULL);
+    lesson.moments := ARRAY(SELECT pgfcm._fade(moments, 1 / (1 + seen)) FROM unnest(lesson.moments) AS moments);
+    lesson.clusters := pgfcm._update(model, lesson.moments);
+    lesson.learnt := data.rows;
+    RETURN pgfcm._taught(model, lesson, started);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/fit/options.sql
+-- Checking the options, and the rules for names.
+
+-- The options with their defaults in place of NULL.
+CREATE OR REPLACE FUNCTION pgfcm._checked(options pgfcm._options) RETURNS pgfcm._options
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules pgfcm._algorithm;
+BEGIN
+    options.algorithm := coalesce(options.algorithm, 'fcm');
+    options.eps := coalesce(options.eps, 1e-4);
+    options.max_iter := coalesce(options.max_iter, 300);
+    options.scale := coalesce(options.scale, 'auto');
+    options.missing := coalesce(options.missing, 'skip');
+    options.metric := coalesce(options.metric, 'euclidean');
+    options.covariance := coalesce(options.covariance, 'full');
+    options.init := coalesce(options.init, 'auto');
+    options.seed := coalesce(options.seed, 0);
+    options.method := coalesce(options.method, 'auto');
+    options.store := coalesce(options.store, 'all');
+    options.k := coalesce(options.k, array_length(options.centroids, 1));
+
+    PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
+    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
+    PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
+    PERFORM pgfcm._require_choice('metric', options.metric, '{euclidean,cosine}');
+    PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
+    PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
+    PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
+    PERFORM pgfcm._require_choice('store', options.store, '{all,top,none}');
+
+    PERFORM pgfcm._require(coalesce(options.k, 1) >= 1, format('k must be at least 1, not %s', options.k),
+                           'Use k from 1 to 1000, or leave it out to have it chosen.');
+    PERFORM pgfcm._require_within('clusters', options.k, 1000,
+                                  'Cluster in two stages: first coarsely, then each cluster.');
+    PERFORM pgfcm._require(options.eps >= 0 AND options.eps < 'Infinity',
+                           format('eps must be a number of at least 0, not %s', options.eps), 'The default is 0.0001.');
+    PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
+                           'The default is 300.');
+
+    rules := pgfcm._rules(options.algorithm, 1);
+    PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
+                           format('algorithm %s does not take the cosine metric', options.algorithm),
+                           'Use it with fcm or kmeans.');
+    IF options.m IS NOT NULL THEN
+        PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
+                               'Leave m out, or choose a fuzzy algorithm such as fcm.');
+        PERFORM pgfcm._require(options.m > 1 AND options.m < 'Infinity',
+            format('m must be a number greater than 1, not %s', options.m),
+            CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
+                 ELSE 'Use an m such as 2, or leave it out.' END);
+        PERFORM pgfcm._require(options.m <= 90 / log(greatest(options.k, 2)),
+            format('m = %s is too large: the weights u^m would underflow', options.m),
+            format('Use m <= %s.', floor(90 / log(greatest(options.k, 2)))));
+    END IF;
+    RETURN options;
+END
+$$;
+
+-- <source>_<algorithm>, within the 63 bytes of a name.
+CREATE OR REPLACE FUNCTION pgfcm._default_name(source regclass, algorithm text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    stem text := pgfcm._name_of(source);
+BEGIN
+    WHILE octet_length(stem) + 1 + octet_length(algorithm) > 63 LOOP
+        stem := left(stem, -1);
+    END LOOP;
+    RETURN format('%s_%s', stem, algorithm);
+END
+$$;
+
+-- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
+CREATE OR REPLACE FUNCTION pgfcm._is_refit(
+    earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
+   AND (earlier).options - '{name,schema}'::text[] = to_jsonb(options) - '{name,schema}'::text[];
+
+CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
+RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    result CONSTANT regclass := pgfcm._result_table(earlier);
+    reason CONSTANT text := CASE
+        WHEN earlier.learnt > 0 THEN 'has learnt online'
+        WHEN is_refit THEN NULL
+        WHEN NOT pgfcm._has_source(earlier, source) THEN 'comes from another source'
+        WHEN earlier.options ->> 'name' IS NOT NULL THEN 'was named explicitly and fitted with other options'
+        WHEN earlier.readers <> '{}' OR EXISTS (
+            SELECT FROM pg_class, aclexplode(relacl) AS acl
+            WHERE oid = result AND acl.grantee <> relowner AND NOT EXISTS (
+                SELECT FROM pg_default_acl, aclexplode(defaclacl) AS usual
+                WHERE defaclrole = relowner AND usual.grantee = acl.grantee))
+            THEN 'is granted to others and was fitted with other options'
+        WHEN pgfcm._dependent_views(result) <> '{}'
+            THEN 'has views on its result and was fitted with other options' END;
+BEGIN
+    IF reason IS NOT NULL THEN
+        RAISE EXCEPTION 'model % already exists, and %', quote_literal(earlier.name), reason
+            USING ERRCODE = 'duplicate_object', HINT = 'Call pgfcm.fit with another name, or with replace => true.';
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/fit/prepare.sql
+-- From a source to a model without clusters, and the data to fit it on. The options are checked and have a k:
+-- the largest that will be tried. The report is a few sentences about what was used and left out.
+CREATE OR REPLACE FUNCTION pgfcm._prepare(
+    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    choice CONSTANT record := pgfcm._choose_columns(source, options);
+    census record;
+    rows pgfcm._rows;
+BEGIN
+    model.features := pgfcm._features_of(source, choice.used);
+    model := pgfcm._with_algorithm(model, options.algorithm, options.covariance);
+    IF model.covariance = 'full' THEN
+        PERFORM pgfcm._require_within('features for full covariances', cardinality(model.features), 64,
+                                      'Use covariance => ''diagonal'', or fewer features.');
+    END IF;
+    model.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
+    model.k := options.k;
+    model.m := coalesce(options.m, model.m);
+    model.metric := options.metric;
+    model.missing := options.missing;
+    model.unit := 1;
+    model.key := source.key;
+    model.history := '{}';
+    model.options := to_jsonb(options);
+    model.fitted_at := clock_timestamp();
+
+    census := pgfcm._census(model, source);
+    data := census.data;
+    data.seed := options.seed;
+    data := pgfcm._take_sample(model, data);
+    model := pgfcm._choose_units(model, data, options.scale);
+    model.n := data.rows;
+    model.weight := data.weight;
+    report := concat_ws(' ', choice.report, census.report);
+
+    IF model.metric = 'cosine' OR pgfcm._shape(model, data.vector_schema, 0) <> 'vector' THEN
+        rows := pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model);
+        data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
+            pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed), data.sample);
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/fit/fit.sql
+-- A fit from end to end: check, claim the name, prepare, solve, number, write, tell.
+
+-- Advice that the fitted model calls for.
+CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    largest record;
+BEGIN
+    IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'
+       AND model.features[cardinality(model.features)].slot > 1
+    THEN
+        SELECT column_name, sum(variance) / nullif(sum(sum(variance)) OVER (), 0) AS share INTO largest
+        FROM unnest(model.features) GROUP BY column_name ORDER BY 2 DESC NULLS LAST LIMIT 1;
+        IF largest.share > 0.8 THEN
+            RAISE NOTICE 'column % holds % of the variance, so it decides the clusters',
+                largest.column_name, format('%s%%', floor(100 * largest.share))
+                USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
+        END IF;
+    END IF;
+    IF options.m IS NULL AND model.m < 1.05 THEN
+        RAISE NOTICE 'with % features m is %, so the memberships are nearly crisp', cardinality(model.features),
+            model.m::real
+            USING HINT = 'algorithm => ''kmeans'' finds much the same clusters sooner.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._announce(
+    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, report text)
+RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
+        CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
+        CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
+             ELSE format('results are in %I.%I', model.result_schema, model.name) END
+        USING DETAIL = concat_ws(' ', report,
+            CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
+            CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
+                 THEN 'The source has no key, so the result copies every column.' END,
+            CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
+                 WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
+    PERFORM pgfcm._advise(model, options);
+END
+$$;
+
+-- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
+CREATE OR REPLACE FUNCTION pgfcm._train(
+    source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT report text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    prepared record;
+    solved record;
+BEGIN
+    IF options.k IS NULL THEN
+        options.k := pgfcm._recommended_k(source, options);
+    END IF;
+    prepared := pgfcm._prepare(source, options);
+    solved := pgfcm._solve(prepared.model, prepared.data, options);
+    model := solved.model;
+    report := concat_ws(' ', prepared.report,
+                        'Skipped ' || nullif((prepared.data).rows - model.n, 0)
+                            || ' rows of zeros, which have no direction.');
+    model.sizes := ARRAY(SELECT round(size / model.weight * model.n) FROM unnest(solved.sizes) AS size);
+    IF options.init <> 'first' AND options.centroids IS NULL THEN
+        model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
+                                             ELSE pgfcm._order_by_size(model, solved.sizes) END);
+    END IF;
+EXCEPTION WHEN numeric_value_out_of_range THEN
+    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
+END
+$$;
+
+-- A refit passes the earlier model's result schema as the only one of the caller's.
+CREATE OR REPLACE FUNCTION pgfcm._fit(
+    relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
+    model_name text = NULL)
+RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    source pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    copy text;
+    result_schema text;
+    earlier pgfcm._model;
+    earlier_result regclass;
+    is_refit boolean;
+    trained record;
+    model pgfcm._model;
+BEGIN
+    options := pgfcm._checked(options);
+    model_name := coalesce(model_name, options.name, pgfcm._default_name(relation, options.algorithm));
+    earlier := pgfcm._claim_name(model_name);
+    earlier_result := pgfcm._result_table(earlier);
+    IF options.store <> 'none' THEN
+        PERFORM pgfcm._check_copyable(source);
+        result_schema := pgfcm._target_schema(options.schema, callers_schemas);
+        PERFORM pgfcm._check_vacant(result_schema, model_name, earlier_result,
+                                    'Call pgfcm.fit with another name, as in name => ''my_clusters''.');
+    END IF;
+    is_refit := pgfcm._is_refit(earlier, relation, options, result_schema);
+    IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
+        PERFORM pgfcm._check_replaceable(earlier, relation, is_refit);
+    END IF;
+    IF earlier_result IS NOT NULL THEN
+        PERFORM pgfcm._check_refillable(earlier_result, earlier.copied);
+        PERFORM pgfcm._require(earlier_result NOT IN (SELECT pgfcm._relations_behind(relation)),
+                               format('model %L cannot replace the results that it reads', model_name),
+                               'Use another name.');
+    END IF;
+
+    IF pgfcm._is_unsteady(relation) OR pgfcm._fits_a_copy(earlier, source) THEN
+        copy := format('pg_temp.%I', pgfcm._marker(gen_random_uuid()));
+        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s', copy, pgfcm._copy_sql(earlier, source)));
+        source.sql := copy;
+    END IF;
+    PERFORM pgfcm._tune_workers(source);
+    -- One statement, so that a stream's queue loses just the rows that the fit sees.
+    WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = earlier.id AND copy IS NULL)
+    SELECT * INTO trained FROM pgfcm._train(source, options, CASE WHEN is_refit THEN earlier END);
+
+    model := trained.model;
+    model.id := coalesce(earlier.id, gen_random_uuid());
+    model.name := model_name;
+    model.owner := pgfcm._role_named(current_user);
+    model.readers := coalesce(earlier.readers, '{}');
+    model.source_schema := pgfcm._schema_of(relation);
+    model.source_name := pgfcm._name_of(relation);
+    model.result_schema := result_schema;
+    model.copied := pgfcm._copied_names(pgfcm._copied_columns(source));
+    model.store := options.store;
+    model.learnt := 0;
+    model.options := to_jsonb(options);
+    model := pgfcm._write_results(model, source, earlier);
+    PERFORM pgfcm._save(model);
+
+    IF copy IS NOT NULL THEN
+        EXECUTE format('DROP TABLE %s', copy);
+    END IF;
+    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
+    RETURN model_name;
+END
+$$;
+
+-- The public functions note the caller's search_path, so they cannot pin their own. Their bodies are bound
+-- when they are created, which makes that safe.
+CREATE OR REPLACE FUNCTION pgfcm.fit(
+    source regclass, k int = NULL, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
+    name text = NULL, schema name = NULL, replace boolean = false,
+    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm._fit(source,
+                  ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
+                      metric,
+                      covariance, init, centroids, seed, method, store)::pgfcm._options,
+                  replace, current_setting('search_path'), current_schemas(false));
+COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
+
+CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
+    source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
+COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
+
+CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
+COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
+
+CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, callers_path text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
+BEGIN
+    RETURN pgfcm._fit(pgfcm._source_table(model), jsonb_populate_record(NULL::pgfcm._options, model.options),
+                      true, callers_path, ARRAY[model.result_schema], model.name);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.refit(model text) RETURNS text
+LANGUAGE sql
+RETURN pgfcm._refit(model, current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.refit IS 'Fits a model again on its source as it is now, and keeps its cluster numbers';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/fit/numbering.sql
+-- Giving the clusters their numbers.
+
+-- Largest first. Equal ones go by their centroids, without the digits that depend on the order of the rows.
+CREATE OR REPLACE FUNCTION pgfcm._order_by_size(model pgfcm._model, sizes float8[]) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT j FROM generate_series(1, model.k) AS j
+                 ORDER BY pgfcm._steady(sizes[j]) DESC,
+                          ARRAY(SELECT round(c * 1e5) FROM unnest(model.clusters[j].centroid) AS c), j);
+END
+$$;
+
+-- For each cluster of the earlier model, the new one that matches it.
+CREATE OR REPLACE FUNCTION pgfcm._order_as_before(model pgfcm._model, earlier pgfcm._model) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- The features may differ, as when a text column has gained a value.
+    places CONSTANT int[] := ARRAY(
+        SELECT old.ordinality FROM unnest(model.features) WITH ORDINALITY AS new
+        LEFT JOIN unnest(earlier.features) WITH ORDINALITY AS old USING (column_name, name) ORDER BY new.ordinality);
+    point float8[];
+    before pgfcm._cluster[];
+BEGIN
+    model := pgfcm._with_algorithm(model, 'kmeans');
+    FOR j IN 1..model.k LOOP
+        point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
+        before[j] := pgfcm._round(coalesce(
+            pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
+            model.clusters[j].centroid));
+    END LOOP;
+    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
+    RETURN pgfcm._match(pgfcm._distance_table(model, before));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._renumber(model pgfcm._model, old_numbers int[]) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT array_agg(model.clusters[j] ORDER BY place), array_agg(model.moments[j] ORDER BY place),
+           array_agg(model.sizes[j] ORDER BY place)
+    INTO model.clusters, model.moments, model.sizes
+    FROM unnest(old_numbers) WITH ORDINALITY AS cluster (j, place);
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/fit/solve.sql
+-- From a prepared model to its clusters. Everything here is STABLE, so it reads the source under one snapshot.
+
+-- Fits the model's algorithm on the table from seeds, a K-means model, and returns the report of the outcome too.
+CREATE OR REPLACE FUNCTION pgfcm._solve_from(
+    INOUT model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options, OUT pass pgfcm._pass)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules CONSTANT pgfcm._algorithm := pgfcm._rules(model);
+    level CONSTANT float8 := CASE WHEN rules.streaming THEN 0 ELSE 1 END;
+    solved record;
+BEGIN
+    IF rules.ellipsoidal THEN
+        model := pgfcm._start_ellipsoids(model, seeds, data, options.init = 'auto' AND options.centroids IS NULL);
+    ELSE
+        model := pgfcm._at_clusters_of(model, seeds);
+        model.objective := seeds.objective;
+    END IF;
+
+    IF options.method = 'exact' OR rules.streaming OR rules.stop <> 'membership' AND pgfcm._helper(data, 1) IS NULL THEN
+        solved := pgfcm._iterate(model, data, level, options.eps, options.max_iter);
+    ELSE
+        solved := pgfcm._converge(model, data, level, options.eps, options.max_iter);
+    END IF;
+    model := solved.model;
+    pass := solved.pass;
+    IF rules.streaming THEN
+        model := pgfcm._learn_shuffled(model, data);
+        pass := pgfcm._run_pass(model, data, 1, true);
+    END IF;
+END
+$$;
+
+-- Whether two round clusters have ended closer than a tenth of their distance in seeds, a K-means solution.
+CREATE OR REPLACE FUNCTION pgfcm._have_merged(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    now CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, data.vector_schema);
+    before CONSTANT float8[] := pgfcm._distance_table(seeds, seeds.clusters, data.vector_schema);
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest(now, before) AS pair (q, seeded) WHERE q < 0.01 * seeded);
+END
+$$;
+
+-- Halves m - 1 until fuzzy c-means keeps the sample's clusters apart.
+CREATE OR REPLACE FUNCTION pgfcm._workable_m(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model := pgfcm._at_clusters_of(model, seeds);
+    LOOP
+        model.m := round((1 + (model.m - 1) / 2)::numeric, 6);
+        EXIT WHEN model.m < 1.0001
+               OR NOT pgfcm._have_merged((pgfcm._converge(model, data, 0, 1e-4, 300, 1e-5)).model, seeds, data);
+    END LOOP;
+    RETURN model.m;
+END
+$$;
+
+-- The fitted model, with the weight of the rows that each cluster wins.
+CREATE OR REPLACE FUNCTION pgfcm._solve(
+    INOUT model pgfcm._model, data pgfcm._data, options pgfcm._options, OUT sizes float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    automatic CONSTANT boolean := options.init = 'auto' AND options.centroids IS NULL;
+    seeds pgfcm._model := pgfcm._seed(model, data, options.init, options.centroids);
+    horizon record;
+    look_far boolean := false;
+    solved record;
+    error float8;
+    better_m float8;
+BEGIN
+    IF automatic AND NOT data.whole AND model.k > 1 THEN
+        -- Where it can, the first full pass watches for far rows, which spares a scan when there are none.
+        horizon := pgfcm._horizon(seeds, data);
+        data.far := CASE WHEN model.covariance IS NULL THEN horizon.far
+                         ELSE 30 + 4 * cardinality(model.features) END;  -- beyond any Gaussian row
+        look_far := cardinality(horizon.solid) < model.k OR options.method = 'exact' OR pgfcm._helper(data, 1) IS NULL
+                    OR model.covariance IS NOT NULL AND (horizon.is_crossed OR (pgfcm._rules(model)).streaming);
+    END IF;
+    IF automatic AND cardinality(model.features) > 50 AND pgfcm._helper(data, 1) > 0
+       AND cardinality(data.sample) < 100 * model.k
+    THEN
+        seeds := pgfcm._revive(seeds, data, pgfcm._helper(data, 1));
+    END IF;
+
+    LOOP
+        IF look_far THEN
+            data := pgfcm._with_far_rows(seeds, data, horizon.far, horizon.solid);
+            data.far := NULL;
+            error := seeds.objective;
+            seeds := pgfcm._polish(seeds, data);
+            IF model.k <= 50 OR seeds.objective > 1.01 * error THEN
+                seeds := pgfcm._swap(seeds, data);
+            END IF;
+        END IF;
+        solved := pgfcm._solve_from(model, seeds, data, options);
+        look_far := (solved.model).converged IS NULL;
+        CONTINUE WHEN look_far;
+        data.far := NULL;
+
+        EXIT WHEN model.rule <> 'ratio' OR model.covariance IS NOT NULL OR model.m < 1.0001
+               OR NOT pgfcm._have_merged(solved.model, seeds, data);
+        IF NOT automatic THEN
+            -- A poor start is no yardstick.
+            seeds := pgfcm._polish(seeds, data);
+            EXIT WHEN NOT pgfcm._have_merged(solved.model, seeds, data);
+        END IF;
+        better_m := pgfcm._workable_m(model, seeds, data);
+        IF options.m IS NOT NULL THEN
+            RAISE WARNING 'centroids have merged with m = %', model.m
+                USING DETAIL = 'On wide or weakly separated data, a large m draws the centroids together.',
+                      HINT = format('m = %s keeps them apart. Leave m out to have it chosen.', better_m);
+            EXIT;
+        END IF;
+        model.m := better_m;
+    END LOOP;
+
+    model := pgfcm._adopt(solved.model, solved.pass);
+    model.n := (solved.pass).rows;
+    IF model.metric = 'cosine' AND data.whole THEN
+        -- Only scaling shows which rows have no direction.
+        model.n := pgfcm._select(NULL::bigint, data.source, format(
+            'SELECT count(*) FROM %s', pgfcm._from(pgfcm._scale(pgfcm._read(model, data.source), model))));
+    END IF;
+    sizes := (solved.pass).sizes;
+    IF NOT model.converged THEN
+        RAISE WARNING 'no convergence within max_iter = % iterations', options.max_iter
+            USING HINT = 'Raise max_iter or eps, or try fewer clusters.';
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/choose_k.sql
+-- Choosing the number of clusters, on a sample.
+
+-- The sample as data of its own, whose weights add up to total.
+CREATE OR REPLACE FUNCTION pgfcm._reweighed(data pgfcm._data, total float8) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    factor CONSTANT float8 := total / pgfcm._total_weight(data.sample);
+BEGIN
+    data.sample := ARRAY(SELECT ROW(i, w * factor, x)::pgfcm._row FROM unnest(data.sample));
+    data.weight := total;
+    data.rows := least(data.rows, ceil(greatest(total, cardinality(data.sample))));
+    data.whole := true;
+    RETURN data;
+END
+$$;
+
+-- How many independent rows a sample is worth as evidence. Uneven weights make it fewer (Kish). Copies of a row are
+-- rows, unless most rows have them, and there are more than a few different ones.
+CREATE OR REPLACE FUNCTION pgfcm._effective_rows(model pgfcm._model, data pgfcm._data) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT least(data.rows, CASE WHEN count(*) <= 20 THEN 10 * count(*)
+                                         WHEN model.weight_column IS NOT NULL THEN sum(w) ^ 2 / sum(w * w)
+                                         ELSE sum(w) / percentile_disc(0.5) WITHIN GROUP (ORDER BY w) END)
+            FROM unnest(data.sample));
+END
+$$;
+
+-- The model's own algorithm on the sample, from seeds, a K-means solution.
+CREATE OR REPLACE FUNCTION pgfcm._trial_fit(
+    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options)
+RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    solved pgfcm._model;
+BEGIN
+    model.k := seeds.k;
+    IF model.covariance IS NOT NULL THEN
+        model := pgfcm._start_ellipsoids(model, seeds, data, true);
+    ELSIF model.rule = 'nearest' THEN
+        RETURN seeds;
+    ELSE
+        model.clusters := seeds.clusters;
+        model.moments := seeds.moments;
+    END IF;
+    LOOP
+        solved := (pgfcm._converge(model, data, 0, options.eps, 30, 0.01)).model;
+        EXIT WHEN model.covariance IS NOT NULL OR options.m IS NOT NULL OR model.m < 1.0001
+               OR NOT pgfcm._have_merged(solved, seeds, data);
+        model.m := pgfcm._workable_m(model, seeds, data);
+    END LOOP;
+    RETURN solved;
+END
+$$;
+
+-- For a fit, which goes on to report missing values itself.
+CREATE OR REPLACE FUNCTION pgfcm._prepare_quietly(
+    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
+LANGUAGE sql STABLE SET client_min_messages = error
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._prepare(source, options);
+END;
+
+-- A row for each k that the sample has enough different rows for. Round clusters are judged by their K-means
+-- solution, so without the indices no other is needed.
+CREATE OR REPLACE FUNCTION pgfcm._trials(source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
+RETURNS TABLE (k int, gaps float8[], indices jsonb)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k_max CONSTANT int := options.k;
+    prepared record;
+    model pgfcm._model;
+    data pgfcm._data;      -- the rows to fit on
+    evidence pgfcm._data;  -- for a large k_max more of them, to look for gaps in
+    few pgfcm._data;       -- for silhouettes
+    seeds pgfcm._model;
+    fitted pgfcm._model;
+BEGIN
+    options.k := greatest(k_max, least(4 * k_max, 100));  -- sets the size of the sample
+    IF with_indices THEN
+        prepared := pgfcm._prepare(source, options);
+    ELSE
+        prepared := pgfcm._prepare_quietly(source, options);
+    END IF;
+    model := prepared.model;
+    data := prepared.data;
+    PERFORM pgfcm._require_distinct(k_min, coalesce(cardinality(data.sample), 0));
+    IF with_indices THEN
+        RAISE NOTICE 'trying k from % to % on % % rows', k_min, k_max,
+            CASE WHEN data.whole AND cardinality(data.sample) <= 2000 THEN 'all' ELSE 'a sample of the' END, data.rows
+            USING DETAIL = prepared.report;
+        few := pgfcm._thinned(data, pgfcm._sample_rows(model),
+                              greatest(pgfcm._silhouette_size(model, data, 2e6), 6 * k_max));
+    END IF;
+    evidence := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
+    data := pgfcm._thinned(data, pgfcm._sample_rows(model), greatest(2000, 10 * k_max));
+    IF NOT data.whole THEN
+        data := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
+    END IF;
+    model.n := data.rows;
+    model.weight := data.weight;
+
+    FOR count IN k_min..least(k_max, cardinality(data.sample)) LOOP
+        k := count;
+        model.k := k;
+        seeds := pgfcm._seed(model, data, 'auto');
+        IF with_indices OR model.covariance IS NOT NULL THEN
+            fitted := pgfcm._trial_fit(model, seeds, data, options);
+        END IF;
+        gaps := pgfcm._gaps(CASE WHEN model.covariance IS NULL THEN seeds ELSE fitted END, evidence);
+        IF with_indices THEN
+            SELECT jsonb_object_agg(metric, value) || jsonb_build_object('silhouette', (pgfcm._silhouettes(
+                       fitted, few, pgfcm._silhouette_size(model, data, 2e6)))[1])
+            INTO indices FROM pgfcm._indices(fitted, data, 0);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+
+-- The trials with their verdict. A trial shows groups when it has a gap beyond doubt: all of its clusters if every
+-- link has some gap, or else the parts between its clear gaps. The best k is the most groups that a trial shows
+-- with at most three clusters to spare, and is more only where stray rows take up clusters of their own.
+CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
+    source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
+RETURNS TABLE (k int, indices jsonb, separation float8, groups int, recommended boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most int := 1;
+BEGIN
+    FOR k, indices, separation, groups, recommended IN
+        SELECT trial.k, trial.indices, weakest, shown,
+               trial.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= 2 THEN trial.k ELSE shown END)
+                         OVER (ORDER BY merit DESC, weakest < 2, trial.k)
+        FROM pgfcm._trials(source, options, k_min, with_indices) AS trial,
+             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
+                             1 + CASE WHEN max(gap) < 3.5 THEN 0 WHEN min(gap) >= 2 THEN count(*)
+                                      ELSE count(*) FILTER (WHERE gap >= 3) END::int AS shown
+                      FROM unnest(trial.gaps) AS gap) AS tree,
+             LATERAL (SELECT CASE WHEN links + 1 - shown <= 3 THEN shown ELSE 1 END) AS judged (merit)
+        ORDER BY trial.k
+    LOOP
+        IF k = options.k AND groups > most AND groups >= k - 3 THEN
+            RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
+                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
+        END IF;
+        most := greatest(most, groups);
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+
+-- The k of a fit that was given none.
+CREATE OR REPLACE FUNCTION pgfcm._recommended_k(source pgfcm._source, options pgfcm._options) RETURNS int
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    best int;
+BEGIN
+    options.k := 10;
+    SELECT k INTO best FROM pgfcm._ranked_trials(source, options, 2, false) WHERE recommended;
+    IF best IS NULL THEN
+        RAISE EXCEPTION 'found no clusters in %: no k from 2 to 10 leaves gaps between them',
+            pgfcm._qualified(source.relation)
+            USING ERRCODE = 'data_exception',
+                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
+    END IF;
+    RETURN best;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._choose_k(relation regclass, k_min int, options pgfcm._options, callers_path text)
+RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
+               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
+               bic float8, separation float8, groups int, recommended boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    source CONSTANT pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    best int;
+BEGIN
+    PERFORM pgfcm._require(k_min BETWEEN 1 AND options.k,
+        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(options.k::text, 'NULL')),
+        'Use 1 <= k_min <= k_max.');
+    FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
+        log_likelihood, bic, separation, groups, recommended IN
+        SELECT trial.k, i.*, trial.separation, trial.groups, trial.recommended
+        FROM pgfcm._ranked_trials(source, pgfcm._checked(options), k_min, true) AS trial,
+             jsonb_to_record(trial.indices) AS i (
+                 objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
+                 partition_coefficient float8, partition_entropy float8, xie_beni float8,
+                 log_likelihood float8, bic float8)
+    LOOP
+        best := CASE WHEN recommended THEN k ELSE best END;
+        RETURN NEXT;
+    END LOOP;
+    IF best IS NULL THEN
+        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', k_min, options.k
+            USING HINT = 'The data may have no clusters, overlapping ones, or a number outside that range.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.choose_k(
+    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    seed int = 0)
+RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
+               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
+               bic float8, separation float8, groups int, recommended boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._choose_k(source, k_min,
+        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
+            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
+        current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/clusters.sql
+-- The clusters in plain words, from the model alone.
+
+-- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._phrase(kind text, name text, deviation float8, value float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN concat_ws(' ',
+    CASE WHEN kind IN ('category', 'boolean') THEN
+             CASE WHEN deviation > 0 THEN CASE WHEN value > 0.6 THEN 'mostly' ELSE 'often' END
+                  WHEN value < 0.2 THEN 'rarely' ELSE 'less often' END
+         ELSE concat(CASE WHEN abs(deviation) >= 2 THEN 'very ' END,
+                     CASE WHEN kind IN ('timestamp', 'timestamptz')
+                          THEN CASE WHEN deviation > 0 THEN 'late' ELSE 'early' END
+                          ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
+    name);
+
+CREATE OR REPLACE FUNCTION pgfcm.clusters(model text)
+RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
+    overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
+    variances CONSTANT float8[] := pgfcm._variances(overall);
+    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(fitted.features));
+    names CONSTANT text[] := ARRAY(SELECT name FROM unnest(fitted.features));
+    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(fitted.features));
+BEGIN
+    FOR j IN 1..fitted.k LOOP
+        cluster := j;
+        size := fitted.sizes[j];
+        share := size / total;
+        centroid := pgfcm._to_source(fitted.features, fitted.metric, fitted.clusters[j].centroid);
+        -- The three features that set the cluster apart most. A text column speaks through its most favored value.
+        SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
+                                   ORDER BY abs(z)::real DESC, l), 'near the average')
+        INTO summary
+        FROM (SELECT l, z
+              FROM (SELECT DISTINCT ON (CASE kind WHEN 'category' THEN -slot ELSE l END) l::int, z
+                    FROM unnest(fitted.clusters[j].centroid, overall.mean, variances, kinds, slots)
+                             WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
+                         LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
+                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean)
+                    ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
+              ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/describe.sql
+-- Each feature's mean and standard deviation among each cluster's members, in the source's units.
+
+-- The members of a level with their values as the source has them: not yet scaled, and never normalized.
+CREATE OR REPLACE FUNCTION pgfcm._raw_members(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
+    rows pgfcm._rows := pgfcm._members(model, data, level, names, false);
+    source pgfcm._source := data.source;
+    features pgfcm._feature[] := model.features;
+    feature pgfcm._feature;
+BEGIN
+    source.sql := format('(SELECT %s FROM %s)',
+        pgfcm._list(rows.keep[:cardinality(names)] || ARRAY['j', rows.weight]), pgfcm._from(rows));
+    FOR l IN 1..cardinality(features) LOOP
+        feature := features[l];
+        feature.column_name := rows.keep[feature.slot];
+        features[l] := feature;
+    END LOOP;
+    model.features := features;
+    model.weight_column := rows.weight;
+    RETURN pgfcm._read(model, source, '{j}');
+END
+$$;
+
+-- Features made from those, with the cluster's number named j again.
+CREATE OR REPLACE FUNCTION pgfcm._as_members(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    kept CONSTANT text[] := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
+BEGIN
+    rows.sql := format('(SELECT %s AS j, %s FROM %s) AS members', rows.keep[1], pgfcm._list(kept), pgfcm._from(rows));
+    rows.filter := NULL;
+    rows.keep := kept || 'j'::text;
+    RETURN rows;
+END
+$$;
+
+-- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
+-- engine units.
+CREATE OR REPLACE FUNCTION pgfcm._member_profiles(model pgfcm._model, data pgfcm._data, level float8)
+RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plain pgfcm._model := model;
+    raw pgfcm._rows;
+    rows pgfcm._rows;
+    pivots pgfcm._cluster[];
+    moments pgfcm._moments[];
+    gaps pgfcm._moments[];
+BEGIN
+    IF model.metric = 'cosine' OR model.missing = 'mean' THEN
+        raw := pgfcm._raw_members(model, data, level);
+        plain.metric := 'euclidean';
+        rows := pgfcm._scale(raw, plain);
+        rows := pgfcm._as_members(rows);
+    ELSE
+        rows := pgfcm._members(model, data, level);
+    END IF;
+    -- Always about the centroids: one feature may be narrow in a cluster that is wide.
+    pivots := coalesce(pgfcm._pivots(model, rows.shape), model.clusters);
+    moments := (pgfcm._member_sums(model, data, level, rows, pivots, 'diagonal')).moments;
+
+    IF model.missing = 'mean' AND data.vector_schema IS NULL THEN
+        -- The share of each cluster that lacks each feature.
+        raw.shape := rows.shape;
+        rows := pgfcm._feature_layer(
+            raw, 'x', pgfcm._each(format('CASE WHEN %s THEN 0 ELSE 1 END::float8', pgfcm._finite_sql('%s')), raw.x),
+            ARRAY[format('%s AS w', pgfcm._weighted(raw))]);
+        rows.weight := 'w';
+        gaps := (pgfcm._member_sums(model, data, level, pgfcm._as_members(rows), NULL, NULL)).moments;
+    END IF;
+
+    -- Takes the values that were filled in back out, and the rounding error out of a variance of 0.
+    RETURN QUERY
+    SELECT cluster.ordinality::int, f.l::int, cluster.weight * present, f.mean + shift,
+           CASE WHEN spread > 1e-12 * (f.variance + pgfcm._flush(f.mean - pivot) ^ 2) THEN spread ELSE 0 END
+    FROM unnest(moments) WITH ORDINALITY AS cluster,
+         unnest(cluster.mean, pgfcm._variances(moments[cluster.ordinality]), gaps[cluster.ordinality].mean,
+                ARRAY(SELECT coalesce(feature.mean, 0) FROM unnest(model.features) AS feature),
+                pivots[cluster.ordinality].centroid) WITH ORDINALITY AS f (mean, variance, lacking, fill, pivot, l),
+         LATERAL (SELECT nullif(1 - coalesce(lacking, 0), 0)) AS share (present),
+         LATERAL (SELECT (f.mean - fill) * (1 / present - 1)) AS correction (shift),
+         LATERAL (SELECT f.variance / present - shift * (f.mean + shift - fill)) AS corrected (spread)
+    WHERE cluster.weight > 0 AND present > 1e-12;
+END
+$$;
+
+-- A mean in the source's units, without the rounding error that would hide a 0, or an indicator's 1.
+CREATE OR REPLACE FUNCTION pgfcm._source_mean(kind text, origin float8, factor float8, mean float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN kind IN ('category', 'boolean') AND abs(origin + mean / factor - 0.5) > 0.5 - 1e-11
+            THEN abs(round(origin + mean / factor))
+            WHEN abs(origin + mean / factor) < 1e-13 * abs(origin) OR abs(origin * factor + mean) < 1e-18 THEN 0
+            ELSE origin + mean / factor END;
+
+CREATE OR REPLACE FUNCTION pgfcm._describe(model_name text, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    model CONSTANT pgfcm._model := pgfcm._crisp(subject.model);
+    level float8 := 1;
+BEGIN
+    PERFORM pgfcm._require_max_rows(max_rows);
+    IF max_rows IS NOT NULL THEN
+        level := pgfcm._fair_fraction(model, pgfcm._counted(model, subject.data), max_rows);
+    END IF;
+    RETURN QUERY
+    WITH profiles AS MATERIALIZED (
+        SELECT p.*, sum(p.weight * p.mean) OVER features / sum(p.weight) OVER features AS middle
+        FROM pgfcm._member_profiles(model, subject.data, level) AS p WINDOW features AS (PARTITION BY l)
+    ), overall AS (
+        SELECT l, min(middle) AS middle,
+               sqrt(sum(weight * (variance + pgfcm._flush(p.mean - middle) ^ 2)) / sum(weight)) AS spread
+        FROM profiles AS p GROUP BY l
+    )
+    SELECT j, f.name, pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), sqrt(p.variance) / f.factor,
+           pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
+           CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
+    FROM generate_series(1, model.k) AS j
+    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(model.features) WITH ORDINALITY) AS f
+    LEFT JOIN overall USING (l)
+    LEFT JOIN profiles AS p USING (j, l)
+    ORDER BY j, l;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
+RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._describe(model, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.describe IS
+    'Each feature''s mean and standard deviation in each cluster, in the source''s units';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/evaluate.sql
+-- All measures of a model's quality, in its scaled space.
+
+CREATE OR REPLACE FUNCTION pgfcm._evaluate(
+    model_name text, label text, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    model CONSTANT pgfcm._model := subject.model;
+    data pgfcm._data := subject.data;
+    level float8 := 1;
+    indices jsonb;
+    size int := pgfcm._silhouette_size(model, data, 2e7);
+    silhouettes float8[];
+    cells float8[];
+BEGIN
+    PERFORM pgfcm._require_max_rows(max_rows);
+    IF label IS NOT NULL THEN
+        label := (pgfcm._resolve_columns((data.source).relation, ARRAY[label]))[1];
+    END IF;
+    IF max_rows IS NOT NULL THEN
+        data := pgfcm._counted(model, data);
+        level := pgfcm._fair_fraction(model, data, max_rows);
+    END IF;
+    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(model, data, level, 1 / level) AS i;
+    data.rows := coalesce(data.rows, (indices ->> 'rows')::float8);
+    data.weight := coalesce(data.weight, (indices ->> 'weight')::float8);
+
+    IF model.k > 1 THEN
+        IF data.rows > size THEN
+            size := size * 0.6;  -- an estimate in any case, so a cheaper one
+        END IF;
+        silhouettes := pgfcm._silhouettes(model, pgfcm._sampled(model, data, greatest(size, 6 * model.k)), size);
+        indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
+    END IF;
+    IF label IS NOT NULL THEN
+        cells := pgfcm._contingency(model, data, level, label);
+        indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
+                           || to_jsonb(pgfcm._agreement(cells));
+    END IF;
+    RETURN QUERY
+    SELECT name, (indices ->> name)::float8
+    FROM unnest(ARRAY['objective', 'partition_coefficient', 'partition_entropy', 'xie_beni', 'silhouette',
+                      'fuzzy_silhouette', 'davies_bouldin', 'calinski_harabasz', 'log_likelihood', 'bic',
+                      'accuracy', 'ari', 'nmi']) AS name
+    WHERE indices ->> name IS NOT NULL;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/indices.sql
+-- The validity indices that sum over rows. One pass gives them all, but for a correction to Davies-Bouldin.
+
+CREATE OR REPLACE FUNCTION pgfcm._round_model(model pgfcm._model, centroids pgfcm._cluster[]) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    model := pgfcm._with_algorithm(model, 'kmeans');
+    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(centroids));
+    model.k := cardinality(centroids);
+    RETURN model;
+END
+$$;
+
+-- The squared Euclidean distance between every two of some clusters.
+CREATE OR REPLACE FUNCTION pgfcm._apart(model pgfcm._model, clusters pgfcm._cluster[], vector_schema text)
+RETURNS float8[]
+LANGUAGE sql STABLE
+RETURN pgfcm._distance_table(pgfcm._round_model(model, clusters), clusters, vector_schema);
+
+-- One pass over a level: the moments of each cluster's members, and totals[j], which are their number and their
+-- weighted sums of: 2 the distance to the centroid, 3 its square, 4 the objective, 5 the sum of u\xb2, 6 the entropy
+-- of u, 7 the log-likelihood. Those that do not apply may be left off the end.
+CREATE OR REPLACE FUNCTION pgfcm._survey(
+    model pgfcm._model, data pgfcm._data, level float8, OUT moments pgfcm._moments[], OUT totals float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+    is_soft CONSTANT boolean := model.rule <> 'nearest';
+    figures text[] := '{sqrt(best),best}';
+    purity text := '1::float8';
+    entropy text := '0::float8';
+BEGIN
+    IF is_soft THEN
+        purity := format('top * top * %s', pgfcm._sum(pgfcm._each('pgfcm._power(r%s, ''2''::float8)', model.k)));
+        entropy := format('-ln(top) - top * %s', pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', model.k)));
+    END IF;
+    IF model.covariance IS NOT NULL AND (NOT is_soft OR model.m < 2) THEN
+        model.n := 0;  -- the shortcut for large tables would skip distances that the likelihood needs
+    END IF;
+    rows := pgfcm._members(model, data, level);
+    IF is_soft OR model.covariance IS NOT NULL THEN
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS figure%s', ARRAY[
+            CASE WHEN model.covariance IS NULL THEN 'best'
+                 ELSE pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters) END,
+            pgfcm._objective_sql(model),
+            purity, entropy]));
+        rows.keep := rows.keep || pgfcm._each('figure%s', 4);
+        figures := 'sqrt(figure1)'::text || pgfcm._each('figure%s', 4);
+    END IF;
+    IF model.kernel <> 'distance' THEN
+        rows := pgfcm._likelihood_layer(rows, model);
+        rows.keep := rows.keep || 'log_likelihood'::text;
+        figures := figures || 'log_likelihood'::text;
+    END IF;
+    SELECT * INTO moments, totals
+    FROM pgfcm._member_sums(model, data, level, rows, pgfcm._pivots(model, rows.shape), NULL, figures);
+END
+$$;
+
+-- Davies and Bouldin measure from the members' means, which only the survey reveals. So a second pass corrects its
+-- distances from the centroids. On a large table whose means are next to the centroids, it reads just enough
+-- rows for an error of about 1e-5.
+CREATE OR REPLACE FUNCTION pgfcm._davies_bouldin(
+    model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[], totals float8[])
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    present CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE moments[j].weight > 0);
+    means CONSTANT pgfcm._cluster[] := ARRAY(SELECT pgfcm._round(mean) FROM unnest(moments));
+    apart CONSTANT float8[] := pgfcm._apart(model, means, data.vector_schema);
+    share float8;
+    rows pgfcm._rows;
+    figure text;
+    radii float8[];
+BEGIN
+    SELECT least(1, greatest(50000 / sum(totals[j][1]),
+                             max(1e10 * pgfcm._distance(means[j].centroid, model.clusters[j].centroid, NULL)
+                                 * moments[j].weight / nullif(totals[j][3], 0) / totals[j][1])))
+    INTO share FROM unnest(present) AS j;
+    share := CASE WHEN level = 0 OR share > 0.5 THEN 1 ELSE share END;
+
+    rows := pgfcm._members(pgfcm._crisp(model), data, level * share);
+    figure := format('sqrt(%s)', pgfcm._own_distance_sql(rows, means));
+    IF share < 1 THEN
+        figure := format('%s - sqrt(%s)', figure,
+                         pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters));
+    END IF;
+    radii := pgfcm._ask(NULL::float8[], data, level * share, format(
+        'SELECT pg_catalog.array_agg(radius ORDER BY j) FROM generate_series(1, %s) AS j
+         LEFT JOIN (SELECT j, sum(%s) / sum(%s) AS radius FROM %s GROUP BY j) AS radii USING (j)',
+        model.k, pgfcm._weighted(rows, format('(%s)', figure)), pgfcm._weighted(rows), pgfcm._from(rows)));
+    IF share < 1 THEN
+        radii := ARRAY(SELECT coalesce(radii[j], 0) + totals[j][2] / nullif(moments[j].weight, 0)
+                       FROM generate_series(1, model.k) AS j);
+    END IF;
+    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(apart[a][b], 0))) FROM unnest(present) AS b))
+            FROM unnest(present) AS a);
+END
+$$;
+
+-- The indices of a level, without those that do not apply, and then its rows and weight. Sums are multiplied by scale.
+CREATE OR REPLACE FUNCTION pgfcm._indices(model pgfcm._model, data pgfcm._data, level float8, scale float8 = 1)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    survey CONSTANT record := pgfcm._survey(model, data, level);
+    moments CONSTANT pgfcm._moments[] := survey.moments;
+    totals CONSTANT float8[] := survey.totals;
+    total CONSTANT float8[] := ARRAY(SELECT (SELECT sum(totals[j][i]) FROM generate_series(1, model.k) AS j)
+                                     FROM generate_series(1, 7) AS i);
+    overall CONSTANT pgfcm._moments := pgfcm._overall(moments);
+    n CONSTANT float8 := scale * greatest(overall.weight, total[1]);  -- a row with a weight below 1 is still a row
+    k CONSTANT int := (SELECT count(*) FROM unnest(moments) WHERE weight > 0);
+    is_soft CONSTANT boolean := model.rule <> 'nearest';
+    objective CONSTANT float8 := coalesce(total[4], total[3]);
+    within CONSTANT float8 := total[3] - pgfcm._pull(moments, model.clusters);
+    among CONSTANT float8 := pgfcm._pull(moments, array_fill(pgfcm._round(overall.mean), ARRAY[model.k]));
+    apart float8[];
+    closest float8;
+BEGIN
+    IF model.covariance IS NULL THEN
+        apart := pgfcm._apart(model, model.clusters, data.vector_schema);
+        SELECT min(q) INTO closest FROM unnest(apart) WITH ORDINALITY AS pair (q, i) WHERE (i - 1) % (model.k + 1) > 0;
+    END IF;
+    RETURN QUERY
+    SELECT * FROM (VALUES
+        ('objective', pgfcm._reported_objective(model.kernel, model.unit, scale * objective)),
+        ('partition_coefficient', CASE WHEN is_soft THEN total[5] / overall.weight END),
+        ('partition_entropy', CASE WHEN is_soft THEN abs(total[6]) / overall.weight END),
+        ('xie_beni', objective / overall.weight / nullif(closest, 0)),
+        ('davies_bouldin', CASE WHEN k > 1 THEN pgfcm._davies_bouldin(model, data, level, moments, totals) END),
+        ('calinski_harabasz', CASE WHEN k > 1 AND within > 1e-14 * total[3]
+                                   THEN among / within * (n - k) / (k - 1) END),
+        ('log_likelihood', scale * total[7]),
+        ('bic', pgfcm._bic(model, scale * total[7], n)),
+        ('rows', total[1]),
+        ('weight', overall.weight)
+    ) AS indices (metric, value) WHERE indices.value IS NOT NULL;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/labels.sql
+-- How well clusters agree with known labels.
+
+-- The weight of each pair of a cluster and a label that occurs, as rows {cluster, the label's number, weight, rows}.
+CREATE OR REPLACE FUNCTION pgfcm._contingency(model pgfcm._model, data pgfcm._data, level float8, label text)
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._members(pgfcm._crisp(model), data, level, ARRAY[label], false);
+    value CONSTANT text := (
+        SELECT rows.keep[1] || CASE WHEN kind = 'number' AND NOT is_array THEN '' ELSE '::text COLLATE "C"' END
+        FROM pgfcm._columns((data.source).relation) WHERE name = label);
+    cells float8[];
+BEGIN
+    rows.filter := format('%s IS NOT NULL', rows.keep[1]);
+    cells := pgfcm._ask(NULL::float8[], data, level, format($sql$
+        SELECT pg_catalog.array_agg(ARRAY[j::float8, number::float8, weight, rows::float8])
+        FROM (SELECT *, dense_rank() OVER (ORDER BY label) AS number
+              FROM (SELECT j, %s AS label, sum(%s) AS weight, count(*) AS rows FROM %s GROUP BY 1, 2) AS cells) AS cells
+        WHERE number <= 1001$sql$, value, pgfcm._weighted(rows), pgfcm._from(rows)));
+    IF cells IS NULL THEN
+        RAISE EXCEPTION 'the label column % is NULL in every row that the model can use', label
+            USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a column of known classes.';
+    ELSIF 1001 = ANY (cells[:][2:2]) THEN
+        RAISE EXCEPTION 'column % has more than 1000 different values, the limit for labels', label
+            USING ERRCODE = 'program_limit_exceeded', HINT = 'Name a column of known classes.';
+    END IF;
+    RETURN cells;
+END
+$$;
+
+-- The share of the weight that the best one-to-one matching of clusters and labels gets right.
+CREATE OR REPLACE FUNCTION pgfcm._accuracy(cells float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    sizes CONSTANT int[] := (SELECT ARRAY[max(cells[i][1]), max(cells[i][2])] FROM generate_subscripts(cells, 1) AS i);
+    short CONSTANT int := CASE WHEN sizes[1] <= sizes[2] THEN 1 ELSE 2 END;  -- this side gives the rows of cost
+    cost float8[] := array_fill(0::float8, ARRAY[sizes[short], sizes[3 - short]]);
+    total float8 := 0;
+BEGIN
+    FOR i IN 1..array_length(cells, 1) LOOP
+        cost[cells[i][short]::int][cells[i][3 - short]::int] := -cells[i][3];
+        total := total + cells[i][3];
+    END LOOP;
+    RETURN (SELECT -sum(cost[place::int][partner]) / total
+            FROM unnest(pgfcm._match(cost)) WITH ORDINALITY AS pair (partner, place));
+END
+$$;
+
+-- The adjusted Rand index, and the mutual information over the mean of the two entropies.
+CREATE OR REPLACE FUNCTION pgfcm._agreement(cells float8[], OUT ari float8, OUT nmi float8)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    WITH cell AS (
+        SELECT cells[i][1] AS j, cells[i][2] AS label, cells[i][3] / sum(cells[i][3]) OVER () AS share,
+               greatest(sum(cells[i][3]) OVER (), sum(cells[i][4]) OVER ()) AS n
+        FROM generate_subscripts(cells, 1) AS i
+    ), part AS (
+        SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
+        FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
+    ), side AS (
+        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
+        SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
+        FROM part GROUP BY side
+    ), figures AS (
+        SELECT array_agg(together ORDER BY side) AS t, array_agg(entropy ORDER BY side) AS h FROM side
+    )
+    SELECT CASE WHEN abs((t[2] + t[3]) / 2 - t[2] * t[3]) > 1e-14
+                THEN (t[1] - t[2] * t[3]) / ((t[2] + t[3]) / 2 - t[2] * t[3]) ELSE 1 END,
+           CASE WHEN h[2] + h[3] > 1e-14 THEN greatest(2 - 2 * h[1] / (h[2] + h[3]), 0) ELSE 1 END
+    FROM figures;
+END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/likelihood.sql
+-- The log-likelihood of an ellipsoidal model as a mixture of Gaussians or, with the Student kernel, of Student
+-- distributions, in scaled units.
+
+-- ln \u0393(n / 2)
+CREATE OR REPLACE FUNCTION pgfcm._log_gamma_of_half(n int) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(ln(i / 2::float8)), 0) FROM generate_series(n - 2, 1, -2) AS i) + n % 2 * ln(pi()) / 2;
+
+-- On top of the membership layers, those that lead to a row's log_likelihood.
+CREATE OR REPLACE FUNCTION pgfcm._likelihood_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    degrees CONSTANT int := pgfcm._degrees();
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
+    gain CONSTANT float8 := CASE model.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
+    normalizer CONSTANT float8 := d * ln(model.unit) + CASE model.kernel
+        WHEN 'student' THEN d * ln(degrees * pi()) / 2
+                            + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
+        ELSE d * ln(2 * pi()) / 2 END;
+    surprises CONSTANT text[] := pgfcm._each('surprise%s', model.k);
+    costs text[];
+BEGIN
+    FOR j IN 1..model.k LOOP
+        costs[j] := format('pgfcm._cost(%L::text, qs[%s], %s, %s) AS surprise%2$s',
+                           model.kernel, j, pgfcm._literal(gain),
+                           pgfcm._literal(normalizer + pgfcm._log_det(model.clusters[j].whitener, d) / 2
+                                          - ln(greatest(model.moments[j].weight / total, 1e-300))));
+    END LOOP;
+    rows := pgfcm._layer(rows, costs);
+    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS least_surprise', pgfcm._list(surprises))], surprises);
+    RETURN pgfcm._layer(rows, ARRAY[format('ln%s - least_surprise AS log_likelihood', pgfcm._sum(
+        pgfcm._each('pgfcm._affinity(''softmax''::text, %s, least_surprise, ''1''::float8)', surprises)))]);
+END
+$$;
+
+-- The Bayesian information criterion of n rows.
+CREATE OR REPLACE FUNCTION pgfcm._bic(model pgfcm._model, log_likelihood float8, n float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN ((model).k * (cardinality((model).features) + cardinality(((model).clusters[1]).whitener) + 1) - 1) * ln(n)
+       - 2 * log_likelihood;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/members.sql
+-- Rows with their clusters. A row is a member of the one cluster that the result table gives it.
+
+-- The same clusters without the work of soft memberships.
+CREATE OR REPLACE FUNCTION pgfcm._crisp(model pgfcm._model) RETURNS pgfcm._model
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    model.rule := 'nearest';
+    RETURN model;
+END
+$$;
+
+-- The membership layers on the rows of a level that have weight. They keep the carried columns first, and
+-- with_features the features too.
+CREATE OR REPLACE FUNCTION pgfcm._members(
+    model pgfcm._model, data pgfcm._data, level float8, carried text[] = '{}', with_features boolean = true)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := CASE WHEN carried = '{}' THEN pgfcm._level_rows(model, data, level)
+                             ELSE pgfcm._scale(pgfcm._read(model, data.source, carried, level, data.seed), model) END;
+BEGIN
+    rows.filter := nullif(concat_ws(' AND ', rows.filter, rows.weight || ' > ''0'''), '');
+    IF with_features THEN
+        rows.keep := rows.keep || pgfcm._x_columns(rows);
+    END IF;
+    RETURN pgfcm._memberships(rows, model);
+END
+$$;
+
+-- The squared Euclidean distance from a member to the one of these round clusters that has its number.
+CREATE OR REPLACE FUNCTION pgfcm._own_distance_sql(rows pgfcm._rows, clusters pgfcm._cluster[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    branches text[];
+BEGIN
+    FOR j IN 1..cardinality(clusters) LOOP
+        branches[j] := format('WHEN %s THEN %s', j, pgfcm._distance_sql(rows, clusters[j], j, false, false));
+    END LOOP;
+    RETURN format('CASE j %s END', array_to_string(branches, ' '));
+END
+$$;
+
+-- A NULL in the place of each of a pass's tallies.
+CREATE OR REPLACE FUNCTION pgfcm._no_tallies(rows pgfcm._rows, model pgfcm._model) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN pgfcm._each('NULL::float8', cardinality(pgfcm._tallies(rows, model, NULL, NULL)));
+
+-- The moments of each cluster's members, with variances if covariance is diagonal, and the sum over them of
+-- each of the figures, times the weight: totals[j][1] is their number, and totals[j][2] the first such sum.
+CREATE OR REPLACE FUNCTION pgfcm._member_sums(
+    model pgfcm._model, data pgfcm._data, level float8, rows pgfcm._rows, pivots pgfcm._cluster[], covariance text,
+    figures text[] = '{}', OUT moments pgfcm._moments[], OUT totals float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tallies text[] := pgfcm._no_tallies(rows, model);
+    answer jsonb;
+    sums pgfcm._sums[];
+BEGIN
+    tallies[1] := format('ARRAY[%s]', pgfcm._list(
+        'count(*)::float8'::text || pgfcm._each(format('sum(%s)', pgfcm._weighted(rows, '%s')), figures)));
+    answer := pgfcm._ask(NULL::jsonb, data, level, format(
+        'SELECT pg_catalog.jsonb_agg(sums) FROM (%s) AS sums (j, weight, linear, quadratic, tally)',
+        CASE rows.shape
+            WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, 'j', rows.weight, tallies, pivots, covariance, false)
+            ELSE pgfcm._sums_by_cluster(rows, 'j', rows.weight, tallies, pivots, covariance, false) END));
+    PERFORM pgfcm._require_rows(data, jsonb_array_length(answer));
+    sums := ARRAY(SELECT jsonb_populate_recordset(NULL::pgfcm._sums, answer));
+    moments := (pgfcm._to_pass(sums, model.clusters, pivots)).moments;
+    SELECT array_agg(coalesce(tally, array_fill(0::float8, ARRAY[1 + cardinality(figures)])) ORDER BY j) INTO totals
+    FROM generate_series(1, model.k) AS j LEFT JOIN jsonb_to_recordset(answer) AS s (j int, tally float8[]) USING (j);
+END
+$$;
+
+-- The moments of all clusters together.
+CREATE OR REPLACE FUNCTION pgfcm._overall(moments pgfcm._moments[]) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    overall pgfcm._moments := moments[1];
+BEGIN
+    FOR j IN 2..cardinality(moments) LOOP
+        overall := pgfcm._merge(overall, 1, moments[j]);
+    END LOOP;
+    RETURN overall;
+END
+$$;
+
+-- Each feature's variance.
+CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(moments.mean);
+    scatter CONSTANT float8[] := moments.scatter;
+    variances float8[];
+BEGIN
+    FOR l IN 1..d LOOP
+        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
+    END LOOP;
+    RETURN variances;
+END
+$$;
+
+-- The first count members in an order, as rows of key jsonb, cluster int, and the outputs.
+-- rows carries the columns that identify a row, which are named in copied.
+CREATE OR REPLACE FUNCTION pgfcm._first_members(
+    source pgfcm._source, rows pgfcm._rows, copied text[], outputs text[], ordering text, count bigint,
+    only_distinct boolean = false)
+RETURNS SETOF record
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET min_parallel_table_scan_size = 0
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    kept CONSTANT text[] := rows.keep[:cardinality(copied)];
+    key CONSTANT text := format('(SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key)', pgfcm._list(
+        ARRAY(SELECT format('%s AS %I', kept[i], copied[i]) FROM generate_subscripts(copied, 1) AS i)));
+    query CONSTANT text := format(
+        'SELECT %s, j, %s FROM (SELECT %s %s AS place, %s, j, %s FROM %s ORDER BY 1 LIMIT %s) AS first
+         ORDER BY first.place, 1',
+        key, pgfcm._list(pgfcm._each('o%s', cardinality(outputs))),
+        CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, ordering, pgfcm._list(kept),
+        pgfcm._list(pgfcm._each('%s AS o%s', outputs)), pgfcm._from(rows), count);
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    RETURN QUERY EXECUTE query;
+END
+$$;
+
+-- The columns that identify a row: the key or, without one, all.
+CREATE OR REPLACE FUNCTION pgfcm._identifying_columns(source pgfcm._source) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN coalesce(nullif((source).key, '{}'), pgfcm._copied_columns(source));
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/outliers.sql
+-- The rows that fit no cluster. Memberships cannot tell: those of a far row are merely 1/k.
+
+-- A member's squared distance to its centroid, over the mean of that in its cluster.
+CREATE OR REPLACE FUNCTION pgfcm._strangeness_sql(model pgfcm._model) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    spreads float8[];
+BEGIN
+    IF model.covariance IS NOT NULL THEN
+        RETURN format('qs[j] / %s', pgfcm._literal(cardinality(model.features)::float8));
+    END IF;
+    -- A cluster of equal rows has no spread of its own, and gets a thousandth of the usual one.
+    SELECT array_agg(greatest(own, 1e-6 * usual, 1e-24) ORDER BY j) INTO spreads
+    FROM (SELECT j, scatter / nullif(weight, 0) AS own, sum(scatter) OVER () / nullif(sum(weight) OVER (), 0) AS usual
+          FROM (SELECT ordinality AS j, weight, (SELECT sum(s) FROM unnest(scatter) AS s) AS scatter
+                FROM unnest(model.moments) WITH ORDINALITY) AS traces) AS clusters;
+    RETURN format('best / (%s)[j]', pgfcm._literal(spreads));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._outliers(model_name text, fraction float8, relation regclass, callers_path text)
+RETURNS TABLE (key jsonb, cluster int, score float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    data CONSTANT pgfcm._data := subject.data;
+    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
+    model pgfcm._model := pgfcm._crisp(subject.model);
+    rows pgfcm._rows;
+BEGIN
+    PERFORM pgfcm._require(fraction BETWEEN 0 AND 1,
+                           format('fraction must be between 0 and 1, not %s', coalesce(fraction::text, 'NULL')),
+                           'The default, 0.01, gives the worst row in a hundred.');
+    model.weight_column := NULL;
+    rows := pgfcm._members(model, data, 1, copied, false);
+    RETURN QUERY
+    SELECT worst.key, worst.j, sqrt(worst.strangeness)
+    FROM pgfcm._first_members(data.source, rows, copied, ARRAY[pgfcm._strangeness_sql(model)],
+                              '-' || pgfcm._strangeness_sql(model),
+                              ceil(fraction::numeric * (pgfcm._count(model, data))[1]::numeric)::bigint)
+         AS worst (key jsonb, j int, strangeness float8);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
+RETURNS TABLE (key jsonb, cluster int, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._outliers(model, fraction, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.outliers IS 'The rows farthest from their cluster, in units of its own spread; worst first';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/principal_axes.sql
+-- Principal components of a sample, without forming its covariance: wide data has too many entries.
+
+-- The eigenvalues of a small symmetric matrix with their eigenvectors, by Jacobi's rotations.
+CREATE OR REPLACE FUNCTION pgfcm._eigenpairs(a float8[]) RETURNS TABLE (value float8, vector float8[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n CONSTANT int := array_length(a, 1);
+    negligible CONSTANT float8 := 1e-14 * (SELECT max(abs(entry)) FROM unnest(a) AS entry);
+    v float8[] := ARRAY(SELECT ARRAY(SELECT (p = q)::int::float8 FROM generate_series(1, n) AS q)
+                        FROM generate_series(1, n) AS p);
+    turned boolean;
+    angle float8;
+    c float8;
+    s float8;
+    old float8;
+BEGIN
+    FOR sweep IN 1..30 LOOP
+        turned := false;
+        FOR p IN 1..n - 1 LOOP
+            FOR q IN p + 1..n LOOP
+                CONTINUE WHEN abs(a[p][q]) <= negligible;
+                turned := true;
+                angle := CASE WHEN a[p][p] = a[q][q] THEN pi() / 4
+                              ELSE atan(2 * a[p][q] / (a[p][p] - a[q][q])) / 2 END;
+                c := cos(angle);
+                s := sin(angle);
+                FOR i IN 1..n LOOP
+                    old := pgfcm._flush(a[p][i]);
+                    a[p][i] := c * old + s * pgfcm._flush(a[q][i]);
+                    a[q][i] := c * pgfcm._flush(a[q][i]) - s * old;
+                    old := pgfcm._flush(v[p][i]);
+                    v[p][i] := c * old + s * pgfcm._flush(v[q][i]);
+                    v[q][i] := c * pgfcm._flush(v[q][i]) - s * old;
+                END LOOP;
+                FOR i IN 1..n LOOP
+                    old := a[i][p];
+                    a[i][p] := c * old + s * a[i][q];
+                    a[i][q] := c * a[i][q] - s * old;
+                END LOOP;
+            END LOOP;
+        END LOOP;
+        EXIT WHEN NOT turned;
+    END LOOP;
+    RETURN QUERY SELECT a[p][p], ARRAY(SELECT unnest(v[p:p])) FROM generate_series(1, n) AS p;
+END
+$$;
+
+-- What is left of a vector at right angles to the unit vectors in basis. One sweep leaves too much rounding error.
+CREATE OR REPLACE FUNCTION pgfcm._orthogonal(vector float8[], basis pgfcm._row[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    b pgfcm._row;
+BEGIN
+    FOREACH b IN ARRAY basis || basis LOOP
+        vector := pgfcm._plus(vector, -pgfcm._flush(pgfcm._dot(vector, b.x)), b.x);
+    END LOOP;
+    RETURN ARRAY(SELECT pgfcm._flush(entry) FROM unnest(vector) AS entry);
+END
+$$;
+
+-- The sample's covariance times a direction. The model has one cluster, at the sample's mean.
+CREATE OR REPLACE FUNCTION pgfcm._covariance_times(model pgfcm._model, data pgfcm._data, direction float8[])
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._sample_rows(model);
+    terms text[] := rows.x;
+BEGIN
+    FOR l IN 1..cardinality(terms) LOOP
+        terms[l] := format('%s * %s', terms[l], pgfcm._literal(direction[l]));
+    END LOOP;
+    rows.keep := pgfcm._x_columns(rows);
+    rows := pgfcm._layer(rows, ARRAY[format('w * (%s - %s) AS g', pgfcm._sum(terms),
+                                            pgfcm._literal(pgfcm._dot(model.clusters[1].centroid, direction)))]);
+    rows.keep := rows.keep || 'g'::text;
+    RETURN pgfcm._times(1 / model.weight, pgfcm._ask(NULL::float8[], data, 0, format(
+        'SELECT linear FROM (%s) AS sums (j, weight, linear)',
+        pgfcm._sums_by_cluster(rows, '1', 'g', pgfcm._no_tallies(rows, model), NULL, NULL, false))));
+END
+$$;
+
+-- The leading axes of counted data, by Lanczos's method, with the mean that they pass through, in engine units.
+-- It is exact up to 30 features.
+CREATE OR REPLACE FUNCTION pgfcm._principal_axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
+RETURNS TABLE (component int, explained float8, loadings float8[], mean float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(model.features);
+    moments pgfcm._moments;
+    total float8;
+    basis pgfcm._row[] := '{}';     -- unit vectors at right angles
+    products pgfcm._row[] := '{}';  -- the covariance times each
+    direction float8[];
+    pair record;
+BEGIN
+    PERFORM pgfcm._require_max_rows(max_rows);
+    PERFORM pgfcm._require(dimensions BETWEEN 1 AND 32,
+                           format('dimensions must be between 1 and 32, not %s', coalesce(dimensions::text, 'NULL')),
+                           'A plot takes 2.');
+    model := pgfcm._with_algorithm(model, 'kmeans');
+    model.k := 1;
+    data := pgfcm._sampled(model, data, least(max_rows, 500000 / d));
+    data.vector_schema := NULL;
+    PERFORM pgfcm._require_rows(data, cardinality(data.sample));
+    model.clusters := ARRAY[pgfcm._round(data.sample[1].x)];
+    moments := (pgfcm._run_pass(model, data, 0, true)).moments[1];
+    model.clusters := ARRAY[pgfcm._round(moments.mean)];
+    model.weight := moments.weight;
+    total := (SELECT sum(variance) FROM unnest(pgfcm._variances(moments)) AS variance);
+
+    FOR step IN 1..least(d, CASE WHEN d <= 30 THEN d ELSE 14 + 3 * dimensions END) LOOP
+        -- Starts afresh at first, and when the directions so far lead to no new one.
+        IF (sqrt(pgfcm._dot(coalesce(direction, '{}'), direction)) > 1e-10 * total) IS NOT TRUE THEN
+            direction := pgfcm._orthogonal(
+                ARRAY(SELECT pgfcm._random(0, step, l) - 0.5 FROM generate_series(1, d) AS l), basis);
+        END IF;
+        basis[step] := ROW(step, 1, pgfcm._normalize(direction))::pgfcm._row;
+        products[step] := ROW(step, 1, pgfcm._covariance_times(model, data, basis[step].x))::pgfcm._row;
+        direction := pgfcm._orthogonal(products[step].x, basis);
+    END LOOP;
+
+    component := 0;
+    mean := moments.mean;
+    FOR pair IN
+        SELECT * FROM pgfcm._eigenpairs(ARRAY(
+            SELECT ARRAY(SELECT pgfcm._flush(pgfcm._dot(basis[greatest(p, q)].x, products[least(p, q)].x)
+                                             / greatest(total, 1e-100))
+                         FROM generate_subscripts(basis, 1) AS q)
+            FROM generate_subscripts(basis, 1) AS p))
+        ORDER BY value DESC LIMIT dimensions
+    LOOP
+        component := component + 1;
+        explained := least(greatest(pair.value, 0), 1);
+        loadings := array_fill(0::float8, ARRAY[d]);
+        FOR step IN 1..cardinality(basis) LOOP
+            loadings := pgfcm._plus(loadings, pgfcm._flush(pair.vector[step]), basis[step].x);
+        END LOOP;
+        -- An axis has no sign of its own: its largest loading is made positive.
+        loadings := pgfcm._times(
+            (SELECT sign(entry) FROM unnest(loadings) WITH ORDINALITY AS loading (entry, l)
+             ORDER BY abs(entry)::real DESC, l LIMIT 1), loadings);
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/project.sql
+-- Rows and clusters on the principal axes, in scaled units, for plots.
+
+-- The axes as rows whose x is the direction, and whose w is the mean's coordinate on it.
+CREATE OR REPLACE FUNCTION pgfcm._axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
+RETURNS pgfcm._row[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._row
+                 FROM pgfcm._principal_axes(model, data, dimensions, max_rows));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._row[], unit float8, x float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    coordinates float8[];
+BEGIN
+    FOR i IN 1..cardinality(axes) LOOP
+        coordinates[i] := (pgfcm._dot(x, axes[i].x) - axes[i].w) * unit;
+    END LOOP;
+    RETURN coordinates;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._project(
+    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    model CONSTANT pgfcm._model := subject.model;
+    data CONSTANT pgfcm._data := pgfcm._counted(model, subject.data);
+    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, data, dimensions, max_rows);
+    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
+    ample CONSTANT float8 := 1.3 * max_rows + 30;  -- enough that chance leaves max_rows
+    level CONSTANT float8 := pgfcm._fair_fraction(model, data, ample);
+    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, level, copied);
+BEGIN
+    RETURN QUERY
+    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, model.unit, drawn.x)
+    FROM pgfcm._first_members(
+             data.source, rows, copied,
+             ARRAY[CASE model.rule WHEN 'nearest' THEN '''1''::float8' ELSE 'top' END, pgfcm._x_array(rows)],
+             format('hashtextextended(ROW(%s)::text, %L::int8)',
+                    pgfcm._list(rows.keep[:cardinality(copied)]), data.seed),
+             coalesce(max_rows, data.rows),
+             -- The copies of a few rows would fill the sample.
+             only_distinct => (data.source).key = '{}' AND level = 1 AND data.rows > ample)
+         AS drawn (key jsonb, j int, top float8, x float8[])
+    ORDER BY drawn.key;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.project(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
+RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._project(model, dimensions, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.project IS 'A sample of the rows on their principal components, for plots';
+
+-- a\u1d40 S b for a covariance S.
+CREATE OR REPLACE FUNCTION pgfcm._bilinear_form(matrix float8[], a float8[], b float8[]) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (pgfcm._quadratic_form(matrix, pgfcm._plus(a, 1, b)) - pgfcm._quadratic_form(matrix, pgfcm._plus(a, -1, b))) / 4;
+
+CREATE OR REPLACE FUNCTION pgfcm._project_clusters(
+    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, center float8[], covariance float8[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    model CONSTANT pgfcm._model := subject.model;
+    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, pgfcm._counted(model, subject.data), dimensions, max_rows);
+BEGIN
+    RETURN QUERY
+    SELECT c.ordinality::int, pgfcm._on_axes(axes, model.unit, c.centroid),
+           CASE WHEN c.covariance IS NOT NULL THEN ARRAY(
+               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), model.unit)
+                            FROM unnest(axes) AS b)
+               FROM unnest(axes) AS a) END
+    FROM unnest(model.clusters) WITH ORDINALITY AS c;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.project_clusters(
+    model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
+RETURNS TABLE (cluster int, center float8[], covariance float8[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._project_clusters(model, dimensions, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.project_clusters IS 'Each cluster''s center and covariance on the axes of pgfcm.project';
+
+CREATE OR REPLACE FUNCTION pgfcm._components(
+    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (component int, explained float8, loadings float8[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    data CONSTANT pgfcm._data := pgfcm._counted(subject.model, subject.data);
+BEGIN
+    RETURN QUERY
+    SELECT axis.component, axis.explained, axis.loadings
+    FROM pgfcm._principal_axes(subject.model, data, dimensions, max_rows) AS axis;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.components(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
+RETURNS TABLE (component int, explained float8, loadings float8[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._components(model, dimensions, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.components IS
+    'The axes of pgfcm.project: each one''s share of the variance, and its direction';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/separation.sql
+-- Whether neighboring clusters are really apart: the rows must thin out between them. Cutting up one cloud, or
+-- noise, leaves no such gap, however well the indices rate the pieces.
+
+-- The model with the same clusters under one metric for all: the Euclidean one, or that of their pooled covariance.
+CREATE OR REPLACE FUNCTION pgfcm._with_common_metric(model pgfcm._model) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    pooled pgfcm._moments := model.moments[1];
+    part pgfcm._moments;
+    shape pgfcm._ellipsoid;
+BEGIN
+    IF model.covariance IS NOT NULL THEN
+        FOREACH part IN ARRAY model.moments[2:] LOOP
+            part.mean := pooled.mean;
+            pooled := pgfcm._merge(pooled, 1, part);
+        END LOOP;
+        SELECT * INTO shape FROM pgfcm._ellipsoids(model, ARRAY[pooled]);
+        FOR j IN 1..model.k LOOP
+            shape.centroid := model.clusters[j].centroid;
+            model.clusters[j] := pgfcm._priced(shape, 1, 0);
+        END LOOP;
+    END IF;
+    RETURN model;
+END
+$$;
+
+-- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
+CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    outside int[] := clusters[2:];
+    nearest int[] := array_fill(clusters[1], ARRAY[array_length(apart, 1)]);  -- of those inside
+    c int;
+BEGIN
+    WHILE outside <> '{}' LOOP
+        SELECT nearest[j], j INTO a, b FROM unnest(outside) AS j ORDER BY apart[j][nearest[j]], j LIMIT 1;
+        RETURN NEXT;
+        outside := array_remove(outside, b);
+        FOREACH c IN ARRAY outside LOOP
+            IF apart[c][b] < apart[c][nearest[c]] THEN
+                nearest[c] := b;
+            END IF;
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+-- By how many standard deviations a count of rows in one stretch exceeds that in another, given their lengths:
+-- the signed root of the likelihood ratio for equal densities.
+CREATE OR REPLACE FUNCTION pgfcm._excess(peak float8, peak_length float8, gap float8, gap_length float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN sign(peak * gap_length - gap * peak_length) * sqrt(2 * abs(
+           peak * ln((peak + 1e-9) / peak_length) + gap * ln((gap + 1e-9) / gap_length)
+           - (peak + gap) * ln((peak + gap + 1e-9) / (peak_length + gap_length))));
+
+-- The clearest gap in a histogram of 32 bins that has the two centroids after bins 8 and 24. A gap must be emptier
+-- than the stretch around each of them.
+CREATE OR REPLACE FUNCTION pgfcm._clearest_gap(bins float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    below CONSTANT float8[] := ARRAY(SELECT sum(count) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(bins) AS count);
+BEGIN
+    RETURN (
+        SELECT max(least(left_side, right_side))
+        FROM (SELECT max(pgfcm._excess(below[a] - below[8 - reach], a - 8 + reach, count, length)) AS left_side,
+                     max(pgfcm._excess(below[24 + reach] - below[b], 24 + reach - b, count, length)) AS right_side
+              FROM (SELECT start, length, below[start + length] - below[start] AS count
+                    FROM (VALUES (14, 4), (11, 6), (13, 6), (15, 6), (12, 8), (10, 12)) AS stretch (start, length)
+                   ) AS gap,
+                   unnest('{1,2,4}'::int[]) AS reach,
+                   LATERAL (SELECT least(8 + reach, start), greatest(24 - reach, start + length)) AS inner_ends (a, b)
+              GROUP BY start, length) AS gaps);
+END
+$$;
+
+-- For each link of the tree that joins the clusters, the evidence of a gap in the sample, in standard deviations.
+-- A cluster of a few stray rows is left out. The sample's weights count rows.
+--
+-- The members of a and b are placed on the line through both centroids, at t = 0 for a's and t = 1 for b's. Only
+-- those count that face the border between a and b: toward a corner even uniform noise would thin out.
+CREATE OR REPLACE FUNCTION pgfcm._gaps(model pgfcm._model, data pgfcm._data) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    judge CONSTANT pgfcm._model := pgfcm._with_common_metric(model);
+    apart CONSTANT float8[] := pgfcm._apart(judge, ARRAY(
+        SELECT pgfcm._round(coalesce(shift, centroid)) FROM unnest(judge.clusters)), data.vector_schema);
+    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
+    sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(model.moments));
+    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
+        apart, ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE sizes[j] > 2.5)));
+BEGIN
+    IF links = '{}' THEN
+        RETURN '{}';
+    END IF;
+    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
+        WITH links AS (
+            SELECT (%1$L::int[])[link][1] AS a, (%1$L::int[])[link][2] AS b FROM generate_series(1, %2$s) AS link),
+        members AS (
+            -- A row has drawn its own centroid toward itself, which in many dimensions would open a gap.
+            SELECT w, j, q, q[j] * ((size / greatest(size - least(w, 1), 1)) ^ 2 - 1) AS pull
+            FROM (SELECT w, q, array_position(q, best) AS j
+                  FROM (SELECT w, ARRAY[%3$s] AS q, least(%3$s) AS best FROM %4$s OFFSET 0) AS rows OFFSET 0) AS rows,
+                 LATERAL (SELECT (%5$s)[j]) AS own (size)),
+        placed AS (
+            SELECT a, b, w, q, (q[a] - q[b]) / (2 * $2[a][b]) AS offcenter,
+                   0.5 + (q[a] - q[b] + CASE j WHEN a THEN pull ELSE -pull END) / (2 * $2[a][b]) AS t
+            FROM members JOIN (SELECT a, b, unnest(ARRAY[a, b]) AS j FROM links) AS ends USING (j)
+            WHERE $2[a][b] > 1e-30 OFFSET 0),
+        counted AS (
+            SELECT a, b, width_bucket(t, -0.5, 1.5, 32) AS bin, sum(w) AS count FROM placed
+            WHERE least(%6$s) >= q[a] - 1e-9 * $2[a][b] GROUP BY 1, 2, 3)
+        SELECT array_agg(gap)
+        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin)) AS gap
+              FROM links CROSS JOIN generate_series(1, 32) AS bin LEFT JOIN counted USING (a, b, bin)
+              GROUP BY a, b) AS gaps$sql$,
+        links, array_length(links, 1), pgfcm._list(pgfcm._each('q%s', model.k)),
+        pgfcm._from(pgfcm._distances(pgfcm._sample_rows(judge, data.vector_schema), judge)), pgfcm._literal(sizes),
+        -- The squared distance to each cluster after a move along the line to t = 1/2, less a term common to all.
+        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * ($2[b][%1$s] - $2[a][%1$s] - $2[a][b])', model.k))), apart);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/silhouette.sql
+-- Silhouettes. They compare rows with rows, so they are taken on a sample of bounded size.
+
+-- How many rows to compare, for about so many terms of a distance. pgvector's terms are all but free.
+CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(model pgfcm._model, data pgfcm._data, terms float8) RETURNS int
+LANGUAGE sql STABLE
+RETURN sqrt(terms / (10 + cardinality((model).features) * CASE pgfcm._shape(model, (data).vector_schema, 2)
+                          WHEN 'vector' THEN 0.02 WHEN 'columns' THEN 1 ELSE 3 END));
+
+-- {the silhouette, the fuzzy silhouette} of the data's sample: the mean over about probes of its rows, each
+-- compared with all of them. The fuzzy one weighs a row by how far its top membership leads its next.
+CREATE OR REPLACE FUNCTION pgfcm._silhouettes(model pgfcm._model, data pgfcm._data, probes int) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, 0);
+    -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
+    own CONSTANT float8 := CASE WHEN data.whole THEN 1 ELSE (SELECT min(w) FROM unnest(data.sample)) END;
+BEGIN
+    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
+        WITH members AS MATERIALIZED (SELECT i, w, j, %1$s AS lead, %2$s FROM %3$s),
+        probes AS (
+            SELECT w, j, lead, ARRAY[pgfcm._round(%4$s)] AS clusters FROM members
+            WHERE pgfcm._random(0, 0, i) < %5$s * w / %6$s OFFSET 0),
+        rated AS (
+            SELECT greatest(probes.w, %6$s / %5$s) AS w, lead, other,
+                   coalesce((other - own) / nullif(greatest(own, other), 0), 0) AS s
+            FROM probes, LATERAL (
+                SELECT min(total / nullif(weight - least(probes.w, %6$s), 0)) FILTER (WHERE j = probes.j) AS own,
+                       min(total / weight) FILTER (WHERE j <> probes.j) AS other
+                FROM (SELECT j, sum(w) AS weight, sum(w * %7$s) AS total FROM members GROUP BY j) AS totals) AS means)
+        SELECT ARRAY[sum(w * s) / sum(w), sum(w * lead * s) / nullif(sum(w * lead), 0)] FROM rated
+        WHERE other IS NOT NULL$sql$,
+        CASE model.rule WHEN 'nearest' THEN 'NULL::float8' ELSE format(
+            '(SELECT top - u FROM unnest(%s) AS u ORDER BY u DESC OFFSET 1 LIMIT 1)',
+            pgfcm._memberships_sql(model)) END,
+        pgfcm._list(pgfcm._x_columns(rows)), pgfcm._from(rows), pgfcm._x_array(rows),
+        pgfcm._literal(CASE WHEN probes >= cardinality(data.sample) THEN 1e100
+                            ELSE probes * own / pgfcm._total_weight(data.sample) END),
+        pgfcm._literal(own),
+        format(CASE model.metric WHEN 'cosine' THEN '%s' ELSE 'sqrt(%s)' END,  -- in proportion to the model's metric
+               pgfcm._distance_sql(rows, pgfcm._round(model.clusters[1].centroid), 1, false, true))));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/subject.sql
+-- What every analysis of a model's rows starts from: the model, its source, and a share of the rows.
+
+-- The model, fit to read its own source or the given one, and that source as data that is not counted yet.
+CREATE OR REPLACE FUNCTION pgfcm._subject(
+    model_name text, relation regclass, callers_path text, OUT model pgfcm._model, OUT data pgfcm._data)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    present text[];
+BEGIN
+    model := pgfcm._model_named(model_name);
+    IF relation IS NULL AND model.source_name IS NULL THEN
+        RAISE EXCEPTION 'model % was imported, so it has no source to read', quote_literal(model_name)
+            USING ERRCODE = 'undefined_table', HINT = 'Say which rows to read, as in source => ''my_table''.';
+    END IF;
+    relation := coalesce(relation, pgfcm._source_table(model));
+    present := ARRAY(SELECT name FROM pgfcm._columns(relation));
+    data.source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
+                                              THEN model.key END, callers_path);
+    model := pgfcm._adapt(model, data.source);
+    IF model.weight_column IS NOT NULL THEN
+        -- Other rows need not have weights.
+        model.weight_column := CASE WHEN pgfcm._has_source(model, relation) OR model.weight_column = ANY (present)
+                                    THEN (pgfcm._resolve_columns(relation, ARRAY[model.weight_column]))[1] END;
+    END IF;
+    data.whole := false;
+    data.seed := coalesce((model.options ->> 'seed')::int, 0);
+    data.vector_schema := (pgfcm._read(model, data.source)).vector_schema;
+END
+$$;
+
+-- {the number, the weight} of the usable rows in a fraction of the source.
+CREATE OR REPLACE FUNCTION pgfcm._count(model pgfcm._model, data pgfcm._data, fraction float8 = 1) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
+BEGIN
+    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
+    RETURN pgfcm._select(NULL::float8[], data.source, format(
+        'SELECT ARRAY[count(*)::float8, coalesce(sum(%s), ''0'')] FROM %s', pgfcm._weighted(rows), pgfcm._from(rows)));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_rows(data pgfcm._data, rows float8) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (rows > 0) IS NOT TRUE THEN
+        RAISE EXCEPTION '% has no row that the model can use', (data.source).sql
+            USING ERRCODE = 'data_exception', HINT = 'It is empty, or its rows have missing values or no weight.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._counted(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    counts CONSTANT float8[] := pgfcm._count(model, data);
+BEGIN
+    PERFORM pgfcm._require_rows(data, counts[1]);
+    data.rows := counts[1];
+    data.weight := counts[2];
+    RETURN data;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_max_rows(max_rows int) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
+                      'Give the size of the sample, or NULL for all rows.');
+
+-- The fraction of counted data that holds about max_rows rows. A hash takes all copies of a value or none,
+-- and knows no weights: where that shows, the answer is the whole table.
+CREATE OR REPLACE FUNCTION pgfcm._fair_fraction(model pgfcm._model, data pgfcm._data, max_rows float8) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fraction CONSTANT float8 := max_rows / data.rows;
+BEGIN
+    IF fraction < 1 THEN
+        IF (pgfcm._count(model, data, fraction))[2] / fraction / data.weight BETWEEN 0.8 AND 1.25 THEN
+            RETURN fraction;
+        END IF;
+    END IF;
+    RETURN 1;
+END
+$$;
+
+-- At most size distinct rows of counted data, in engine units. With whole, they are all of its rows.
+CREATE OR REPLACE FUNCTION pgfcm._sampled(model pgfcm._model, data pgfcm._data, size int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._thinned(pgfcm._take_sample(model, data),
+                          pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model), size);
+END
+$$;
+
+-- The data with at most size rows left in its sample, which rows reads.
+CREATE OR REPLACE FUNCTION pgfcm._thinned(data pgfcm._data, rows pgfcm._rows, size int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    data.whole := data.whole AND cardinality(data.sample) <= size;
+    data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
+                                 pgfcm._draw_sql(rows, pgfcm._x_array(rows), size, ~data.seed), data.sample);
+    RETURN data;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/1_initialization.sql
+-- Steps I1 to I3, which both algorithms start with.
+
+-- I1: turn the source into SV. This is the only dynamic statement, since it names the source's columns.
+-- Like pgfcm.fit, it chooses the columns and the key itself, and skips rows with a missing value.
+CREATE OR REPLACE FUNCTION pgfcm_paper.i1_vertical_form(source regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
+DECLARE
+    key      text[] := pgfcm._key_columns(source);
+    features text;
+    numbering text;
+    key_is_i boolean := false;
+BEGIN
+    SELECT string_agg(format(CASE t.typcategory WHEN 'N' THEN 'ARRAY[SH.%I::float8]'
+                                                WHEN 'A' THEN 'SH.%I::float8[]'
+                                                ELSE 'SH.%I::float4[]::float8[]' END, a.attname), ' || ' ORDER BY f.l)
+    INTO features
+    FROM unnest(pgfcm._automatic_columns(source)) WITH ORDINALITY AS f(name, l)
+    JOIN pg_attribute a ON a.attrelid = source AND a.attname = f.name
+    JOIN pg_type t ON t.oid = a.atttypid;
+
+    IF features IS NULL THEN
+        RAISE EXCEPTION '% has no numeric column to cluster', source
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass a view with numeric columns, or use pgfcm.fit with columns.';
+    END IF;
+
+    -- i is the key when that is one integer column that tells all rows apart, else the row's number in key order.
+    IF cardinality(key) = 1 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = source AND attname = key[1]
+                                        AND atttypid = ANY ('{int2,int4,int8}'::regtype[])) THEN
+        EXECUTE format('SELECT count(DISTINCT SH.%I) = count(*) FROM %s AS SH', key[1], source) INTO key_is_i;
+    END IF;
+    SELECT CASE WHEN key_is_i THEN format('SH.%I', key[1])
+                ELSE format('row_number() OVER (%s)', 'ORDER BY ' || string_agg(format('SH.%I', name), ', ')) END
+    INTO numbering FROM unnest(key) AS name;
+
+    EXECUTE format($sql$
+        INSERT INTO SV
+        SELECT i, l, val
+        FROM (SELECT %s AS i, %s AS x FROM %s AS SH OFFSET 0) AS SH, unnest(x) WITH ORDINALITY AS v(val, l)
+        WHERE 'Infinity' > ALL (x) AND '-Infinity' < ALL (x)
+    $sql$, numbering, features, source);
+END $$;
+COMMENT ON FUNCTION pgfcm_paper.i1_vertical_form IS 'I1: fills SV from the source';
+
+-- The first of each set of equal rows.
+CREATE OR REPLACE FUNCTION pgfcm_paper.distinct_rows() RETURNS TABLE (i bigint)
+LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
+    SELECT min(i)
+    FROM (SELECT i, array_agg(val ORDER BY l) AS x FROM SV GROUP BY i) AS SH
+    GROUP BY x;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.distinct_rows IS 'The first of each set of equal rows in SV';
+
+-- I2: give each of the first k distinct rows a cluster to itself, so that C1 puts the centroids on them.
+-- The paper takes the first d rows, equal or not. Returns how many such rows there were.
+CREATE OR REPLACE FUNCTION pgfcm_paper.i2_first_memberships(k int) RETURNS bigint
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    INSERT INTO U
+    SELECT i, row_number() OVER (ORDER BY i), 1 FROM distinct_rows() ORDER BY i LIMIT k;
+
+    SELECT count(*) FROM U;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.i2_first_memberships IS 'I2: starts U from the first k distinct rows, and returns how many there were';
+
+-- I3: P's row for the start. The paper's delta of 0 would pass the stop rule, so it is NULL.
+CREATE OR REPLACE FUNCTION pgfcm_paper.i3_first_progress(k int) RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    INSERT INTO P
+    SELECT max(l), i3_first_progress.k, count(*) FILTER (WHERE l = 1), 0, NULL FROM SV;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.i3_first_progress IS 'I3: starts P';
+
+-- Check the arguments, empty the tables, and run I1 to I3.
+CREATE OR REPLACE FUNCTION pgfcm_paper.initialize(source regclass, k int, eps float8) RETURNS void
+LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
+DECLARE
+    starts   bigint;
+    shortest int;
+    longest  int;
+BEGIN
+    IF source IS NULL THEN
+        RAISE EXCEPTION 'source must not be NULL'
+            USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a table or a view.';
+    ELSIF (k BETWEEN 1 AND 1000) IS NOT TRUE THEN
+        RAISE EXCEPTION 'k is %, but must be from 1 to 1000', k
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'k is the number of clusters.';
+    ELSIF (eps >= 0 AND eps < 'Infinity') IS NOT TRUE THEN
+        RAISE EXCEPTION 'eps is %, but must be a finite number of at least 0', eps
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'A usual value is 0.0001.';
+    END IF;
+
+    -- TRUNCATE's lock lasts until the transaction ends, so a second run waits here for the first.
+    TRUNCATE P, SV, C, SD, U, UT, W, R;
+    PERFORM i1_vertical_form(source);
+    -- Without statistics the planner joins these tables row by row. Only their owner may gather them.
+    IF pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'sv'::regclass), 'USAGE') THEN
+        ANALYZE SV;
+    END IF;
+
+    SELECT min(d), max(d) INTO shortest, longest FROM (SELECT max(l) AS d FROM SV GROUP BY i) AS lengths;
+    IF longest IS NULL THEN
+        RAISE EXCEPTION '% has no complete row to cluster', source
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'Rows with NULL, NaN or infinity are skipped.';
+    ELSIF shortest < longest THEN
+        RAISE EXCEPTION 'the arrays of % have from % to % elements', source, shortest, longest
+            USING ERRCODE = 'array_subscript_error', HINT = 'Give every row the same number of features.';
+    END IF;
+
+    starts := i2_first_memberships(k);
+    IF starts < k THEN
+        RAISE EXCEPTION 'cannot make % clusters from % distinct rows', k, starts
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = format('Use k <= %s, or add columns that tell the rows apart.', starts);
+    END IF;
+    PERFORM i3_first_progress(k);
+END $$;
+COMMENT ON FUNCTION pgfcm_paper.initialize IS 'Checks the arguments, empties and locks the tables, and runs I1 to I3';
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/2_computation.sql
+-- Steps C1 to C3: centroids from memberships, distances from centroids, memberships from distances.
+
+-- base^exponent for a base from 0 to 1, and 0 below e^-115 (1e-50), because PostgreSQL treats
+-- underflow as an error. It has no SET clause, so that the planner inlines it.
+CREATE OR REPLACE FUNCTION pgfcm_paper.safe_power(base float8, exponent float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN base = 0 THEN 0 WHEN exponent * ln(base) < -115 THEN 0 ELSE base ^ exponent END;
+COMMENT ON FUNCTION pgfcm_paper.safe_power IS 'A power that is 0 where it would vanish, instead of an underflow error';
+
+-- C1, formula 3. The paper prints U.val^2 for U.val^m. A cluster without weight keeps its centroid.
+CREATE OR REPLACE FUNCTION pgfcm_paper.c1_centroids(m float8) RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    WITH UM AS MATERIALIZED (SELECT i, j, safe_power(val, m) AS val FROM U)
+    INSERT INTO C
+    SELECT j, l, sum(UM.val * SV.val) / sum(UM.val)
+    FROM UM JOIN SV USING (i)
+    WHERE UM.val > 0
+    GROUP BY j, l
+    ON CONFLICT (j, l) DO UPDATE SET val = excluded.val;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.c1_centroids IS 'C1: C from U';
+
+-- C2, the square of formula 5.
+CREATE OR REPLACE FUNCTION pgfcm_paper.c2_distances() RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    TRUNCATE SD;
+
+    INSERT INTO SD
+    SELECT i, j, sum((SV.val - C.val) * (SV.val - C.val))
+    FROM SV JOIN C USING (l)
+    GROUP BY i, j;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.c2_distances IS 'C2: SD from C';
+
+-- C3, formula 7: dist^(1/(1-m)), divided by the row's sum of the same terms. The paper multiplies
+-- by a sum with the exponent flipped. Dividing each distance by the row's least one first changes
+-- nothing but keeps the powers from 0 to 1, and centroids at distance 0 share the row.
+CREATE OR REPLACE FUNCTION pgfcm_paper.c3_memberships(m float8) RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    TRUNCATE UT;
+
+    WITH ratios AS (
+        SELECT i, j, CASE WHEN dist = 0 THEN 1 ELSE min(dist) OVER (PARTITION BY i) / dist END AS ratio FROM SD
+    ), terms AS (
+        SELECT i, j, safe_power(ratio, 1 / (m - 1)) AS term FROM ratios
+    )
+    INSERT INTO UT
+    SELECT i, j, term / sum(term) OVER (PARTITION BY i) FROM terms;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.c3_memberships IS 'C3: UT from SD';
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/3_update.sql
+-- Steps U1, U2 and CH1, and the summaries W and R.
+
+-- Formula 6. The paper's statement lacks the abs and the join.
+CREATE OR REPLACE FUNCTION pgfcm_paper.membership_change() RETURNS float8
+LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
+    SELECT max(abs(UT.val - U.val)) FROM U JOIN UT USING (i, j);
+$$;
+COMMENT ON FUNCTION pgfcm_paper.membership_change IS 'The largest difference between UT and U';
+
+-- U1: one more row in P.
+CREATE OR REPLACE FUNCTION pgfcm_paper.u1_progress(change float8) RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    INSERT INTO P
+    SELECT d, k, n, max(s) + 1, change FROM P GROUP BY d, k, n;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.u1_progress IS 'U1: adds an iteration to P';
+
+-- U2: the new memberships become the current ones.
+CREATE OR REPLACE FUNCTION pgfcm_paper.u2_memberships() RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    TRUNCATE U;
+
+    INSERT INTO U SELECT * FROM UT;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.u2_memberships IS 'U2: U from UT';
+
+-- CH1: the latest delta.
+CREATE OR REPLACE FUNCTION pgfcm_paper.ch1_delta() RETURNS float8
+LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
+    SELECT delta FROM P ORDER BY s DESC LIMIT 1;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.ch1_delta IS 'CH1: the latest delta in P';
+
+-- The papers have no limit, and would never end with eps = 0. This one is pgfcm.fit's default.
+CREATE OR REPLACE FUNCTION pgfcm_paper.out_of_iterations(s int) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
+BEGIN
+    IF s < 300 THEN
+        RETURN false;
+    END IF;
+    RAISE WARNING 'stopped after % iterations, with delta still %', s, ch1_delta()
+        USING HINT = 'Use a larger eps, or pgfcm.fit with a larger max_iter.';
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION pgfcm_paper.out_of_iterations IS 'Whether a run must stop unconverged, with a WARNING if so';
+
+-- W and R of the K-means paper. A row counts U.val^m, which for K-means is 0 or 1.
+CREATE OR REPLACE FUNCTION pgfcm_paper.shares_and_variances(m float8) RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    TRUNCATE W, R;
+
+    INSERT INTO W
+    SELECT j, sum(safe_power(val, m)) / (SELECT sum(safe_power(val, m)) FROM U) FROM U GROUP BY j;
+
+    WITH weighted AS NOT MATERIALIZED (
+        SELECT l, j, safe_power(U.val, m) AS weight, SV.val FROM U JOIN SV USING (i)
+    ), means AS (
+        SELECT l, j, sum(weight * val) / nullif(sum(weight), 0) AS mean FROM weighted GROUP BY l, j
+    )
+    INSERT INTO R
+    SELECT l, j, coalesce(sum(weight * (val - mean) * (val - mean)) / sum(weight), 0)
+    FROM weighted JOIN means USING (l, j)
+    GROUP BY l, j;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.shares_and_variances IS 'W and R from U';
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/4_pgfcm.sql
+-- Algorithm 2 of R. Miniakhmetov, "Integrating Fuzzy c-Means Clustering with PostgreSQL" (2011).
+
+CREATE OR REPLACE FUNCTION pgfcm_paper.pgfcm(source regclass, k int, m float8, eps float8) RETURNS int
+LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
+DECLARE
+    s int := 0;
+BEGIN
+    IF (m > 1 AND m < 'Infinity') IS NOT TRUE THEN
+        RAISE EXCEPTION 'm is %, but must be a finite number above 1', m
+            USING ERRCODE = 'invalid_parameter_value', HINT = 'A usual value is 2. For m = 1, call pgfcm_paper.kmeans.';
+    END IF;
+    PERFORM initialize(source, k, eps);
+
+    -- Round 0 only turns the starting rows into centroids and memberships, so it has no delta.
+    LOOP
+        PERFORM c1_centroids(m);
+        PERFORM c2_distances();
+        PERFORM c3_memberships(m);
+        IF s > 0 THEN
+            PERFORM u1_progress(membership_change());
+        END IF;
+        PERFORM u2_memberships();
+        EXIT WHEN ch1_delta() < eps;  -- CH2. The paper's pseudocode has this test the wrong way round.
+        EXIT WHEN out_of_iterations(s);
+        s := s + 1;
+    END LOOP;
+
+    PERFORM shares_and_variances(m);
+    RETURN s;
+END $$;
+COMMENT ON FUNCTION pgfcm_paper.pgfcm(regclass, int, float8, float8) IS
+    'Fuzzy c-means by the paper''s statements, from the first k distinct rows; fills this schema''s tables and returns the number of iterations';
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/5_kmeans.sql
+-- The steps E and M of Jin, Lv, Zhu and Wang, "K-means Clustering Algorithm with a Relational DBMS" (2015).
+-- Its table YV is SV here.
+
+-- E: give each row to its nearest centroid. Returns q, the mean squared distance to it.
+CREATE OR REPLACE FUNCTION pgfcm_paper.e_nearest_centroids() RETURNS float8
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    SELECT c2_distances();
+    TRUNCATE UT;
+
+    INSERT INTO UT
+    SELECT i, j, (row_number() OVER (PARTITION BY i ORDER BY dist, j) = 1)::int FROM SD;
+
+    SELECT u2_memberships();
+    -- Not avg(), which also adds up squares and so overflows sooner.
+    SELECT sum(dist) / count(*) FROM SD JOIN U USING (i, j) WHERE U.val = 1;
+$$;
+COMMENT ON FUNCTION pgfcm_paper.e_nearest_centroids IS 'E: SD and U from C; returns the mean squared distance to the nearest centroid';
+
+-- M: move each centroid to the mean of its rows, and those without rows to the worst-fitted ones.
+CREATE OR REPLACE FUNCTION pgfcm_paper.m_means() RETURNS void
+LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
+    SELECT c1_centroids(1);
+
+    WITH empty AS (
+        SELECT j, row_number() OVER (ORDER BY j) AS rank FROM U GROUP BY j HAVING sum(val) = 0
+    ), worst AS (
+        SELECT i, row_number() OVER (ORDER BY min(dist) DESC, i) AS rank FROM SD JOIN distinct_rows() USING (i) GROUP BY i
+    )
+    UPDATE C SET val = SV.val
+    FROM empty JOIN worst USING (rank) JOIN SV USING (i)
+    WHERE C.j = empty.j AND C.l = SV.l AND EXISTS (SELECT FROM empty);
+$$;
+COMMENT ON FUNCTION pgfcm_paper.m_means IS 'M: C from U';
+
+CREATE OR REPLACE FUNCTION pgfcm_paper.kmeans(source regclass, k int, eps float8) RETURNS int
+LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
+DECLARE
+    s        int := 0;
+    q        float8;
+    q_before float8;
+BEGIN
+    PERFORM initialize(source, k, eps);
+
+    LOOP
+        PERFORM m_means();
+        q := e_nearest_centroids();
+        IF s > 0 THEN
+            -- The paper compares the fall itself with eps, which depends on the units.
+            PERFORM u1_progress(CASE WHEN q > 0 THEN (q_before - q) / q ELSE 0 END);
+        END IF;
+        EXIT WHEN ch1_delta() <= eps;
+        EXIT WHEN out_of_iterations(s);
+        q_before := q;
+        s := s + 1;
+    END LOOP;
+
+    PERFORM shares_and_variances(1);
+    RETURN s;
+END $$;
+COMMENT ON FUNCTION pgfcm_paper.kmeans(regclass, int, float8) IS
+    'K-means by the paper''s steps E and M, from the first k distinct rows; fills this schema''s tables and returns the number of iterations';
+$pgfcm_file$,
+
+$pgfcm_file$ -- paper/6_privileges.sql
+-- The tables hold a copy of the last run's source, so only the installing role and those it grants may use them.
+
+REVOKE ALL ON SCHEMA pgfcm_paper FROM PUBLIC;
+REVOKE ALL ON ALL TABLES IN SCHEMA pgfcm_paper FROM PUBLIC;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pgfcm_paper FROM PUBLIC;
+$pgfcm_file$,
+
+$pgfcm_file$ -- install/grants.sql
+-- Gives every role what it needs to use pgfcm and nothing more, whatever default privileges or a
+-- restore have done. Row-level security then keeps each role's rows apart.
+CREATE OR REPLACE FUNCTION pgfcm._reset_grants() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    object record;
+    grantee text;
+BEGIN
+    -- An administrator who has limited the schema to some roles keeps that choice.
+    IF NOT EXISTS (
+        SELECT FROM pg_namespace, aclexplode(nspacl) AS acl
+        WHERE nspname = 'pgfcm' AND acl.grantee <> nspowner)
+    THEN
+        GRANT USAGE ON SCHEMA pgfcm TO PUBLIC;
+    END IF;
+
+    FOR object IN
+        SELECT o.identity,
+               CASE o.kind WHEN 'VIEW' THEN 'TABLE' ELSE o.kind END AS kind,
+               coalesce(c.relacl, p.proacl) AS acl,
+               coalesce(c.relowner, p.proowner) AS owner,
+               CASE
+                   WHEN p.prorettype = 'trigger'::regtype THEN NULL
+                   WHEN p.proname IN ('_drop_objects', '_reset_grants', '_written_objects') THEN NULL
+                   WHEN o.kind = 'ROUTINE' THEN 'EXECUTE'
+                   WHEN o.kind = 'TYPE' THEN 'USAGE'
+                   WHEN o.kind = 'SEQUENCE' THEN 'USAGE, SELECT'
+                   WHEN c.relrowsecurity THEN 'SELECT, INSERT, UPDATE, DELETE'
+                   ELSE 'SELECT'
+               END AS privileges
+        FROM pgfcm._object AS o
+        LEFT JOIN pg_class AS c
+            ON c.oid = CASE WHEN o.kind IN ('TABLE', 'VIEW', 'SEQUENCE') THEN to_regclass(o.identity) END
+        LEFT JOIN pg_proc AS p
+            ON p.oid = CASE WHEN o.kind = 'ROUTINE' THEN to_regprocedure(o.identity) END
+        WHERE o.identity NOT LIKE 'pgfcm\_paper.%'  -- closed by its schema
+        ORDER BY o.identity
+    LOOP
+        FOR grantee IN
+            SELECT 'PUBLIC'
+            UNION
+            SELECT acl.grantee::regrole::text FROM aclexplode(object.acl) AS acl
+            WHERE acl.grantee NOT IN (0, object.owner)
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.identity, grantee);
+        END LOOP;
+        IF object.privileges IS NOT NULL THEN
+            EXECUTE format('GRANT %s ON %s %s TO PUBLIC', object.privileges, object.kind, object.identity);
+        END IF;
+    END LOOP;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- install/uninstall.sql
+-- Drops everything on the installer's list, but never with CASCADE: while an object of a user's
+-- depends on pgfcm, this fails and PostgreSQL's error names that object.
+CREATE OR REPLACE FUNCTION pgfcm._drop_objects() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    statement text;
+    statements text[];
+    blocked text[];
+BEGIN
+    -- Policies and triggers go first, because they tie a table and a function to each other.
+    statements := ARRAY(
+        SELECT format('DROP POLICY %I ON %s', polname, polrelid::regclass) FROM pg_policy
+        WHERE polrelid::regclass::text IN (SELECT identity FROM pgfcm._object)
+        UNION ALL
+        SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
+        WHERE tgrelid::regclass::text IN (SELECT identity FROM pgfcm._object) AND NOT tgisinternal
+    ) || ARRAY(
+        -- A sequence may have gone with its table.
+        SELECT format('DROP %s IF EXISTS %s', kind, identity) FROM pgfcm._object
+        ORDER BY array_position(ARRAY['VIEW', 'ROUTINE', 'TABLE', 'SEQUENCE', 'TYPE'], kind));
+
+    WHILE cardinality(statements) > 0 LOOP
+        blocked := '{}';
+        FOREACH statement IN ARRAY statements LOOP
+            BEGIN
+                EXECUTE statement;
+            EXCEPTION WHEN dependent_objects_still_exist THEN
+                blocked := blocked || statement;
+            END;
+        END LOOP;
+        IF blocked = statements THEN
+            EXECUTE blocked[1];  -- nothing of pgfcm's is in the way any more, so let it fail
+        END IF;
+        statements := blocked;
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm.uninstall(force boolean = false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    installer CONSTANT regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'pgfcm');
+    -- The schemas of retired functions: see retire.sql.
+    attics CONSTANT name[] := ARRAY(
+        SELECT nspname FROM pg_namespace WHERE nspname ~ '^pgfcm(_[0-9]+){3}$' AND nspowner = installer);
+    signature regprocedure;
+    models bigint;
+    schema_name name;
+    dependents text;
+BEGIN
+    IF NOT pg_has_role(installer, 'USAGE') THEN
+        RAISE EXCEPTION 'role % cannot uninstall pgfcm', quote_ident(current_user)
+            USING ERRCODE = 'insufficient_privilege', HINT = format('Connect as %s, which installed it.', installer);
+    END IF;
+
+    PERFORM pg_advisory_xact_lock(x'706766636d'::bigint);
+    LOCK TABLE pgfcm._model;  -- waits for running fits, so that their models count
+    models := (SELECT count(*) FROM pgfcm._model);
+    IF models > 0 AND force IS NOT TRUE THEN
+        RAISE EXCEPTION 'uninstalling pgfcm would delete % model%', models, CASE WHEN models > 1 THEN 's' ELSE '' END
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'To go ahead, pass --force (in SQL, force => true). Result tables are kept.';
+    END IF;
+
+    PERFORM pgfcm._detach_streams();
+    BEGIN
+        FOR signature IN SELECT oid FROM pg_proc WHERE pronamespace::regnamespace::name = ANY (attics) LOOP
+            EXECUTE format('DROP ROUTINE %s', signature);
+        END LOOP;
+        IF EXISTS (SELECT FROM pg_extension WHERE extname = 'pgfcm') THEN
+            DROP EXTENSION pgfcm RESTRICT;
+        ELSE
+            PERFORM pgfcm._drop_objects();
+        END IF;
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
+        RAISE EXCEPTION 'cannot uninstall pgfcm while other objects depend on it'
+            USING ERRCODE = 'dependent_objects_still_exist', DETAIL = dependents,
+                  HINT = 'Change or drop those objects first. Nothing was removed.';
+    END;
+
+    FOREACH schema_name IN ARRAY attics || '{pgfcm_paper,pgfcm}'::name[] LOOP
+        BEGIN
+            EXECUTE format('DROP SCHEMA IF EXISTS %I RESTRICT', schema_name);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            RAISE WARNING 'schema % is kept, because it holds objects that are not part of pgfcm', schema_name;
+        END;
+    END LOOP;
+END
+$$;
+
+COMMENT ON FUNCTION pgfcm.uninstall(boolean) IS
+    'Removes pgfcm and keeps result tables and every other object of its users. While models exist it takes force.';
+$pgfcm_file$];
 BEGIN
 -- Citus would copy every object to its workers, and fails on a table and a policy that refer to each other.
 IF pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
@@ -89,7 +9121,6 @@ BEGIN
 END
 $$;
 $pgfcm_file$;
-
 EXECUTE $pgfcm_file$ -- install/bookkeeping.sql
 -- The schema, and the installer's own records of what it has run and made.
 DO $$
@@ -140,37 +9171,98 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND (pg_identify_object(object.catalog, object.oid, 0)).identity ~ '^(pgfcm\.|pgfcm_paper\.|public\.pgfcm\()'
 $$;
 $pgfcm_file$;
+is_new := obj_description('pgfcm._object'::regclass, 'pg_class') IS DISTINCT FROM stamp;
+IF to_regprocedure('pgfcm.version()') IS NOT NULL THEN
+    installed := pgfcm.version();
+END IF;
 
-EXECUTE $pgfcm_file$ -- install/lock_views.sql
--- Replacing a view needs it alone. Taking the views one by one could deadlock with a query that
--- reads two, and waiting behind a long transaction would queue every later reader. So take them
+-- Part of frame.sql. Replacing a view needs it alone. Taking the views one by one could deadlock with a query
+-- that reads two, and waiting behind a long transaction would queue every later reader. So take them
 -- all at once, in short attempts, for as long as lock_timeout allows.
-DO $$
 DECLARE
     callers_timeout CONSTANT text := current_setting('lock_timeout');
     deadline CONSTANT timestamptz := clock_timestamp() + nullif(callers_timeout::interval, '0');
-    view_name text;
+    relation text;
 BEGIN
     PERFORM set_config('lock_timeout', '50ms', true);
     LOOP
         BEGIN
-            FOR view_name IN SELECT identity FROM pgfcm._object WHERE kind = 'VIEW' LOOP
+            FOR relation IN SELECT identity FROM pgfcm._object WHERE kind = 'VIEW' LOOP
                 -- Unlike LOCK, this does not go on to what the view reads.
-                EXECUTE format('ALTER VIEW IF EXISTS %s OWNER TO CURRENT_USER', view_name);
+                EXECUTE format('ALTER VIEW IF EXISTS %s OWNER TO CURRENT_USER', relation);
             END LOOP;
+            -- A running fit would lose its types.
+            IF is_new AND installed IS NOT NULL THEN
+                relation := 'pgfcm._model';
+                LOCK pgfcm._model;
+            END IF;
             EXIT;
         EXCEPTION WHEN lock_not_available THEN
             IF clock_timestamp() > deadline THEN
-                RAISE EXCEPTION 'another transaction has kept % in use for over %', view_name, callers_timeout
+                RAISE EXCEPTION 'another transaction has kept % in use for over %', relation, callers_timeout
                     USING ERRCODE = 'lock_not_available', HINT = 'Try again when it has ended, or raise lock_timeout.';
             END IF;
             PERFORM pg_sleep(0.2);
         END;
     END LOOP;
     PERFORM set_config('lock_timeout', callers_timeout, true);
+END;
+
+IF is_new THEN
+EXECUTE $pgfcm_file$ -- install/dismantle.sql
+-- Clears away the types, functions and views of another script, so that this one is free to define them differently.
+-- A function or a view that something else needs, such as a user's view or a policy, stays as an empty shell with
+-- the same oid, for the new code to fill.
+DO $$
+DECLARE
+    statement text;
+    statements text[];
+BEGIN
+    -- Emptying them unties them from each other.
+    statements := ARRAY(
+        SELECT format('CREATE OR REPLACE %s %s(%s) %s LANGUAGE plpgsql AS ''BEGIN END''',
+                      CASE prokind WHEN 'p' THEN 'PROCEDURE' ELSE 'FUNCTION' END,
+                      format('%s.%I', pronamespace::regnamespace, proname), pg_get_function_arguments(oid),
+                      'RETURNS ' || pg_get_function_result(oid))
+        FROM pgfcm._object JOIN pg_proc ON oid = CASE kind WHEN 'ROUTINE' THEN to_regprocedure(identity) END
+        WHERE replaceable AND prosqlbody IS NOT NULL
+        UNION ALL
+        SELECT format('CREATE OR REPLACE VIEW %s AS SELECT %s', identity, string_agg(
+                   format('NULL::%s %s AS %I', format_type(atttypid, atttypmod),
+                          'COLLATE ' || nullif(attcollation, 0)::regcollation, attname), ', ' ORDER BY attnum))
+        FROM pgfcm._object JOIN pg_attribute ON attrelid = CASE kind WHEN 'VIEW' THEN to_regclass(identity) END
+        WHERE replaceable GROUP BY identity);
+
+    -- Then they go in rounds, because an aggregate still holds its functions.
+    LOOP
+        FOREACH statement IN ARRAY statements LOOP
+            EXECUTE statement;
+        END LOOP;
+        WITH unneeded AS (
+            DELETE FROM pgfcm._object
+            WHERE replaceable AND CASE kind
+                WHEN 'ROUTINE' THEN NOT EXISTS (
+                    SELECT FROM pg_depend
+                    WHERE refclassid = 'pg_proc'::regclass AND refobjid = to_regprocedure(identity))
+                WHEN 'VIEW' THEN NOT EXISTS (
+                    SELECT FROM pg_class AS v JOIN pg_type AS t ON t.oid = v.reltype
+                    JOIN pg_rewrite AS own ON ev_class = v.oid AND rulename = '_RETURN'
+                    JOIN pg_depend ON refobjid IN (v.oid, t.oid, t.typarray) AND deptype <> 'i' AND objid <> own.oid
+                    WHERE v.oid = to_regclass(identity)) END
+            RETURNING kind, identity)
+        SELECT array_agg(format('DROP %s IF EXISTS %s', kind, identity)) INTO statements FROM unneeded;
+        EXIT WHEN statements IS NULL;
+    END LOOP;
+
+    WITH types AS (DELETE FROM pgfcm._object WHERE replaceable AND kind = 'TYPE' RETURNING identity)
+    SELECT 'DROP TYPE IF EXISTS ' || string_agg(identity, ', ') INTO statement FROM types;
+    IF statement IS NOT NULL THEN
+        EXECUTE statement;
+    END IF;
 END
 $$;
 $pgfcm_file$;
+END IF;
 
 IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '001_catalog') THEN
 EXECUTE $pgfcm_file$ -- migrations/001_catalog.sql
@@ -474,6 +9566,17 @@ $pgfcm_file$;
 INSERT INTO pgfcm._migration VALUES ('004_streams');
 END IF;
 
+IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '005_transient_types') THEN
+EXECUTE $pgfcm_file$ -- migrations/005_transient_types.sql
+-- Types that no table stores are in src/types, which every new script creates afresh.
+DROP TYPE pgfcm._options, pgfcm._source, pgfcm._rows, pgfcm._row, pgfcm._data, pgfcm._watch, pgfcm._sums, pgfcm._pass,
+          pgfcm._algorithm, pgfcm._ellipsoid, pgfcm._secant, pgfcm._goal, pgfcm._stride,
+          pgfcm._column, pgfcm._batch, pgfcm._cut, pgfcm._lesson;
+
+DELETE FROM pgfcm._object WHERE CASE kind WHEN 'TYPE' THEN to_regtype(identity) IS NULL END;
+$pgfcm_file$;
+INSERT INTO pgfcm._migration VALUES ('005_transient_types');
+END IF;
 EXECUTE $pgfcm_file$ -- install/record_migrated.sql
 -- Default privileges may have opened the new schemas to other roles. Later runs leave an
 -- administrator's own grants alone.
@@ -499,8740 +9602,96 @@ SELECT kind, identity, false FROM pgfcm._written_objects()
 ON CONFLICT DO NOTHING;
 $pgfcm_file$;
 
-EXECUTE $pgfcm_file$ -- install/version.sql
--- The package reads the number from this body, so that it never runs code it has not vetted.
-CREATE OR REPLACE FUNCTION pgfcm.version() RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-AS $$SELECT '0.2.0'$$;
-
-COMMENT ON FUNCTION pgfcm.version() IS 'The installed version of pgfcm.';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/util/text.sql
--- Pieces of SQL text and of messages.
-
--- Exact, because every public function sets extra_float_digits.
-CREATE OR REPLACE FUNCTION pgfcm._literal(value float8) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN '''' || value::text || '''::float8';
-
-CREATE OR REPLACE FUNCTION pgfcm._literal(value float8[]) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN '''' || value::text || '''::float8[]';
-
-CREATE OR REPLACE FUNCTION pgfcm._vector_literal(value float8[], vector_schema text) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN format('''[%s]''::%s.vector', btrim(value::real[]::text, '{}'), vector_schema);
-
-CREATE OR REPLACE FUNCTION pgfcm._list(items text[]) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN array_to_string(items, ', ');
-
--- _each('q%s', 2) is {q1,q2}.
-CREATE OR REPLACE FUNCTION pgfcm._each(template text, count int) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    items text[] := '{}';
-BEGIN
-    FOR i IN 1..count LOOP
-        items[i] := format(template, i);
-    END LOOP;
-    RETURN items;
-END
-$$;
-
--- _each('%s AS x%s', '{a,b}') is {a AS x1,b AS x2}.
-CREATE OR REPLACE FUNCTION pgfcm._each(template text, items text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    FOR i IN 1..cardinality(items) LOOP
-        items[i] := format(template, items[i], i);
-    END LOOP;
-    RETURN items;
-END
-$$;
-
--- (a + b + c), in halves when it is long: a chain of thousands exhausts the server's stack.
-CREATE OR REPLACE FUNCTION pgfcm._sum(terms text[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    half CONSTANT int := cardinality(terms) / 2;
-BEGIN
-    IF half > 32 THEN
-        terms := ARRAY[pgfcm._sum(terms[:half]), pgfcm._sum(terms[half + 1:])];
-    END IF;
-    RETURN format('(%s)', array_to_string(terms, ' + '));
-END
-$$;
-
--- A list for a message, cut short when it is long.
-CREATE OR REPLACE FUNCTION pgfcm._some(items text[]) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN cardinality(items) > 40
-            THEN format('%s and %s more', pgfcm._list(items[:40]), cardinality(items) - 40)
-            ELSE pgfcm._list(items) END;
-
-CREATE OR REPLACE FUNCTION pgfcm._require(ok boolean, message text, hint text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF ok IS NOT TRUE THEN
-        RAISE EXCEPTION USING MESSAGE = message, HINT = hint, ERRCODE = 'invalid_parameter_value';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._require_choice(argument text, value text, choices text[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF (value = ANY (choices)) IS NOT TRUE THEN
-        PERFORM pgfcm._require(false, format('unknown %s %L', argument, value),
-                               format('Choose one of: %s.', pgfcm._list(choices)));
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._require_within(what text, value bigint, most bigint, hint text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF value > most THEN
-        RAISE EXCEPTION 'too many %: %, and the limit is %', what, value, most
-            USING ERRCODE = 'program_limit_exceeded', HINT = hint;
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/math/numbers.sql
--- Arithmetic for a server where underflow is an error, and where setseed belongs to the caller.
-
--- A hash as a number between 0 and 1, both excluded.
-CREATE OR REPLACE FUNCTION pgfcm._uniform(hash bigint) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN ((hash >> 12)::float8 + 2251799813685248.5::float8) / 4503599627370496::float8;
-
--- The i-th number of the sequence that a seed and a purpose name.
-CREATE OR REPLACE FUNCTION pgfcm._random(seed int, purpose int, i int) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN pgfcm._uniform(hashint4extended(i, hashint4extended(purpose, seed)));
-
--- Multiplying or dividing by the result is exact.
-CREATE OR REPLACE FUNCTION pgfcm._power_of_two(near float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 2::float8 ^ round(ln(near) / ln(2::float8));
-
--- Zero for a parameter so small that products with it could underflow.
-CREATE OR REPLACE FUNCTION pgfcm._flush(value float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN abs(value) < 1e-36::float8 THEN 0 ELSE value END;
-
--- value * unit\xb2, going to zero or infinity instead of failing.
-CREATE OR REPLACE FUNCTION pgfcm._times_square(value float8, unit float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN value = 0 THEN 0
-            WHEN log(abs(value)) + 2 * log(unit) < -307 THEN 0
-            WHEN log(abs(value)) + 2 * log(unit) > 307 THEN sign(value) * 'Infinity'::float8
-            ELSE value * unit * unit END;
-
--- Eleven digits of a sum, without the last few, which depend on the order of its terms.
-CREATE OR REPLACE FUNCTION pgfcm._steady(value float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN value = 0 THEN 0
-            ELSE round(value / pgfcm._power_of_two(abs(value)) * 2::float8 ^ 38)
-                 / 2::float8 ^ 38 * pgfcm._power_of_two(abs(value)) END;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/math/matching.sql
--- The cheapest one-to-one matching (Kuhn and Munkres, by shortest augmenting paths): for each row of a
--- cost matrix with no more rows than columns, its column.
-CREATE OR REPLACE FUNCTION pgfcm._match(cost float8[]) RETURNS int[]
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    height CONSTANT int := array_length(cost, 1);
-    width CONSTANT int := array_length(cost, 2);
-    row_price float8[] := array_fill(0::float8, ARRAY[height]);
-    -- Column 0 is where each search starts.
-    column_price float8[] := array_fill(0::float8, ARRAY[width + 1], ARRAY[0]);
-    taken_by int[] := array_fill(0, ARRAY[width + 1], ARRAY[0]);
-    came_from int[] := taken_by;
-    slack float8[];
-    seen boolean[];
-    here int;
-    nearest int;
-    reduced float8;
-    step float8;
-BEGIN
-    FOR new_row IN 1..height LOOP
-        taken_by[0] := new_row;
-        here := 0;
-        slack := array_fill('Infinity'::float8, ARRAY[width + 1], ARRAY[0]);
-        seen := array_fill(false, ARRAY[width + 1], ARRAY[0]);
-        WHILE taken_by[here] <> 0 LOOP
-            seen[here] := true;
-            nearest := 0;
-            FOR c IN 1..width LOOP
-                CONTINUE WHEN seen[c];
-                reduced := cost[taken_by[here]][c] - row_price[taken_by[here]] - column_price[c];
-                IF reduced < slack[c] THEN
-                    slack[c] := reduced;
-                    came_from[c] := here;
-                END IF;
-                IF nearest = 0 OR slack[c] < slack[nearest] THEN
-                    nearest := c;
-                END IF;
-            END LOOP;
-            step := slack[nearest];
-            FOR c IN 0..width LOOP
-                IF seen[c] THEN
-                    row_price[taken_by[c]] := row_price[taken_by[c]] + step;
-                    column_price[c] := column_price[c] - step;
-                ELSE
-                    slack[c] := slack[c] - step;
-                END IF;
-            END LOOP;
-            here := nearest;
-        END LOOP;
-        WHILE here <> 0 LOOP
-            taken_by[here] := taken_by[came_from[here]];
-            here := came_from[here];
-        END LOOP;
-    END LOOP;
-    RETURN ARRAY(SELECT c FROM generate_series(1, width) AS c WHERE taken_by[c] > 0 ORDER BY taken_by[c]);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/math/vectors.sql
--- Small linear algebra on arrays. A symmetric or triangular matrix is its lower triangle, row by row,
--- and a diagonal one is just its diagonal. Generated queries call some of these under the caller's search_path,
--- which is why those name pg_catalog.
-
--- The row t and column l of each entry i of such a matrix.
-CREATE OR REPLACE FUNCTION pgfcm._entries(d int, is_full boolean) RETURNS TABLE (i int, t int, l int)
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-BEGIN ATOMIC
-    SELECT CASE WHEN is_full THEN t * (t - 1) / 2 + l ELSE t END, t, l
-    FROM generate_series(1, d) AS t, generate_series(CASE WHEN is_full THEN 1 ELSE t END, t) AS l;
-END;
-
--- Where the l-th diagonal entry of a matrix with d rows is.
-CREATE OR REPLACE FUNCTION pgfcm._diagonal(matrix float8[], d int, l int) RETURNS int
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN cardinality(matrix) > d THEN l * (l + 1) / 2 ELSE l END;
-
-CREATE OR REPLACE FUNCTION pgfcm._dot(a float8[], b float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    total float8 := 0;
-BEGIN
-    FOR l IN 1..pg_catalog.cardinality(a) LOOP
-        total := total + a[l] * b[l];
-    END LOOP;
-    RETURN total;
-END
-$$;
-
--- a + factor * b
-CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-BEGIN
-    FOR l IN 1..pg_catalog.cardinality(a) LOOP
-        a[l] := a[l] + factor * b[l];
-    END LOOP;
-    RETURN a;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-BEGIN
-    FOR l IN 1..pg_catalog.cardinality(a) LOOP
-        a[l] := factor * a[l];
-    END LOOP;
-    RETURN a;
-END
-$$;
-
--- NULL for a vector without a direction.
-CREATE OR REPLACE FUNCTION pgfcm._normalize(a float8[]) RETURNS float8[]
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN pgfcm._times(1 / nullif(sqrt(pgfcm._dot(a, a)), 0), a);
-
--- A lower triangular or diagonal matrix times a vector.
-CREATE OR REPLACE FUNCTION pgfcm._apply(matrix float8[], x float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    d CONSTANT int := pg_catalog.cardinality(x);
-    is_full CONSTANT boolean := pg_catalog.cardinality(matrix) > d;
-    product float8[];
-    total float8;
-    start int := 0;
-BEGIN
-    FOR t IN 1..d LOOP
-        total := 0;
-        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-            total := total + matrix[start + l] * x[l];
-        END LOOP;
-        start := CASE WHEN is_full THEN start + t ELSE 0 END;
-        product[t] := total;
-    END LOOP;
-    RETURN product;
-END
-$$;
-
--- The same with the matrix transposed.
-CREATE OR REPLACE FUNCTION pgfcm._apply_transposed(matrix float8[], x float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    is_full CONSTANT boolean := cardinality(matrix) > cardinality(x);
-    d CONSTANT int := cardinality(x);
-    product float8[];
-    total float8;
-BEGIN
-    FOR l IN 1..d LOOP
-        total := CASE WHEN is_full THEN 0 ELSE matrix[l] * x[l] END;
-        FOR t IN l..(CASE WHEN is_full THEN d ELSE 0 END) LOOP
-            total := total + matrix[t * (t - 1) / 2 + l] * x[t];
-        END LOOP;
-        product[l] := total;
-    END LOOP;
-    RETURN product;
-END
-$$;
-
--- x\u1d40 S x for a symmetric or diagonal matrix S.
-CREATE OR REPLACE FUNCTION pgfcm._quadratic_form(matrix float8[], x float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    lower CONSTANT float8[] := pgfcm._apply(matrix, x);
-    total float8 := 0;
-BEGIN
-    FOR l IN 1..cardinality(x) LOOP
-        total := total + x[l] * (2 * lower[l] - matrix[pgfcm._diagonal(matrix, cardinality(x), l)] * x[l]);
-    END LOOP;
-    RETURN abs(total);
-END
-$$;
-
--- The inverse A of a covariance's Cholesky factor, so that |A e|\xb2 is the Mahalanobis distance.
--- A true covariance with floors on its diagonal has no smaller pivots. An extrapolated one may: a feature
--- whose correlations are impossible then counts as independent.
-CREATE OR REPLACE FUNCTION pgfcm._whitener(covariance float8[], floors float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    d CONSTANT int := cardinality(floors);
-    whitener float8[] := '{}';
-    factor float8[];  -- row t of the Cholesky factor, left of the diagonal
-    start int;
-    pivot float8;
-    inverse float8;
-BEGIN
-    FOR t IN 1..d LOOP
-        IF cardinality(covariance) = d OR t = 1 THEN
-            whitener[t] := 1 / sqrt(greatest(covariance[t], floors[t]));
-            CONTINUE;
-        END IF;
-        start := t * (t - 1) / 2;
-        factor := pgfcm._apply(whitener, covariance[start + 1:start + t - 1]);
-        FOR l IN 1..t - 1 LOOP
-            factor[l] := pgfcm._flush(factor[l]);
-        END LOOP;
-        pivot := covariance[start + t] - pgfcm._dot(factor, factor);
-        IF pivot < floors[t] / 2 THEN
-            pivot := greatest(covariance[start + t], floors[t]);
-            factor := pgfcm._times(0, factor);
-        END IF;
-        inverse := 1 / sqrt(pivot);
-        factor := pgfcm._apply_transposed(whitener, factor);
-        FOR l IN 1..t - 1 LOOP
-            whitener[start + l] := pgfcm._flush(-inverse * factor[l]);
-        END LOOP;
-        whitener[start + t] := inverse;
-    END LOOP;
-    RETURN whitener;
-END
-$$;
-
--- The logarithm of the determinant of the covariance that a whitener comes from.
-CREATE OR REPLACE FUNCTION pgfcm._log_det(whitener float8[], d int) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    total float8 := 0;
-BEGIN
-    FOR l IN 1..d LOOP
-        total := total - 2 * ln(whitener[pgfcm._diagonal(whitener, d, l)]);
-    END LOOP;
-    RETURN total;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/catalog/access.sql
--- Who may read and change a model.
-
--- Tells this installation from a restored copy of it, where roles have other oids.
-CREATE OR REPLACE FUNCTION pgfcm._home() RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    system bigint;
-BEGIN
-    IF has_function_privilege('pg_control_system()', 'EXECUTE') THEN
-        system := (pg_control_system()).system_identifier;
-    END IF;
-    RETURN format('%s/%s', system, 'pgfcm._model'::regclass::oid);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._role_named(name text) RETURNS pgfcm._role
-LANGUAGE sql STABLE
-RETURN ROW(quote_ident(name)::regrole::oid, name, pgfcm._home())::pgfcm._role;
-
--- The oid follows a renamed role, and the name a restored one. A dropped role's is nobody's.
-CREATE OR REPLACE FUNCTION pgfcm._role_id(role pgfcm._role) RETURNS oid
-LANGUAGE sql STABLE
-RETURN CASE WHEN pg_get_userbyid((role).id)::text = (role).name THEN (role).id
-            WHEN (role).home = pgfcm._home() THEN (role).id
-            ELSE to_regrole(quote_ident((role).name))::oid END;
-
-CREATE OR REPLACE FUNCTION pgfcm._is_me(role pgfcm._role) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce(pg_get_userbyid(pgfcm._role_id(role)) = current_user, false);
-
-CREATE OR REPLACE FUNCTION pgfcm._acts_as(role pgfcm._role) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce(pg_has_role(pgfcm._role_id(role), 'USAGE'), false);
-
-CREATE OR REPLACE FUNCTION pgfcm._acts_as_any(roles pgfcm._role[]) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM unnest(roles) AS role WHERE pgfcm._acts_as(role));
-
--- Made only once, because a policy's DDL would wait for every running fit.
-DO $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = 'pgfcm._model'::regclass) THEN
-        CREATE POLICY owners ON pgfcm._model USING (pgfcm._acts_as(owner));
-        CREATE POLICY readers ON pgfcm._model FOR SELECT
-            USING (readers <> '{}' AND pgfcm._acts_as_any(readers));
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/catalog/lookup.sql
--- From a name to a model, and from a model to its tables.
-
--- Inlined into a view, this applies the reader's row-level security instead of the view owner's.
-CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
-LANGUAGE sql STABLE AS 'SELECT * FROM pgfcm._model';
-
--- A name means the caller's own model, else the only visible one.
-CREATE OR REPLACE VIEW pgfcm._named_models AS
-SELECT model.*
-FROM pgfcm._visible_models() AS model
-WHERE pgfcm._is_me(model.owner)
-   OR NOT EXISTS (SELECT FROM pgfcm._visible_models() AS other
-                  WHERE other.name = model.name AND other.id <> model.id);
-
-CREATE OR REPLACE FUNCTION pgfcm._model_named(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    model pgfcm._model;
-    visible int := 0;
-BEGIN
-    FOR model IN SELECT * FROM pgfcm._model WHERE name = model_name LOOP
-        IF pgfcm._is_me(model.owner) THEN
-            RETURN model;
-        END IF;
-        visible := visible + 1;
-    END LOOP;
-    IF visible = 0 THEN
-        RAISE EXCEPTION 'there is no model %', quote_nullable(model_name)
-            USING ERRCODE = 'undefined_object', HINT = 'pgfcm.models lists the models that you may use.';
-    ELSIF visible > 1 THEN
-        RAISE EXCEPTION '% roles have a model %', visible, quote_literal(model_name)
-            USING ERRCODE = 'ambiguous_alias', HINT = 'SET ROLE to the owner of the one that you mean.';
-    END IF;
-    RETURN model;
-END
-$$;
-
--- Writers of one name take turns, also while there is no row to lock yet.
-CREATE OR REPLACE FUNCTION pgfcm._lock_name(owner oid, model_name text) RETURNS void
-LANGUAGE sql
-RETURN pg_advisory_xact_lock(hashtextextended(format('pgfcm %s', model_name), owner::bigint));
-
--- The model's latest state, locked until the transaction ends. For its owner only.
-CREATE OR REPLACE FUNCTION pgfcm._lock_model(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql AS $$
-DECLARE
-    seen CONSTANT pgfcm._model := pgfcm._model_named(model_name);
-    model pgfcm._model;
-BEGIN
-    IF NOT pgfcm._acts_as(seen.owner) AND row_security_active('pgfcm._model') THEN
-        RAISE EXCEPTION 'only the owner of model % may change it', quote_literal(model_name)
-            USING ERRCODE = 'insufficient_privilege',
-                  HINT = 'Make a copy of your own with pgfcm.export_model and pgfcm.import_model.';
-    END IF;
-    PERFORM pgfcm._lock_name(pgfcm._role_id(seen.owner), model_name);
-    SELECT * INTO model FROM pgfcm._model WHERE id = seen.id FOR NO KEY UPDATE;
-    RETURN CASE WHEN FOUND THEN model ELSE pgfcm._lock_model(model_name) END;
-END
-$$;
-
--- The same for work that reads a source into the model or its results. Done by any other role, that would hand
--- the owner what only that role may see, and run the owner's views and triggers with that role's rights.
-CREATE OR REPLACE FUNCTION pgfcm._lock_own_model(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
-BEGIN
-    IF NOT pgfcm._is_me(model.owner) THEN
-        RAISE EXCEPTION 'model % learns only as its owner', quote_literal(model_name)
-            USING ERRCODE = 'insufficient_privilege',
-                  HINT = format('Run SET ROLE %I first.', pg_get_userbyid(pgfcm._role_id(model.owner)));
-    END IF;
-    RETURN model;
-END
-$$;
-
--- The caller's own model of that name, if there is one, with the name locked.
-CREATE OR REPLACE FUNCTION pgfcm._claim_name(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    PERFORM pgfcm._require(octet_length(model_name) BETWEEN 1 AND 63,
-                           format('a model cannot be named %L', model_name), 'Use a name of 1 to 63 bytes.');
-    PERFORM pgfcm._lock_name((pgfcm._role_named(current_user)).id, model_name);
-    SELECT * INTO model FROM pgfcm._model WHERE name = model_name AND pgfcm._is_me(owner) FOR NO KEY UPDATE;
-    RETURN model;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._save(model pgfcm._model) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE pgfcm._model AS stored
-    SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
-         missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
-         weight, learnt, iterations, converged, objective, history, options, fitted_at)
-      = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
-         model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
-         model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
-         model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
-         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at)
-    WHERE stored.id = model.id;
-    IF NOT FOUND THEN
-        INSERT INTO pgfcm._model SELECT (model).*;
-    END IF;
-END
-$$;
-
--- The name of a constraint that ties a result table to its model, through dumps too.
-CREATE OR REPLACE FUNCTION pgfcm._marker(model_id uuid) RETURNS text
-LANGUAGE sql STABLE
-RETURN 'pgfcm_' || replace(model_id::text, '-', '');
-
--- Unlike to_regclass, this needs no rights on the schema.
-CREATE OR REPLACE FUNCTION pgfcm._relation(schema_name text, relation_name text) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (SELECT oid FROM pg_class
-        WHERE relname = relation_name::name
-          AND relnamespace = CASE schema_name WHEN 'pg_temp' THEN pg_my_temp_schema()
-                                              ELSE to_regnamespace(quote_ident(schema_name))::oid END);
-
-CREATE OR REPLACE FUNCTION pgfcm._schema_of(relation regclass) RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT CASE WHEN relnamespace = pg_my_temp_schema() THEN 'pg_temp' ELSE nspname::text END
-        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = relation);
-
-CREATE OR REPLACE FUNCTION pgfcm._name_of(relation regclass) RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT relname::text COLLATE "default" FROM pg_class WHERE oid = relation);
-
-CREATE OR REPLACE FUNCTION pgfcm._qualified(relation regclass) RETURNS text
-LANGUAGE sql STABLE
-RETURN quote_ident(pgfcm._schema_of(relation)) || '.' || quote_ident(pgfcm._name_of(relation));
-
--- The model's result table; NULL if it has none, or if something else has taken its place.
-CREATE OR REPLACE FUNCTION pgfcm._result_table(model pgfcm._model) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (SELECT result.oid
-        FROM pg_class AS result JOIN pg_constraint AS marker ON marker.conrelid = result.oid
-        WHERE result.oid = pgfcm._relation((model).result_schema, (model).name)
-          AND result.relkind = 'r' AND result.relowner = pgfcm._role_id((model).owner)
-          AND marker.conname = pgfcm._marker((model).id)::name
-          AND NOT marker.convalidated);  -- CREATE TABLE ... LIKE validates its copy
-
-CREATE OR REPLACE FUNCTION pgfcm._source_table(model pgfcm._model) RETURNS regclass
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    relation CONSTANT regclass := pgfcm._relation(model.source_schema, model.source_name);
-BEGIN
-    IF relation IS NULL THEN
-        RAISE EXCEPTION 'the source of model %', concat(quote_literal(model.name), ' is gone: ', coalesce(
-                quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported'))
-            USING ERRCODE = 'undefined_table',
-                  HINT = 'Score other rows with pgfcm.assign, or make a new model with pgfcm.fit.';
-    END IF;
-    RETURN relation;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/columns.sql
--- A source's columns, and the choice of its key and features.
-
-CREATE OR REPLACE FUNCTION pgfcm._base_type(type oid) RETURNS oid
-LANGUAGE plpgsql STABLE STRICT AS $$
-BEGIN
-    RETURN coalesce(pgfcm._base_type((SELECT nullif(typbasetype, 0) FROM pg_type WHERE oid = type)), type);
-END
-$$;
-
--- The kind is that of the features that a column would give, or NULL if it cannot give any.
-CREATE OR REPLACE FUNCTION pgfcm._columns(relation regclass)
-RETURNS TABLE (number int, name text, kind text, is_array boolean, type_name text, type oid)
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN QUERY
-    SELECT attnum::int, attname::text COLLATE "default",
-           CASE WHEN scalar.oid = 'float4'::regtype THEN 'real'
-                WHEN scalar.oid = ANY ('{int2,int4,int8,float8,numeric}'::regtype[]) THEN 'number'
-                WHEN base.typcategory = 'A' THEN NULL
-                WHEN base.oid = 'bool'::regtype THEN 'boolean'
-                WHEN base.oid = ANY ('{date,timestamp}'::regtype[]) THEN 'timestamp'
-                WHEN base.oid = 'timestamptz'::regtype THEN 'timestamptz'
-                WHEN base.typcategory IN ('S', 'E') THEN 'category'
-                WHEN base.typname IN ('vector', 'halfvec')
-                 AND base.typnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'vector')
-                THEN 'vector' END,
-           base.typcategory = 'A', format_type(atttypid, NULL), base.oid
-    FROM pg_attribute
-    JOIN pg_type AS declared ON declared.oid = atttypid
-    JOIN pg_type AS base ON base.oid = coalesce(pgfcm._base_type(nullif(declared.typbasetype, 0)), atttypid)
-    JOIN pg_type AS scalar
-      ON scalar.oid = CASE base.typcategory WHEN 'A' THEN pgfcm._base_type(base.typelem) ELSE base.oid END
-    WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
-    ORDER BY attnum;
-END
-$$;
-
--- The real names of the columns that a user means: an exact match or, failing that, one in any letter case.
-CREATE OR REPLACE FUNCTION pgfcm._resolve_columns(relation regclass, wanted text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE STRICT AS $$
-DECLARE
-    present CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    resolved text[] := '{}';
-    matches text[];
-    name text;
-BEGIN
-    FOREACH name IN ARRAY wanted LOOP
-        matches := CASE WHEN name = ANY (present) THEN ARRAY[name]
-                        ELSE ARRAY(SELECT p FROM unnest(present) AS p WHERE lower(p) = lower(name)) END;
-        IF cardinality(matches) <> 1 THEN
-            RAISE EXCEPTION '% has no column %', pgfcm._qualified(relation), quote_nullable(name)
-                USING ERRCODE = 'undefined_column', HINT = format('Its columns are: %s.', pgfcm._some(present));
-        END IF;
-        PERFORM pgfcm._require(matches[1] <> ALL (resolved), format('column %L is named twice', name),
-                               'Name each column once.');
-        resolved := resolved || matches;
-    END LOOP;
-    RETURN resolved;
-END
-$$;
-
--- The real name of the column of weights, if there is one. The hint is for one that holds no numbers.
-CREATE OR REPLACE FUNCTION pgfcm._weight_column(relation regclass, wanted text, hint text) RETURNS text
-LANGUAGE plpgsql STABLE STRICT AS $$
-DECLARE
-    resolved CONSTANT text := (pgfcm._resolve_columns(relation, ARRAY[wanted]))[1];
-BEGIN
-    PERFORM pgfcm._require(
-        EXISTS (SELECT FROM pgfcm._columns(relation)
-                WHERE name = resolved AND kind IN ('number', 'real') AND NOT is_array),
-        format('the weight column %s is not numeric', resolved), hint);
-    RETURN resolved;
-END
-$$;
-
--- Identity and serial columns.
-CREATE OR REPLACE FUNCTION pgfcm._counter_columns(relation regclass) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(
-    SELECT attname::text FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = relation AND NOT attisdropped
-      AND (attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%')
-    ORDER BY attnum);
-
--- The columns of a relation's primary key (p) or foreign keys (f).
-CREATE OR REPLACE FUNCTION pgfcm._constrained_columns(relation regclass, kind "char") RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(
-    SELECT attname::text
-    FROM pg_constraint, unnest(conkey) WITH ORDINALITY AS part (number, place), pg_attribute
-    WHERE conrelid = relation AND contype = kind AND (attrelid, attnum) = (conrelid, part.number)
-    ORDER BY part.place);
-
-CREATE OR REPLACE FUNCTION pgfcm._key_columns(source regclass) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN coalesce(
-    nullif(pgfcm._constrained_columns(source, 'p'), '{}'),
-    nullif((pgfcm._counter_columns(source))[:1], '{}'),
-    ARRAY(SELECT name FROM pgfcm._columns(source) WHERE lower(name) IN ('id', 'i')
-          ORDER BY lower(name) = 'i', name <> lower(name) LIMIT 1));
-
--- True of id, customer_id, CustomerID, customerid and "Order No"; false of lipid and number_of_orders.
-CREATE OR REPLACE FUNCTION pgfcm._looks_like_identifier(name text) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    words CONSTANT text := btrim(lower(regexp_replace(
-        regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g'), '[[:space:][:punct:]]+', ' ', 'g')));
-BEGIN
-    RETURN words !~ ' (of|per) ' AND (
-           words ~ '(^| )(id|uid|uuid|guid|pk|key|no|nr|number|code|zip|zipcode|postcode|idx)$'
-        OR words ~ '^(id |(index|rownames|unnamed 0)$)'
-        OR words ~ '^(account|client|cust|customer|employee|item|member|order|patient|product|row|sample|user)id$');
-END
-$$;
-
--- Every column, with the reason why the automatic choice leaves it out, if it does.
-CREATE OR REPLACE FUNCTION pgfcm._column_choice(source regclass, key text[], weight text, exclude text[])
-RETURNS TABLE (name text, reason text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    counters CONSTANT text[] := pgfcm._counter_columns(source);
-    foreign_keys CONSTANT text[] := pgfcm._constrained_columns(source, 'f');
-BEGIN
-    RETURN QUERY
-    SELECT judged.name,
-           coalesce(judged.reason,
-                    CASE WHEN NOT packed AND bool_or(packed AND judged.reason IS NULL) OVER ()
-                         THEN 'beside an array' END)
-    FROM (
-        SELECT c.number, c.name, shape.packed,
-               CASE WHEN c.name = ANY (exclude) THEN 'excluded'
-                    WHEN c.name = ANY (key) THEN 'key'
-                    WHEN c.name = weight THEN 'weight'
-                    WHEN shape.packed THEN NULL
-                    WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
-                    WHEN c.name = ANY (counters) THEN 'serial'
-                    WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
-                    WHEN pgfcm._looks_like_identifier(c.name) THEN 'identifier' END AS reason
-        FROM pgfcm._columns(source) AS c,
-             LATERAL (SELECT c.kind IS NOT DISTINCT FROM 'vector'
-                          OR c.type = ANY ('{float4[],float8[]}'::regtype[]) AS packed) AS shape
-    ) AS judged
-    ORDER BY number;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._automatic_columns(source regclass) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT name FROM pgfcm._column_choice(source, pgfcm._key_columns(source), NULL, NULL)
-             WHERE reason IS NULL);
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/layers.sql
--- Generated queries are stacks of layers. Each is fenced, or the planner would flatten them and compute
--- every shared expression again. OFFSET '0'::int8 is the one fence that leaves a plan parallel.
---
---   nested:   (SELECT x1, x1 * x1 AS xx FROM <below> OFFSET '0'::int8) AS layer
---   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer
---
--- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
--- condition on a view reaches the table through them.
-
--- Adds a layer that defines columns, and passes on those to carry besides those that rows keeps.
-CREATE OR REPLACE FUNCTION pgfcm._layer(rows pgfcm._rows, define text[], carry text[] = '{}') RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF rows.is_lateral THEN
-        -- Without a FROM, Citus admits only immutable functions, which rules out enums and time zones.
-        -- Reading a point, which has no hash, from the layer before keeps the planner from caching this layer's
-        -- rows in a Memoize node, which never hits and doubles the time.
-        rows.sql := format(
-            $sql$%s,
-LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '0'::int8) AS layer%s$sql$,
-            rows.sql, pgfcm._list(define),
-            substring(right(rows.sql, 20000) FROM '::int8\) AS (layer\d+)(?:,[^\n]*)?$') || '.unhashable',
-            ' WHERE ' || rows.filter, octet_length(rows.sql));
-    ELSE
-        IF carry && rows.keep THEN
-            carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
-        END IF;
-        rows.sql := format(E'(SELECT %s\nFROM %s%s OFFSET ''0''::int8) AS layer',
-                           pgfcm._list(rows.keep || carry || define), rows.sql, ' WHERE ' || rows.filter);
-    END IF;
-    rows.filter := NULL;
-    RETURN rows;
-END
-$$;
-
--- What stands after FROM in the query on top.
-CREATE OR REPLACE FUNCTION pgfcm._from(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN concat((rows).sql, ' WHERE ' || (rows).filter);
-
--- The columns that hold the features.
-CREATE OR REPLACE FUNCTION pgfcm._x_columns(rows pgfcm._rows) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN (rows).x ELSE '{x}' END;
-
--- The features as one float8[].
-CREATE OR REPLACE FUNCTION pgfcm._x_array(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN format('ARRAY[%s]', pgfcm._list((rows).x))
-                         WHEN 'vector' THEN 'x::real[]::float8[]'
-                         ELSE 'x' END;
-
--- A row's weight, or the given term times it.
-CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) RETURNS text
-LANGUAGE sql STABLE
-RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/source.sql
--- Opening a source and running queries that read it.
-
-CREATE OR REPLACE FUNCTION pgfcm._distribution_column(relation regclass) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    shard_map CONSTANT regclass := to_regclass('pg_catalog.pg_dist_partition');
-    name text;
-BEGIN
-    IF shard_map IS NOT NULL THEN
-        EXECUTE format('SELECT column_to_column_name(logicalrelid, partkey) FROM %s
-                        WHERE logicalrelid = $1 AND partkey IS NOT NULL', shard_map)
-        INTO name USING relation;
-    END IF;
-    RETURN name;
-END
-$$;
-
--- pgfcm's own code runs under a pinned search_path, which public functions set after noting the caller's.
-CREATE OR REPLACE FUNCTION pgfcm._open(relation regclass, key text[], callers_path text) RETURNS pgfcm._source
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    class pg_class;
-BEGIN
-    SELECT * INTO class FROM pg_class WHERE oid = relation;
-    IF NOT FOUND OR class.relkind NOT IN ('r', 'p', 'v', 'm', 'f') THEN
-        RAISE EXCEPTION '% is not a table or a view', coalesce(relation::text, 'NULL')
-            USING ERRCODE = 'wrong_object_type', HINT = 'Pass the name of a table or a view as the source.';
-    END IF;
-    RETURN ROW(relation, pgfcm._qualified(relation),
-               coalesce(pgfcm._resolve_columns(relation, key), pgfcm._key_columns(relation)),
-               CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END,
-               pgfcm._distribution_column(relation))::pgfcm._source;
-END
-$$;
-
--- The source and everything that it reads through views, inheritance and partitions.
-CREATE OR REPLACE FUNCTION pgfcm._relations_behind(relation regclass) RETURNS SETOF oid
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    WITH RECURSIVE reached (id) AS (
-        SELECT relation::oid
-        UNION
-        SELECT next.id FROM reached, LATERAL (
-            SELECT refobjid FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
-            WHERE ev_class = reached.id AND ev_type = '1' AND refclassid = 'pg_class'::regclass
-            UNION ALL
-            SELECT inhrelid FROM pg_inherits WHERE inhparent = reached.id
-        ) AS next (id))
-    SELECT id FROM reached;
-END;
-
--- Whether two reads under one snapshot might give different rows.
-CREATE OR REPLACE FUNCTION pgfcm._is_unsteady(relation regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (
-    SELECT FROM pgfcm._relations_behind(relation) AS id
-    JOIN pg_class ON pg_class.oid = id
-    LEFT JOIN pg_rewrite ON ev_class = id AND ev_type = '1' AND relkind = 'v'
-    WHERE relkind = 'f'
-       OR ev_action::text ~ '\{TABLESAMPLECLAUSE|:limitCount \{'
-       OR EXISTS (SELECT FROM regexp_matches(ev_action::text, ':(?:op)?funcid (\d+)', 'g') AS call
-                  WHERE (SELECT provolatile FROM pg_proc WHERE oid = call[1]::oid) = 'v'));
-
--- Lets the functions in a view or a policy find what they find for the caller. The SET clause of the function
--- that calls this one undoes it. Generated SQL is safe under any path: it uses built-in functions either
--- with their exact types or with their schema.
-CREATE OR REPLACE FUNCTION pgfcm._use_callers_path(source pgfcm._source) RETURNS text
-LANGUAGE sql
-RETURN CASE WHEN (source).search_path IS NOT NULL
-            THEN set_config('search_path', concat_ws(', ', 'pg_catalog', nullif((source).search_path, '')), true) END;
-
--- A function's SET clause does not reach Citus's workers, where JIT would compile every pass anew for each shard.
--- There, this lasts until the end of the transaction.
-CREATE OR REPLACE FUNCTION pgfcm._tune_workers(source pgfcm._source) RETURNS void
-LANGUAGE plpgsql SET jit = off AS $$
-DECLARE
-    propagation CONSTANT text := current_setting('citus.propagate_set_commands', true);
-BEGIN
-    IF source.distribution_column IS NOT NULL THEN
-        SET LOCAL citus.propagate_set_commands = local;
-        SET LOCAL jit = off;
-        PERFORM set_config('citus.propagate_set_commands', propagation, true);
-    END IF;
-END
-$$;
-
--- The single value of a generated query, which may refer to a sample as $1 and to more numbers as $2.
-CREATE OR REPLACE FUNCTION pgfcm._select(
-    type anyelement, source pgfcm._source, query text, sample pgfcm._row[] = NULL, numbers float8[] = NULL)
-RETURNS anyelement
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET enable_sort = off                  -- group by hashing
-SET jit = off                          -- compiling takes longer than it saves
-SET min_parallel_table_scan_size = 0   -- a table of out-of-line arrays looks small
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    answer record;
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING sample, numbers;
-    RETURN answer.answer;
-END
-$$;
-
--- Runs a generated statement that writes, and returns its number of rows.
-CREATE OR REPLACE FUNCTION pgfcm._execute(source pgfcm._source, statement text) RETURNS bigint
-LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-SET max_parallel_maintenance_workers = 0  -- or workers would start for the empty index of a TOAST table
-SET min_parallel_table_scan_size = 0
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    written bigint;
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    EXECUTE statement;
-    GET DIAGNOSTICS written = ROW_COUNT;
-    RETURN written;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/features.sql
--- From a source and the user's options to a list of features, not yet scaled.
-
-CREATE OR REPLACE FUNCTION pgfcm._vector_schema() RETURNS text
-LANGUAGE sql STABLE
-RETURN (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector');
-
--- Those of the columns that hold nothing but NULL.
-CREATE OR REPLACE FUNCTION pgfcm._null_columns(source pgfcm._source, names text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    query text;
-BEGIN
-    -- The first row usually settles it.
-    FOREACH query IN ARRAY ARRAY['SELECT ARRAY[%s] FROM (SELECT %s FROM %s LIMIT 1) AS source HAVING count(*) > 0',
-                                 'SELECT ARRAY[%1$s] FROM %3$s'] LOOP
-        EXIT WHEN names = '{}';
-        names := array_remove(pgfcm._select(NULL::text[], source, format(query,
-            pgfcm._list(pgfcm._each('CASE WHEN pg_catalog.count(%1$I) = 0 THEN %1$L END', names)),
-            pgfcm._list(pgfcm._each('%I', names)), source.sql)), NULL);
-        IF names IS NULL THEN
-            RAISE EXCEPTION '% is empty', pgfcm._qualified(source.relation)
-                USING ERRCODE = 'data_exception', HINT = 'There must be rows to cluster.';
-        END IF;
-    END LOOP;
-    RETURN names;
-END
-$$;
-
--- The columns to use, and a sentence about that choice.
-CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
-    source pgfcm._source, options pgfcm._options, OUT used text[], OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
-    left_out text[];
-    empty text[];
-    packed text[];
-BEGIN
-    IF options.columns IS NULL THEN
-        SELECT coalesce(array_agg(name) FILTER (WHERE reason IS NULL), '{}'),
-               array_agg(format('%s (%s)', name, reason)) FILTER (WHERE reason IS NOT NULL)
-        INTO used, left_out
-        FROM pgfcm._column_choice(source.relation, source.key,
-                                  (pgfcm._resolve_columns(source.relation,
-                                                          array_remove(ARRAY[options.weight], NULL)))[1],
-                                  exclude);
-    ELSE
-        used := ARRAY(SELECT name FROM unnest(pgfcm._resolve_columns(source.relation, options.columns)) AS name
-                      WHERE name <> ALL (exclude));
-        PERFORM pgfcm._require(used <> '{}', 'columns names no column to use', 'Name at least one, or leave it out.');
-    END IF;
-
-    empty := pgfcm._null_columns(source, used);
-    IF empty <> '{}' AND (options.columns IS NOT NULL OR empty = used) THEN
-        RAISE EXCEPTION 'column % is NULL in every row', pgfcm._some(empty)
-            USING ERRCODE = 'null_value_not_allowed', HINT = 'Cluster on columns that hold values.';
-    END IF;
-    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty));
-    left_out := left_out || pgfcm._each('%s (all NULL)', empty);
-
-    IF options.columns IS NULL THEN
-        PERFORM pgfcm._require(used <> '{}',
-            format('%s has no numeric column to cluster on', pgfcm._qualified(source.relation)),
-            format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
-        packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
-                        WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
-        PERFORM pgfcm._require(cardinality(packed) <= 1,
-            format('%s has several array or vector columns: %s', pgfcm._qualified(source.relation),
-                   pgfcm._some(packed)),
-            format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
-    END IF;
-    report := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
-END
-$$;
-
--- The length of the array or vector in a column.
-CREATE OR REPLACE FUNCTION pgfcm._length_sql(kind text, column_sql text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE kind WHEN 'vector' THEN format('%1$s.vector_dims(%2$s::%1$s.vector)', pgfcm._vector_schema(), column_sql)
-                 ELSE format('pg_catalog.cardinality(%s)', column_sql) END;
-
--- Refuses a source with an array or a vector of another length than d.
-CREATE OR REPLACE FUNCTION pgfcm._check_length(source pgfcm._source, name text, kind text, d int) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    length CONSTANT text := pgfcm._length_sql(kind, quote_ident(name));
-    culprit text[];
-BEGIN
-    IF kind = 'vector' AND d = (SELECT atttypmod FROM pg_attribute WHERE attrelid = source.relation AND attname = name)
-    THEN
-        RETURN;
-    END IF;
-    culprit := pgfcm._select(NULL::text[], source, format(
-        'SELECT ARRAY[ROW(%s)::text, %s::text] FROM %s WHERE %2$s <> %4$s %5$s LIMIT 1',
-        pgfcm._list(pgfcm._each('%I', coalesce(nullif(source.key, '{}'), ARRAY[name]))), length, source.sql, d,
-        CASE WHEN kind <> 'vector' THEN format('OR pg_catalog.array_ndims(%I) > 1', name) END));
-    IF culprit IS NOT NULL THEN
-        RAISE EXCEPTION 'row % has % elements in %, where others have %', left(culprit[1], 200), culprit[2], name, d
-            USING ERRCODE = 'array_subscript_error',
-                  HINT = 'Every array must have one dimension and the same length. Filter the others out in a view.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    features pgfcm._feature[] := '{}';
-    feature pgfcm._feature;
-    c record;
-    levels text[];
-    d int;
-BEGIN
-    FOR c IN SELECT columns.*, slot::int
-             FROM unnest(used) WITH ORDINALITY AS wanted (name, slot)
-             JOIN pgfcm._columns(source.relation) AS columns USING (name)
-             ORDER BY slot
-    LOOP
-        IF c.kind IS NULL THEN
-            RAISE EXCEPTION 'column % is of type %, which cannot be a feature', c.name, c.type_name
-                USING ERRCODE = 'datatype_mismatch',
-                      HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
-        END IF;
-        feature := ROW(c.name, c.name, c.slot, c.kind, NULL, NULL, 0, 1, 0, 1, NULL, NULL)::pgfcm._feature;
-
-        IF c.is_array OR c.kind = 'vector' THEN
-            -- The commonest length among the first rows, so that an error blames the odd one.
-            d := pgfcm._select(NULL::int, source, format(
-                'SELECT length FROM (SELECT %s AS length FROM %s WHERE %I IS NOT NULL LIMIT 25) AS first
-                 GROUP BY length ORDER BY count(*) DESC, length DESC LIMIT 1',
-                pgfcm._length_sql(c.kind, quote_ident(c.name)), source.sql, c.name));
-            PERFORM pgfcm._require(d > 0, format('the arrays in column %s are empty', c.name),
-                                   'Filter them out in a view.');
-            PERFORM pgfcm._require_within('features', cardinality(features) + d, 4096, 'Reduce the dimensions first.');
-            PERFORM pgfcm._check_length(source, c.name, c.kind, d);
-            FOR element IN 1..d LOOP
-                feature.name := format('%s[%s]', c.name, element);
-                feature.element := element;
-                features := features || feature;
-            END LOOP;
-        ELSIF c.kind = 'category' THEN
-            levels := pgfcm._select(NULL::text[], source, format(
-                'SELECT pg_catalog.array_agg(level ORDER BY level)
-                 FROM (SELECT DISTINCT %1$I::text COLLATE "C" AS level
-                       FROM %2$s WHERE %1$I IS NOT NULL LIMIT 101) AS levels',
-                c.name, source.sql));
-            IF cardinality(levels) > 100 THEN
-                RAISE EXCEPTION 'column % has more than 100 different values, the limit for a text feature', c.name
-                    USING ERRCODE = 'program_limit_exceeded',
-                          HINT = 'Leave it out, or group its rare values in a view.';
-            END IF;
-            FOR i IN 1..cardinality(levels) LOOP
-                feature.name := format('%s=%s', c.name, levels[i]);
-                feature.level := levels[i];
-                features := features || feature;
-            END LOOP;
-        ELSE
-            features := features || feature;
-        END IF;
-    END LOOP;
-    PERFORM pgfcm._require_within('features', cardinality(features), 4096, 'Use fewer columns.');
-    RETURN features;
-END
-$$;
-
--- The columns behind a model's features; d counts an array's elements.
-CREATE OR REPLACE FUNCTION pgfcm._feature_columns(features pgfcm._feature[])
-RETURNS TABLE (slot int, name text, kind text, d int)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT f.slot, min(f.column_name), min(f.kind), max(f.element) FROM unnest(features) AS f GROUP BY f.slot
-    ORDER BY f.slot;
-END;
-
--- The model with its columns named as another source spells them. Refuses one that it cannot score.
-CREATE OR REPLACE FUNCTION pgfcm._adapt(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names CONSTANT text[] := pgfcm._resolve_columns(
-        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
-    features pgfcm._feature[] := model.features;
-    feature pgfcm._feature;
-    kinds text[];
-    c record;
-BEGIN
-    FOR c IN SELECT wanted.slot, wanted.kind AS wanted, wanted.d, present.*
-             FROM pgfcm._feature_columns(features) AS wanted
-             JOIN pgfcm._columns(source.relation) AS present ON present.name = names[wanted.slot]
-    LOOP
-        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}')
-            AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
-        THEN
-            RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',
-                c.name, c.type_name, quote_literal(model.name)
-                USING ERRCODE = 'datatype_mismatch', HINT = 'Cast it in a view.';
-        ELSIF c.d IS NOT NULL THEN
-            PERFORM pgfcm._check_length(source, c.name, c.kind, c.d);
-        END IF;
-        kinds[c.slot] := c.kind;
-    END LOOP;
-    FOR l IN 1..cardinality(features) LOOP
-        feature := features[l];
-        feature.column_name := names[feature.slot];
-        feature.kind := kinds[feature.slot];
-        features[l] := feature;
-    END LOOP;
-    model.features := features;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/census.sql
--- Counting the rows, and applying the rules for missing values and weights.
-
--- For a message: each column that has missing values, and in how many rows.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(model pgfcm._model, source pgfcm._source) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
-    counts bigint[];
-BEGIN
-    SELECT pgfcm._select(NULL::bigint[], source, format(
-               'SELECT ARRAY[%s] FROM %s',
-               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', finite), ', ' ORDER BY slot),
-               pgfcm._from(rows)))
-    INTO counts
-    FROM (SELECT slot, pgfcm._finite_sql(pgfcm._sum(array_agg(rows.x[ordinality::int]))) AS finite
-          FROM unnest(model.features) WITH ORDINALITY GROUP BY slot) AS columns;
-    RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot]) FROM pgfcm._feature_columns(model.features)
-                             WHERE counts[slot] > 0));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(model pgfcm._model, source pgfcm._source, message text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(model, source)
-        USING ERRCODE = 'null_value_not_allowed',
-              HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
-END
-$$;
-
--- The data without its sample, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._census(
-    model pgfcm._model, source pgfcm._source, OUT data pgfcm._data, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
-    counts float8[];
-    incomplete bigint;
-BEGIN
-    counts := pgfcm._select(NULL::float8[], source, format(
-        'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
-        pgfcm._complete_sql(rows), pgfcm._usable_sql(rows, model),
-        CASE WHEN rows.weight IS NOT NULL THEN format(
-            $sql$, sum(%1$s) FILTER (WHERE %2$s), count(*) FILTER (WHERE %3$s), min(%1$s) FILTER (WHERE %3$s)$sql$,
-            rows.weight, pgfcm._usable_sql(rows, model),
-            format('%s IS NOT TRUE', pgfcm._valid_weight_sql(rows.weight))) END,
-        pgfcm._from(rows)));
-    data.source := source;
-    data.vector_schema := rows.vector_schema;
-    data.all_rows := counts[1];
-    incomplete := counts[1] - counts[2];
-    data.rows := counts[3];
-    data.weight := coalesce(counts[4], counts[3]);
-
-    PERFORM pgfcm._require(coalesce(counts[5], 0) = 0,
-        format('column %s holds the weight %s', model.weight_column, coalesce(counts[6]::text, 'NULL')),
-        'A weight must be 0 or between 1e-30 and 1e30, and cannot be negative or NULL.');
-    IF data.rows = 0 THEN
-        PERFORM pgfcm._refuse_missing(model, source, 'no row is usable, because of');
-    ELSIF incomplete > 0 AND model.missing = 'error' THEN
-        PERFORM pgfcm._refuse_missing(model, source, format('%s rows hold', incomplete));
-    END IF;
-    PERFORM pgfcm._require(data.weight > 0, format('every weight in column %s is 0', model.weight_column),
-                           'Give some rows a positive weight.');
-
-    report := nullif(concat_ws(' ',
-        'Skipped ' || nullif(data.all_rows - data.rows, 0) || ' rows with missing values.',
-        'Filled in the mean in ' || nullif(incomplete - (data.all_rows - data.rows), 0) || ' rows.'), '');
-    IF incomplete > 0.05 * data.all_rows THEN
-        RAISE WARNING '% of % rows have missing values: %', incomplete, data.all_rows,
-            pgfcm._missing_by_column(model, source)
-            USING DETAIL = report,
-                  HINT = concat('Leave those columns out with exclude',
-                                CASE model.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
-                                '.');
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/draw.sql
--- Samples that do not depend on the rows' physical order.
-
-CREATE OR REPLACE FUNCTION pgfcm._sample_size(k int, d int) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN greatest(least(2000, 300000 / d), least(40 * k, 2000 + 10 * k, 1500000 / d), 8 * k, 200);
-
--- The query for at most size distinct rows, each with the weight of all that it stands for. Where there are
--- more, it keeps those of the highest priority, which is weight times importance over a random number
--- (Duffield, Lund and Thorup's priority sampling).
-CREATE OR REPLACE FUNCTION pgfcm._draw_sql(
-    rows pgfcm._rows, x text, size int, seed int, importance text = '''1''::float8')
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format($sql$
-        WITH drawn AS MATERIALIZED (
-            SELECT x, w, importance,
-                   w * importance / pgfcm._uniform(pg_catalog.hash_array_extended(x, %L::int8)) AS priority
-            FROM (SELECT %s AS x, sum(%s) AS w, max(%s) AS importance FROM %s GROUP BY 1) AS different
-            WHERE w > '0' ORDER BY priority DESC LIMIT %s + 1)
-        SELECT pg_catalog.array_agg(ROW(i::int, w, x)::pgfcm._row ORDER BY i)
-        FROM (SELECT row_number() OVER (ORDER BY x) AS i, greatest(w, bar / importance) AS w, x
-              FROM drawn, (SELECT CASE WHEN count(*) > %6$s THEN min(priority) ELSE '0' END AS bar FROM drawn) AS bar
-              WHERE priority > bar) AS sample$sql$,
-        seed, x, pgfcm._weighted(rows), importance, pgfcm._from(rows), size);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._total_weight(sample pgfcm._row[]) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(sum(w), 0) FROM unnest(sample));
-
--- The usable rows of a fraction of the source, in source units.
-CREATE OR REPLACE FUNCTION pgfcm._draw_values(model pgfcm._model, data pgfcm._data, fraction float8, size int)
-RETURNS pgfcm._row[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    rows.filter := pgfcm._usable_sql(rows, model);
-    RETURN pgfcm._select(NULL::pgfcm._row[], data.source, pgfcm._draw_sql(
-        rows, CASE WHEN model.features[d].element = d THEN 'a1' ELSE format('ARRAY[%s]', pgfcm._list(rows.x)) END,
-        size, data.seed));
-END
-$$;
-
--- Gives the data its sample, still in source units.
-CREATE OR REPLACE FUNCTION pgfcm._take_sample(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    size CONSTANT int := pgfcm._sample_size(model.k, cardinality(model.features));
-    fraction CONSTANT float8 := least(size / data.rows::float8, 1);
-BEGIN
-    data.sample := pgfcm._draw_values(model, data, fraction, 2 * size);
-    data.whole := fraction = 1;
-    -- A hash takes all copies of a value or none, and knows no weights. Where that shows, weigh every value.
-    data.divisible := data.whole OR coalesce(
-        cardinality(data.sample) >= size / 4
-        AND pgfcm._total_weight(data.sample) / fraction / data.weight BETWEEN 0.8 AND 1.25, false);
-    IF NOT data.divisible THEN
-        data.sample := pgfcm._draw_values(model, data, 1, size);
-        data.whole := cardinality(data.sample) < size;
-    END IF;
-    RETURN data;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/profile.sql
--- Measuring the features, and choosing their scaled and engine units.
-
--- Each feature's median and typical spread, from a few of the sample's rows. The spread is NULL if they are equal.
-CREATE OR REPLACE FUNCTION pgfcm._magnitudes(sample pgfcm._row[], OUT medians float8[], OUT spreads float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    step CONSTANT int := ceil(cardinality(sample) / least(greatest(8000.0 / cardinality(sample[1].x), 20), 250));
-BEGIN
-    SELECT array_agg(coalesce(q[3], 0) ORDER BY l),
-           array_agg(coalesce(nullif(q[4] - q[2], 0), nullif(q[5] - q[1], 0)) ORDER BY l)
-    INTO medians, spreads
-    FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
-                        FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(sample) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
-          WHERE (r.i - 1) % step = 0 OR r.i = cardinality(sample) GROUP BY l) AS features;
-END
-$$;
-
--- An origin is never tiny beside the feature's extent, so that no difference from it is, and no square underflows.
-CREATE OR REPLACE FUNCTION pgfcm._origin(middle float8, extent float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 66 THEN extent / 2::float8 ^ 66 ELSE middle END;
-
--- For each feature, {mean, mean square, least, greatest} of (value - origin) / extent, over the table or the sample.
-CREATE OR REPLACE FUNCTION pgfcm._profile(
-    model pgfcm._model, data pgfcm._data, level float8, origins float8[], extents float8[])
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    rows pgfcm._rows := CASE WHEN pgfcm._in_memory(data, level) THEN pgfcm._read_sample(d)
-                             ELSE pgfcm._read(model, data.source) END;
-    statistics text := 'ARRAY[sum(w * y%1$s) / %2$s, sum(w * y%1$s * y%1$s) / %2$s, min(y%1$s), max(y%1$s)]';
-    total text := 'sum(w)';
-    value text := '(%s - %s) * %s';
-    terms text[];
-    aggregates text[];
-    profile float8[];
-BEGIN
-    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
-    IF model.missing = 'mean' THEN
-        value := format('CASE WHEN %s THEN %s END', pgfcm._finite_sql('%1$s'), '(%1$s - %2$s) * %3$s');
-        total := 'sum(w) FILTER (WHERE y%s IS NOT NULL)';
-    END IF;
-    IF rows.weight IS NULL THEN
-        statistics := replace(statistics, 'w * ', '');
-    END IF;
-    -- A layer has room for the aggregates of 300 features.
-    FOR start IN 1..d BY 300 LOOP
-        terms := ARRAY[format('%s AS w', pgfcm._weighted(rows))];
-        aggregates := '{}';
-        FOR l IN start..least(start + 299, d) LOOP
-            terms := terms || format('%s AS y%s', format(value, rows.x[l], pgfcm._literal(origins[l]),
-                                                         pgfcm._literal(1 / extents[l])), l);
-            aggregates := aggregates || format(statistics, l, format(total, l));
-        END LOOP;
-        profile := profile || pgfcm._ask(NULL::float8[], data, level, format(
-            'SELECT ARRAY[%s] FROM %s', pgfcm._list(aggregates), pgfcm._from(pgfcm._layer(rows, terms))));
-    END LOOP;
-    RETURN profile;
-END
-$$;
-
--- Sets every feature's units, and the model's. The data's sample is in source units.
-CREATE OR REPLACE FUNCTION pgfcm._choose_units(model pgfcm._model, data pgfcm._data, scaling text) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rough CONSTANT record := pgfcm._magnitudes(data.sample);
-    has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(model.features) WHERE element IS NULL);
-    -- Otherwise the profile only informs a notice, or the floor of covariances, and the sample's will do.
-    needs_profile CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
-        OR model.missing = 'mean' AND data.vector_schema IS NULL
-        OR model.covariance IS NOT NULL AND (data.rows < 100000 OR model.options ->> 'method' = 'exact');
-    origins float8[];
-    extents float8[];
-    profile float8[];
-BEGIN
-    SELECT array_agg(pgfcm._origin(median, extent) ORDER BY l), array_agg(extent ORDER BY l)
-    INTO origins, extents
-    FROM unnest(rough.medians, rough.spreads) WITH ORDINALITY AS feature (median, spread, l),
-         pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS extent;
-
-    IF data.vector_schema IS NOT NULL AND NOT needs_profile AND model.covariance IS NULL
-       AND data.weight / data.rows BETWEEN 1e-3 AND 1e9
-       AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
-    THEN
-        RETURN model;  -- pgvector's operators take such vectors as they are
-    ELSIF needs_profile OR has_scalars OR model.covariance IS NOT NULL THEN
-        profile := pgfcm._profile(model, data, needs_profile::int, origins, extents);
-    END IF;
-
-    WITH measured AS (
-        SELECT f.*, l, extents[l] AS extent, origins[l] AS middle,
-               CASE WHEN f.element IS NOT NULL AND scaling = 'auto' THEN 'none' ELSE scaling END AS mode,
-               origins[l] + extents[l]
-                   * CASE WHEN data.whole THEN profile[l][1] ELSE pgfcm._steady(profile[l][1]) END AS average,
-               extents[l] * CASE WHEN data.whole THEN deviation ELSE pgfcm._steady(deviation) END AS deviation,
-               origins[l] + extents[l] * profile[l][3] AS low, extents[l] * (profile[l][4] - profile[l][3]) AS range
-        FROM unnest(model.features) WITH ORDINALITY AS f, CAST(ordinality AS int) AS l,
-             sqrt(CASE WHEN profile[l][3] < profile[l][4] THEN abs(profile[l][2] - pgfcm._flush(profile[l][1]) ^ 2)
-                       WHEN profile IS NOT NULL THEN 0 END) AS deviation
-    ), scaled AS (
-        -- A category's indicators share one scale, so that together they weigh as much as one number.
-        SELECT *, coalesce(CASE mode WHEN 'none' THEN 0 WHEN 'minmax' THEN low ELSE average END, 0) AS new_center,
-               coalesce(nullif(CASE
-                   WHEN mode = 'none' THEN 1
-                   WHEN mode = 'minmax' THEN CASE kind WHEN 'category' THEN sqrt(2::float8) ELSE range END
-                   WHEN kind = 'category'
-                       THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
-                   ELSE deviation END, 0), 1) AS new_scale
-        FROM measured
-    ), sized AS (
-        -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
-        SELECT *,
-               CASE WHEN widest BETWEEN 0.1 AND 1000 OR widest = 0 THEN 1 ELSE pgfcm._power_of_two(widest) END AS unit
-        FROM scaled, (SELECT coalesce(max(CASE model.metric
-                                 WHEN 'cosine' THEN abs(middle - new_center) + coalesce(rough.spreads[l], 0)
-                                 ELSE coalesce(rough.spreads[l], range) END / new_scale), 0) AS widest
-                      FROM scaled) AS extent
-    ), placed AS (
-        SELECT *, 1 / new_scale / unit AS new_factor,
-               CASE model.metric WHEN 'cosine' THEN new_center
-                                 ELSE pgfcm._origin(rough.medians[l], new_scale * unit) END AS new_origin
-        FROM sized
-    )
-    SELECT array_agg(ROW(name, column_name, slot, kind, element, level, new_center, new_scale, new_origin, new_factor,
-                         pgfcm._flush((average - new_origin) * new_factor),
-                         pgfcm._flush(deviation * new_factor) ^ 2)::pgfcm._feature ORDER BY l),
-           CASE model.metric WHEN 'cosine' THEN 1 ELSE min(unit) END
-    INTO model.features, model.unit
-    FROM placed;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/read.sql
--- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
-
--- s1::float8, a1[3] or (s2 = 'red')::int::float8
-CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN (feature).element IS NOT NULL THEN format('a%s[%s]', (feature).slot, (feature).element)
-    WHEN (feature).kind = 'category'
-        THEN format('(s%s::text COLLATE "C" = %L)::int::float8', (feature).slot, (feature).level)
-    WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
-    WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
-    WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
-    ELSE format('s%s::float8', (feature).slot) END;
-
--- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
-CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('%s * ''0'' = ''0''', value);
-
--- Whether a weight is one that sums can take; NULL where the rows have no weights.
-CREATE OR REPLACE FUNCTION pgfcm._valid_weight_sql(weight text) RETURNS text
-LANGUAGE sql STABLE STRICT
-RETURN format('(%1$s BETWEEN ''1e-30'' AND ''1e30'' OR %1$s = ''0'')', weight);
-
--- A seeded hash of a row's key or, without one, of its features' columns.
-CREATE OR REPLACE FUNCTION pgfcm._hash_sql(model pgfcm._model, source pgfcm._source, seed int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names CONSTANT text[] := coalesce(nullif(source.key, '{}'),
-                                      ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
-    hash text;
-BEGIN
-    SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
-                THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
-                ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
-                            string_agg(format('source.%I%s', name,
-                                              CASE WHEN kind = 'vector' THEN '::real[]'
-                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
-                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
-                            seed) END
-    INTO hash
-    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
-    RETURN hash;
-END
-$$;
-
--- Reads a model's features from a source, and the carried columns, which become rows.keep in their order.
--- A fraction below 1 reads that share of the rows: the same ones in any physical order, and each smaller
--- share among those of a larger one.
---
---   (SELECT source.height AS s1, source.width AS s2, source.id AS s3 FROM public.t AS source) AS source
-CREATE OR REPLACE FUNCTION pgfcm._read(
-    model pgfcm._model, source pgfcm._source, carried text[] = '{}', fraction float8 = 1, seed int = 0,
-    is_lateral boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-    names text[];
-    fetches text[];
-    name text;
-BEGIN
-    -- An array is fetched and unpacked once, not once for each element.
-    SELECT array_agg(c.name),
-           array_agg(format('CASE WHEN %s = %s THEN (s%s%s::float8[])[:] END AS a%3$s',
-                            pgfcm._length_sql(kind, 's' || slot), d, slot,
-                            CASE kind WHEN 'vector' THEN '::real[]' END)) FILTER (WHERE d IS NOT NULL),
-           -- pgvector has had all the functions for a pass since 0.7.
-           CASE WHEN count(*) = 1 AND min(kind) = 'vector'
-                 AND to_regprocedure(format('%1$s.l2_normalize(%1$s.vector)',
-                                            coalesce(pgfcm._vector_schema(), 'public'))) IS NOT NULL
-                THEN pgfcm._vector_schema() END
-    INTO names, fetches, rows.vector_schema
-    FROM pgfcm._feature_columns(model.features) AS c;
-
-    rows.keep := '{}';
-    FOREACH name IN ARRAY array_remove(carried || model.weight_column, NULL) LOOP
-        IF name <> ALL (names) THEN
-            names := names || name;
-        END IF;
-    END LOOP;
-    FOREACH name IN ARRAY carried LOOP
-        rows.keep := rows.keep || ('s' || array_position(names, name));
-    END LOOP;
-    IF model.weight_column IS NOT NULL THEN
-        rows.weight := format('s%s::float8', array_position(names, model.weight_column));
-    END IF;
-
-    rows.size := model.n * fraction;
-    rows.is_lateral := is_lateral OR source.distribution_column IS NOT NULL;
-    rows.x := ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(model.features) AS feature);
-    rows.sql := format('(SELECT %s FROM %s AS source%s) AS source',
-        pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql,
-        CASE WHEN fraction < 1 THEN format(' WHERE %s < %L::int8', pgfcm._hash_sql(model, source, seed),
-                                           ((fraction - 0.5) * 2::float8 ^ 64)::bigint) END);
-    IF fetches IS NOT NULL THEN
-        rows := pgfcm._layer(rows, fetches, ARRAY(
-            SELECT s FROM unnest(pgfcm._each('s%s', cardinality(names))) AS s WHERE s <> ALL (rows.keep)));
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- The same for a sample in source units, which the query takes as $1.
-CREATE OR REPLACE FUNCTION pgfcm._read_sample(d int) RETURNS pgfcm._rows
-LANGUAGE sql STABLE
-RETURN ROW($sql$(SELECT (r).i, (r).w AS mass, (r).x[:] AS a1
-FROM (SELECT pg_catalog.unnest($1) AS r) AS sample OFFSET '0'::int8) AS sample$sql$,
-           NULL, '{}', 'mass', pgfcm._each('a1[%s]', d), NULL, NULL, false, NULL, NULL)::pgfcm._rows;
-
--- How many of a row's values are missing, and how many it has. A category counts once.
-CREATE OR REPLACE FUNCTION pgfcm._gaps_sql(rows pgfcm._rows, model pgfcm._model, OUT gaps text, OUT total int)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT pgfcm._sum(array_agg(format('CASE WHEN %s THEN 0 ELSE 1 END', pgfcm._finite_sql((rows).x[l])) ORDER BY l)),
-           count(*)::int
-    FROM (SELECT min(ordinality)::int AS l FROM unnest((model).features) WITH ORDINALITY
-          GROUP BY slot, element) AS value;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._complete_sql(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN (rows).vector_schema IS NOT NULL THEN 's1 IS NOT NULL'  -- pgvector admits only finite numbers
-            ELSE pgfcm._finite_sql(pgfcm._sum((rows).x)) END;
-
--- Whether a row takes part, under the model's rule for missing values.
-CREATE OR REPLACE FUNCTION pgfcm._usable_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN (model).missing = 'mean' AND (rows).vector_schema IS NULL
-            THEN (SELECT format('%s <= %s', gaps, total / 2) FROM pgfcm._gaps_sql(rows, model))
-            ELSE pgfcm._complete_sql(rows) END;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/data/scale.sql
--- The layers that turn values into features in engine units.
-
--- Whether a model's distances are few enough to write out term by term. Planning grows with every term.
-CREATE OR REPLACE FUNCTION pgfcm._is_unrolled(model pgfcm._model) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (model).k * cardinality((model).features)
-       * CASE (model).covariance WHEN 'full' THEN (cardinality((model).features) + 1) / 2 ELSE 1 END <= 80000;
-
--- Columns are the fastest shape, but a layer holds 1,664 at most.
--- pgvector's operators are faster still, for round clusters of unscaled vectors.
-CREATE OR REPLACE FUNCTION pgfcm._shape(model pgfcm._model, vector_schema text, carried int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    RETURN CASE
-        WHEN vector_schema IS NOT NULL AND model.covariance IS NULL AND coalesce(model.m, 1) <= 3
-         AND NOT EXISTS (SELECT FROM unnest(model.features) WHERE origin <> 0 OR factor <> 1) THEN 'vector'
-        WHEN d <= 800 AND carried + d + model.k <= 1600 AND pgfcm._is_unrolled(model) THEN 'columns'
-        ELSE 'array' END;
-END
-$$;
-
--- The next step of the features: named prefix1, prefix2, ... or, in an array, just prefix.
-CREATE OR REPLACE FUNCTION pgfcm._feature_layer(rows pgfcm._rows, prefix text, terms text[], extra text[] = '{}')
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF rows.shape = 'columns' THEN
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS ' || prefix || '%s', terms) || extra);
-        rows.x := pgfcm._each(prefix || '%s', cardinality(terms));
-    ELSE
-        rows := pgfcm._layer(rows, format('ARRAY[%s] AS %s', pgfcm._list(terms), prefix) || extra);
-        rows.x := pgfcm._each(prefix || '[%s]', cardinality(terms));
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- With only_usable, rows that the rule for missing values skips are dropped. Otherwise their features, and so
--- their distances, are NULL, NaN or infinite, and with missing => 'mean' the column imputed is kept.
---
---   SELECT (s1::float8 - '5.8') * '0.5' AS x1, (s2::float8 - '3') * '0.5' AS x2
-CREATE OR REPLACE FUNCTION pgfcm._scale(rows pgfcm._rows, model pgfcm._model, only_usable boolean = true)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    features CONSTANT pgfcm._feature[] := model.features;
-    cosine CONSTANT boolean := model.metric = 'cosine';
-    terms text[] := rows.x;
-    term text;
-    extra text[] := '{}';
-    kept text[] := '{}';
-BEGIN
-    rows.shape := pgfcm._shape(model, rows.vector_schema, cardinality(rows.keep));
-    rows.unrolled := pgfcm._is_unrolled(model);
-    IF rows.weight IS NOT NULL THEN
-        extra := extra || format('%s AS w', rows.weight);
-        kept := kept || 'w'::text;
-        rows.weight := 'w';
-    END IF;
-    IF model.missing = 'mean' AND NOT only_usable THEN
-        extra := extra || format('%s AS imputed', CASE rows.shape WHEN 'vector' THEN '0'
-                                                  ELSE (pgfcm._gaps_sql(rows, model)).gaps END);
-        kept := kept || 'imputed'::text;
-    END IF;
-
-    IF rows.shape = 'vector' THEN
-        -- This cast's function fetches an out-of-line vector, once.
-        rows := pgfcm._layer(rows, format('%1$s.vector(s1::%1$s.vector, %2$s, false) AS %3$s', rows.vector_schema,
-                                          cardinality(features), CASE WHEN cosine THEN 'y' ELSE 'x' END) || extra);
-        rows.keep := rows.keep || kept;
-        IF cosine THEN
-            rows := pgfcm._layer(rows, ARRAY[format(
-                'CASE WHEN %1$s.vector_norm(y) > ''0'' THEN %1$s.l2_normalize(y) END AS x', rows.vector_schema)]);
-        END IF;
-        rows.filter := CASE WHEN only_usable THEN 'x IS NOT NULL' END;
-        RETURN rows;
-    END IF;
-
-    FOR l IN 1..cardinality(features) LOOP
-        term := format('(%s - %s)%s', terms[l], pgfcm._literal(features[l].origin),
-                       ' * ' || pgfcm._literal(nullif(features[l].factor, 1)));
-        IF cosine THEN
-            term := format('%s + ''1e-20'' - ''1e-20''', term);  -- flushes what would underflow when squared
-        END IF;
-        IF model.missing = 'mean' THEN
-            term := format('CASE WHEN %s THEN %s ELSE %s END', pgfcm._finite_sql(terms[l]), term,
-                           pgfcm._literal(coalesce(features[l].mean, 0)));
-        END IF;
-        IF model.missing = 'mean' AND l = 1 THEN
-            term := format('CASE WHEN %s THEN %s END', pgfcm._usable_sql(rows, model), term);
-        END IF;
-        terms[l] := term;
-    END LOOP;
-    rows := pgfcm._feature_layer(rows, CASE WHEN cosine THEN 'y' ELSE 'x' END, terms, extra);
-    rows.keep := rows.keep || kept;
-
-    IF cosine THEN
-        rows := pgfcm._layer(
-            rows, ARRAY[format('nullif(sqrt%s, ''0'') AS norm', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
-            CASE rows.shape WHEN 'columns' THEN rows.x ELSE '{y}' END);
-        rows := pgfcm._feature_layer(rows, 'x', pgfcm._each('%s / norm', rows.x));
-    END IF;
-    rows.filter := CASE WHEN only_usable THEN pgfcm._finite_sql(pgfcm._sum(rows.x)) END;
-    RETURN rows;
-END
-$$;
-
--- The rows of a sample that is in engine units already, which the query takes as $1. They are numbered as i.
-CREATE OR REPLACE FUNCTION pgfcm._sample_rows(model pgfcm._model, vector_schema text = NULL) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read_sample(cardinality(model.features));
-BEGIN
-    rows.shape := pgfcm._shape(model, vector_schema, 2);
-    rows.unrolled := pgfcm._is_unrolled(model);
-    rows.vector_schema := vector_schema;
-    rows.keep := '{i}';
-    IF rows.shape = 'columns' THEN
-        rows := pgfcm._feature_layer(rows, 'x', rows.x, '{mass AS w}');
-    ELSE
-        rows := pgfcm._layer(rows, ARRAY['mass AS w', format(
-            'a1%s AS x', CASE rows.shape WHEN 'vector' THEN format('::%s.vector', vector_schema) END)]);
-        rows.x := pgfcm._each('x[%s]', cardinality(rows.x));
-    END IF;
-    rows.keep := '{i,w}';
-    rows.weight := 'w';
-    RETURN rows;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._refuse_magnitude(what text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RAISE EXCEPTION 'the values in % span too many orders of magnitude for their squares to fit a float8', what
-        USING ERRCODE = 'numeric_value_out_of_range',
-              HINT = 'Look for placeholders such as 1e300, and turn them into NULL.';
-END
-$$;
-
--- One point from source units to engine units, and back.
-CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    feature pgfcm._feature;
-    x float8[];
-    l int := 0;
-BEGIN
-    FOREACH feature IN ARRAY features LOOP
-        l := l + 1;
-        x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
-                     ELSE coalesce(feature.mean, 0) END;
-    END LOOP;
-    RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) ELSE x END;
-END
-$$;
-
--- A cosine model's centroid is a direction: it comes back with length 1 in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                ELSE origin + x[ordinality::int] / factor END
-             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/formulas.sql
--- The formulas that take one row from distances to memberships. The planner inlines them into generated
--- queries, where the rule, the kernel and m are constants, so that only one branch of each CASE remains.
-
--- One row's squared distance q to one cluster. Generated queries unroll this loop where they can. Where they
--- call it, it runs under the caller's search_path, so it and what it calls use only exact or qualified functions.
-CREATE OR REPLACE FUNCTION pgfcm._distance(x float8[], centroid float8[], whitener float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    q float8 := 0;
-BEGIN
-    IF x IS NULL THEN
-        RETURN NULL;
-    ELSIF whitener IS NOT NULL THEN
-        x := pgfcm._apply(whitener, pgfcm._plus(x, -1, centroid));
-        RETURN pgfcm._dot(x, x);
-    END IF;
-    FOR l IN 1..pg_catalog.cardinality(x) LOOP
-        q := q + (x[l] - centroid[l]) ^ 2::float8;
-    END LOOP;
-    RETURN q;
-END
-$$;
-
--- The degrees of freedom of the Student kernel.
-CREATE OR REPLACE FUNCTION pgfcm._degrees() RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 15;
-
-CREATE OR REPLACE FUNCTION pgfcm._cost(kernel text, q float8, gain float8, bias float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN bias + gain * CASE kernel WHEN 'student' THEN ln(1 + q / pgfcm._degrees()) ELSE q END;
-
--- The papers' 1 / (m - 1).
-CREATE OR REPLACE FUNCTION pgfcm._sharpness(m float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN coalesce(1 / (m - 1), 1);
-
--- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
--- and 0 where it would underflow.
-CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN cost <= best THEN 1::float8
-            WHEN rule = 'softmax' THEN CASE WHEN cost - best > 200 / p THEN 0 ELSE exp((best - cost) * p) END
-            WHEN p = 1 THEN best / cost
-            WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
-            ELSE (best / cost) ^ p END;
-
--- r^m, and 0 where that is under 1e-90.
-CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN m = 1 THEN r WHEN r < exp(-208 / m) THEN 0 WHEN m = 2 THEN r * r ELSE r ^ m END;
-
--- A row's part of the objective, from its best cost and its top membership.
--- For the ratio rule this equals the sum of u^m D over the clusters.
-CREATE OR REPLACE FUNCTION pgfcm._row_objective(rule text, best float8, top float8, p float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN rule = 'softmax' THEN best + ln(top) / p WHEN p = 1 THEN best * top ELSE best * top ^ (1 / p) END;
-
--- The distance that users see, from the cost of the row's cluster and its squared distance q.
-CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
-RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
-
--- The objective in scaled units. Log-densities are in those already.
-CREATE OR REPLACE FUNCTION pgfcm._reported_objective(kernel text, unit float8, objective float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE kernel WHEN 'distance' THEN pgfcm._times_square(objective, unit) ELSE objective END;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/hooks.sql
--- An algorithm NAME is one file in this folder, with two functions:
---
---   _algorithm_NAME(d)            its rules: see the type pgfcm._algorithm
---   _update_NAME(model, moments)  the clusters that follow from their moments
---
--- It may add _steer_NAME, a centroid step of its own for learning online.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithms() RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT substr(proname, 12) FROM pg_proc
-             WHERE proname >= '_algorithm_' AND proname < '_algorithm`' AND pronamespace = 'pgfcm'::regnamespace
-             ORDER BY 1);
-
-CREATE OR REPLACE FUNCTION pgfcm._rules(algorithm text, d int) RETURNS pgfcm._algorithm
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rules pgfcm._algorithm;
-BEGIN
-    EXECUTE format('SELECT * FROM pgfcm.%I($1)', '_algorithm_' || algorithm) INTO rules USING d;
-    RETURN rules;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._rules(model pgfcm._model) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-RETURN pgfcm._rules((model).algorithm, cardinality((model).features));
-
-CREATE OR REPLACE FUNCTION pgfcm._update(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    clusters pgfcm._cluster[];
-BEGIN
-    EXECUTE format('SELECT pgfcm.%I($1, $2)', '_update_' || model.algorithm) INTO clusters USING model, moments;
-    RETURN clusters;
-END
-$$;
-
--- The same model under another algorithm, with that one's default m.
-CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(model pgfcm._model, algorithm text, covariance text = 'full')
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rules CONSTANT pgfcm._algorithm := pgfcm._rules(algorithm, cardinality(model.features));
-BEGIN
-    model.algorithm := algorithm;
-    model.rule := rules.rule;
-    model.kernel := rules.kernel;
-    model.covariance := CASE WHEN rules.ellipsoidal THEN covariance END;
-    model.m := rules.default_m;
-    model.objective := NULL;
-    RETURN model;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._round(centroid float8[], metric text = 'euclidean') RETURNS pgfcm._cluster
-LANGUAGE sql IMMUTABLE
-RETURN ROW(CASE metric WHEN 'cosine' THEN coalesce(pgfcm._normalize(centroid), centroid) ELSE centroid END,
-           NULL, NULL, NULL, NULL, NULL)::pgfcm._cluster;
-
--- The update of every round algorithm.
-CREATE OR REPLACE FUNCTION pgfcm._means(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    clusters pgfcm._cluster[];
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        clusters[j] := pgfcm._round(moments[j].mean, model.metric);
-    END LOOP;
-    RETURN clusters;
-END
-$$;
-
--- What the ellipsoidal updates build on: each cluster's covariance with its floor, and its share of the weight.
--- log_det is in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(model pgfcm._model, moments pgfcm._moments[])
-RETURNS SETOF pgfcm._ellipsoid
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    floors CONSTANT float8[] := ARRAY(
-        SELECT 1e-6 * coalesce(nullif(variance, 0), least(greatest(1 / model.unit, 1e-20), 1e20) ^ 2)
-        FROM unnest(model.features));
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
-    covariance float8[];
-    whitener float8[];
-    i int;
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        covariance := pgfcm._times(coalesce(1 / nullif(moments[j].weight, 0), 0), moments[j].scatter);
-        FOR l IN 1..d LOOP
-            i := pgfcm._diagonal(covariance, d, l);
-            covariance[i] := covariance[i] + floors[l];
-        END LOOP;
-        whitener := pgfcm._whitener(covariance, floors);
-        RETURN NEXT ROW(j, moments[j].mean, covariance, whitener, pgfcm._log_det(whitener, d) + 2 * d * ln(model.unit),
-                        greatest(moments[j].weight / total, 1e-300))::pgfcm._ellipsoid;
-    END LOOP;
-END
-$$;
-
--- An ellipsoid whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
-CREATE OR REPLACE FUNCTION pgfcm._priced(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
-LANGUAGE sql IMMUTABLE
-RETURN ROW((e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias)
-       ::pgfcm._cluster;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/fcm.sql
--- Bezdek's fuzzy c-means. On wide data m = 2 merges the centroids, so the default m falls with d.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_fcm(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT false AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_fcm(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._means(model, moments);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/gath_geva.sql
--- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(M / 2) / share. A cost is ln G.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, e.log_det / 2 - ln(e.share))
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/gmm.sql
--- A Gaussian mixture by expectation-maximization. A cost is the negative logarithm of share times density.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_gmm(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'mean' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_gmm(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, (e.log_det + d * ln(2 * pi())) / 2 - ln(e.share))
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/gustafson_kessel.sql
--- Gustafson and Kessel: fuzzy c-means on det^(1/d) M, so that every cluster has the same volume.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, exp(e.log_det / d - 2 * ln(model.unit)), 0)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/kmeans.sql
--- Lloyd's K-means: each row belongs to the nearest centroid.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_kmeans(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT false AS ellipsoidal, 'nearest' AS rule, 'distance' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'relative' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._means(model, moments);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/mahalanobis_kmeans.sql
--- K-means by the least M + log det. Without the determinant, the widest cluster would take every row.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'nearest' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'mean' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 1, e.log_det) FROM pgfcm._ellipsoids(model, moments) AS e);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/online_fuzzy.sql
--- The online paper's procedure (34): Gath and Geva's clusters, warmed up on a sample and then learnt in one
--- shuffled pass, with a centroid step of its own.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_online_fuzzy(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, true AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._update_gath_geva(model, moments);
-END
-$$;
-
--- Its centroid step is (b / N') \u03a3\u207b\xb9 e. That depends on the units and can diverge, so it is taken on z-scores,
--- and stops where it is nearest the batch's mean in the cluster's metric.
--- With V the features' variances, its direction in engine units is V \u03a3\u207b\xb9 e.
-CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
-    model pgfcm._model, clusters pgfcm._cluster[], seen pgfcm._moments[], merged pgfcm._moments[])
-RETURNS pgfcm._moments[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(variance, 0), 1) FROM unnest(model.features));
-    before pgfcm._cluster;
-    e float8[];
-    direction float8[];
-    mean float8[];
-    slope float8;
-    white float8[];
-    rate float8;
-BEGIN
-    FOR j IN 1..cardinality(merged) LOOP
-        CONTINUE WHEN seen[j].weight <= 1e-36 * merged[j].weight;
-        before := clusters[j];
-        e := pgfcm._plus(seen[j].mean, -1, before.centroid);
-        direction := pgfcm._apply_transposed(before.whitener, pgfcm._apply(before.whitener, e));
-        slope := 0;
-        FOR l IN 1..cardinality(e) LOOP
-            direction[l] := pgfcm._flush(variances[l] * direction[l]);
-            slope := slope + direction[l] * direction[l] / variances[l];
-        END LOOP;
-        white := pgfcm._apply(before.whitener, direction);
-        rate := least(seen[j].weight / merged[j].weight, slope / nullif(pgfcm._dot(white, white), 0));
-        FOR l IN 1..cardinality(e) LOOP
-            mean[l] := pgfcm._flush(before.centroid[l] + rate * direction[l]);
-        END LOOP;
-        merged[j].mean := mean;
-    END LOOP;
-    RETURN merged;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/algorithms/robust_gmm.sql
--- A mixture with a Student kernel, whose covariances shrink toward the pooled one and toward its diagonal.
--- Far rows count for less.
-
-CREATE OR REPLACE FUNCTION pgfcm._algorithm_robust_gmm(d int) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT true AS ellipsoidal, 'softmax' AS rule, 'student' AS kernel, NULL::float8 AS default_m,
-           format('%1$s / greatest(%%1$s, %1$s)', pgfcm._literal((4 * (d + 10))::float8)) AS damping,
-           'membership' AS stop, false AS streaming;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(model pgfcm._model, moments pgfcm._moments[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
-    gamma CONSTANT float8 := 0.3 * d / (0.3 * d + total);
-    pooled float8[] := pgfcm._times(0, moments[1].scatter);
-    diagonal float8[] := pooled;
-    shrunk float8[];
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        pooled := pgfcm._plus(pooled, 1 / total, moments[j].scatter);
-    END LOOP;
-    FOR l IN 1..d LOOP
-        diagonal[pgfcm._diagonal(pooled, d, l)] := pooled[pgfcm._diagonal(pooled, d, l)];
-    END LOOP;
-    FOR j IN 1..cardinality(moments) LOOP
-        shrunk := pgfcm._times((1 - gamma) / (moments[j].weight + 0.5 * d),
-                               pgfcm._plus(moments[j].scatter, 0.5 * d, pooled));
-        moments[j] := ROW(1, moments[j].mean, pgfcm._plus(shrunk, gamma, diagonal))::pgfcm._moments;
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._priced(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/model/predict.sql
--- Scoring one row. Its statements are static, so that a trigger pays for no planning.
-
-CREATE OR REPLACE FUNCTION pgfcm._predict(
-    model pgfcm._model, point float8[],
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x float8[];
-    c pgfcm._cluster;
-    q float8[];
-    costs float8[];
-    best float8 := 'Infinity'::float8;
-    values_in_all int;
-    total float8 := 0;
-    p CONSTANT float8 := pgfcm._sharpness(model.m);
-    j int := 0;
-BEGIN
-    imputed := 0;
-    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
-        IF model.missing = 'error' THEN
-            RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
-                USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
-        END IF;
-        SELECT count(*) FILTER (WHERE is_missing), count(*) INTO imputed, values_in_all
-        FROM (SELECT bool_or((point[ordinality::int] * 0 = 0) IS NOT TRUE) AS is_missing
-              FROM unnest(model.features) WITH ORDINALITY GROUP BY slot, element) AS value;
-        IF model.missing = 'skip' OR 2 * imputed > values_in_all THEN
-            RETURN;
-        END IF;
-    END IF;
-    x := pgfcm._to_engine(model.features, model.metric, point);
-    IF x IS NULL THEN
-        RETURN;
-    ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
-        PERFORM pgfcm._refuse_magnitude(point::text);
-    END IF;
-
-    FOREACH c IN ARRAY model.clusters LOOP
-        j := j + 1;
-        q[j] := pgfcm._distance(x, c.centroid, c.whitener);
-        costs[j] := coalesce(pgfcm._cost(model.kernel, q[j], c.gain, c.bias), q[j]);
-        IF costs[j] < best THEN
-            best := costs[j];
-            cluster := j;
-        END IF;
-    END LOOP;
-    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
-
-    FOR t IN 1..j LOOP
-        memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int
-                               ELSE pgfcm._affinity(model.rule, costs[t], best, p) END;
-        total := total + memberships[t];
-    END LOOP;
-    membership := 1 / total;
-    memberships := pgfcm._times(membership, memberships);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.predict(
-    model text, features float8[],
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    d CONSTANT int := cardinality(fitted.features);
-    result record;
-BEGIN
-    IF array_ndims(features) > 1 OR cardinality(features) <> d THEN
-        RAISE EXCEPTION 'model % takes % features, not %', quote_literal(model), d, cardinality(features)
-            USING ERRCODE = 'array_subscript_error',
-                  HINT = format('Give a flat array of: %s.',
-                                pgfcm._some(ARRAY(SELECT name FROM unnest(fitted.features))));
-    END IF;
-    result := pgfcm._predict(fitted, coalesce(features[:], array_fill(NULL::float8, ARRAY[d])));
-    cluster := result.cluster;
-    membership := result.membership;
-    memberships := result.memberships;
-    distance := result.distance;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.predict IS 'The cluster and memberships of one point, given in the source''s units';
-
--- A model's features from a row in JSON, rounded as the source's own types would round them.
-CREATE OR REPLACE FUNCTION pgfcm._point_from_json(model pgfcm._model, given jsonb) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    feature pgfcm._feature;
-    last_slot int := 0;
-    value jsonb;
-    word text;
-    point float8[] := '{}';
-BEGIN
-    FOREACH feature IN ARRAY model.features LOOP
-        IF feature.slot <> last_slot THEN
-            last_slot := feature.slot;
-            value := given -> feature.column_name;
-            IF value IS NULL THEN
-                SELECT field.value INTO value FROM jsonb_each(given) AS field
-                WHERE lower(key) = lower(feature.column_name);
-            END IF;
-            IF value IS NULL THEN
-                RAISE EXCEPTION 'the row has no field %', quote_literal(feature.column_name)
-                    USING ERRCODE = 'undefined_column',
-                          HINT = 'Give every feature of the model; a missing value is null.';
-            ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
-                value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
-                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
-                                                 WHERE f.slot = feature.slot) THEN
-                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
-                        jsonb_array_length(value)
-                        USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
-                END IF;
-            END IF;
-        END IF;
-        word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
-        -- JSON keeps the padding of a char(n), which is no part of its value.
-        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
-                                          AND f.level = word) THEN
-            word := rtrim(word);
-        END IF;
-        point := array_append(point, CASE feature.kind
-            WHEN 'category' THEN (word = feature.level COLLATE "C")::int
-            WHEN 'boolean' THEN word::boolean::int
-            WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
-            WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
-            WHEN 'number' THEN word::float8
-            ELSE word::real END);
-    END LOOP;
-    RETURN point;
-EXCEPTION WHEN invalid_text_representation OR invalid_datetime_format OR invalid_parameter_value THEN
-    RAISE EXCEPTION 'field % cannot be %', quote_literal(feature.column_name), left(value::text, 100)
-        USING ERRCODE = SQLSTATE, HINT = 'Give a value of the type that the column had in the fit, or null.';
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.predict_row(
-    model text, features jsonb,
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-BEGIN
-    PERFORM pgfcm._require(jsonb_typeof(features) = 'object', 'features must be a JSON object',
-                           'Pass a row, as in to_jsonb(NEW).');
-    SELECT p.cluster, p.membership, p.memberships, p.distance INTO cluster, membership, memberships, distance
-    FROM pgfcm._predict(fitted, pgfcm._point_from_json(fitted, features)) AS p;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.predict_row IS 'The cluster and memberships of one row, given as JSON by column name';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/aggregates.sql
--- The aggregates of a pass, whichever way its query groups them.
-
--- Sums are taken about the centroids, where nothing cancels, or about the origin (NULL), which is quicker.
--- pgvector's are in float4, and its pivots stay clear of zero so that no product underflows.
-CREATE OR REPLACE FUNCTION pgfcm._pivots(model pgfcm._model, shape text) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF shape = 'vector' THEN
-        RETURN ARRAY(SELECT pgfcm._round(ARRAY(
-                         SELECT CASE WHEN abs(c) < 1e-6 THEN 1e-6 ELSE c END::real::float8 FROM unnest(centroid) AS c))
-                     FROM unnest(model.clusters));
-    END IF;
-    RETURN CASE WHEN NOT pgfcm._is_quick(model) THEN model.clusters END;
-END
-$$;
-
--- The entries of a b\u1d40 that a covariance has: {a1 * b1, a2 * b1, a2 * b2} if it is full.
-CREATE OR REPLACE FUNCTION pgfcm._products(a text[], b text[], covariance text) RETURNS text[]
-LANGUAGE plpgsql STABLE STRICT AS $$
-BEGIN
-    RETURN ARRAY(SELECT format('%s * %s', a[t], b[l]) FROM pgfcm._entries(cardinality(a), covariance = 'full')
-                 ORDER BY i);
-END
-$$;
-
--- The aggregates for the fields weight, linear and quadratic. A weight g of NULL is 1.
---
---   sum(g), ARRAY[sum(g * e1), sum(g * e2)], ARRAY[sum(g * e1 * e1), sum(g * e2 * e2)]
-CREATE OR REPLACE FUNCTION pgfcm._aggregates(g text, linear text[], quadratic text[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format('%s, ARRAY[%s], %s', coalesce('sum(' || g || ')', 'count(*)::float8'),
-                  pgfcm._list(pgfcm._each('sum(%s)', linear)),
-                  CASE WHEN quadratic IS NULL THEN 'NULL::float8[]'
-                       ELSE format('ARRAY[%s]', pgfcm._list(pgfcm._each('sum(%s)', quadratic))) END);
-END
-$$;
-
--- The aggregates for the fields size to far, which count each row once: where the condition holds.
-CREATE OR REPLACE FUNCTION pgfcm._tallies(rows pgfcm._rows, model pgfcm._model, condition text, watch pgfcm._watch)
-RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    filter CONSTANT text := ' FILTER (WHERE ' || condition || ')';
-    q CONSTANT text := CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END;
-    tallies text[] := ARRAY[
-        format('(%s%s)::float8', coalesce('sum(' || rows.weight || ')', 'count(*)'), filter),
-        format('(count(*)%s)::float8', filter),
-        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._objective_sql(model)), filter),
-        'NULL::float8', 'NULL::float8', 'NULL::float8'];
-BEGIN
-    IF watch.separation IS NOT NULL THEN
-        tallies[4] := format($sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
-                             'sqrt(best + ''1e-200'')', pgfcm._literal(watch.separation), filter);
-        tallies[5] := format('min(best)%s', filter);
-    END IF;
-    IF watch.far IS NOT NULL THEN
-        tallies[6] := format('sum(%s) FILTER (WHERE %s > %s%s)', pgfcm._weighted(rows, q), q,
-                             pgfcm._literal(watch.far), ' AND ' || condition);
-    END IF;
-    RETURN tallies;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/cells.sql
--- A shortcut for K-means with many clusters in few dimensions, whether or not they lie apart. A tree of comparisons
--- finds a row's cell, in which only a few centroids can be the nearest (the filtering of Kanungo and others).
-
--- The tree for the box from low to high, which holds the members' centroids. The candidates are those that can be
--- nearest somewhere in the box around it.
---
---   CASE WHEN x1 < '0.4'::float8 THEN least(<choice 1>, <choice 2>) ELSE least(<choice 2>, <choice 3>) END
-CREATE OR REPLACE FUNCTION pgfcm._cell_tree(
-    x text[], choices text[], centroids float8[], members int[], candidates int[], low float8[], high float8[])
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    split CONSTANT record := pgfcm._split(centroids, members);
-    own CONSTANT int := members[(cardinality(members) + 1) / 2];
-    rivals int[] := '{}';
-    j int;
-    corner float8;
-    lead float8;
-    middle float8[];
-    left_tree text;
-BEGIN
-    -- A candidate drops out if a member beats it even in the corner that favors it most.
-    FOREACH j IN ARRAY candidates LOOP
-        lead := 0;
-        FOR l IN 1..cardinality(x) LOOP
-            corner := CASE WHEN centroids[j][l] > centroids[own][l] THEN high[l] ELSE low[l] END;
-            lead := lead + (corner - centroids[own][l]) ^ 2 * (1 + 1e-6) - (corner - centroids[j][l]) ^ 2;
-        END LOOP;
-        IF lead >= 0 THEN
-            rivals := rivals || j;
-        END IF;
-    END LOOP;
-    IF split.below IS NULL OR split.above IS NULL THEN
-        RETURN format('least(%s)', pgfcm._list(ARRAY(SELECT choices[rival] FROM unnest(rivals) AS rival)));
-    END IF;
-
-    middle := high;
-    middle[split.axis] := split.cut;
-    left_tree := pgfcm._cell_tree(x, choices, centroids, split.below, rivals, low, middle);
-    low[split.axis] := split.cut;
-    RETURN format('CASE WHEN %s < %s THEN %s ELSE %s END', x[split.axis], pgfcm._literal(split.cut), left_tree,
-                  pgfcm._cell_tree(x, choices, centroids, split.above, rivals, low, high));
-END
-$$;
-
--- The layers up to j and best, or NULL where the shortcut would not pay. A row outside the box that the tree
--- covers gets all its distances.
-CREATE OR REPLACE FUNCTION pgfcm._nearest_by_cell(rows pgfcm._rows, model pgfcm._model, terms text[])
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    choices text[];
-    centroids float8[];
-    low float8[];
-    high float8[];
-    inside text;
-BEGIN
-    IF (cardinality(rows.x) <= 3 AND k >= 15 * cardinality(rows.x)
-        AND rows.size >= 20000 * cardinality(rows.x)) IS NOT TRUE
-    THEN
-        RETURN NULL;
-    END IF;
-    choices := pgfcm._numbered(terms);
-    centroids := (SELECT array_agg(centroid) FROM unnest(model.clusters));
-    SELECT array_agg(bottom ORDER BY l), array_agg(top ORDER BY l),
-           string_agg(format('%s BETWEEN %s AND %s', rows.x[l], pgfcm._literal(bottom), pgfcm._literal(top)), ' AND ')
-    INTO low, high, inside
-    FROM (SELECT l, min(c) - (max(c) - min(c)) / 20 AS bottom, max(c) + (max(c) - min(c)) / 20 AS top
-          FROM unnest(model.clusters), unnest(centroid) WITH ORDINALITY AS coordinate (c, l) GROUP BY l) AS box;
-    rows := pgfcm._layer(rows, ARRAY[format(
-        'CASE WHEN %s THEN %s ELSE least(%s) END AS found', inside,
-        pgfcm._cell_tree(rows.x, choices, centroids, ARRAY(SELECT generate_series(1, k)),
-                         ARRAY(SELECT generate_series(1, k)), low, high),
-        pgfcm._list(choices))]);
-    RETURN pgfcm._winner_layer(rows, 'found[1]', 'found[2]::int');
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/distances.sql
--- The layer of squared distances q1, ..., qk.
---
--- A query's parameters are literals, unless it is bound: then it takes them from a column named clusters
--- of an outer query, and one plan serves many rounds. The model only tells it their number and layout.
-
-CREATE OR REPLACE FUNCTION pgfcm._parameter(bound boolean, j int, field text, literal text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN bound THEN format('(SELECT clusters[%s].%s)', j, field) ELSE literal END;
-
-CREATE OR REPLACE FUNCTION pgfcm._parameters(bound boolean, j int, field text, numbers float8[]) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    terms text[];
-BEGIN
-    FOR i IN 1..cardinality(numbers) LOOP
-        terms[i] := pgfcm._parameter(bound, j, format('%s[%s]', field, i), pgfcm._literal(numbers[i]));
-    END LOOP;
-    RETURN terms;
-END
-$$;
-
--- Whether a query may expand squares and sum about the origin. That halves its work, but cancels unless
--- the clusters are wide beside their distance from the origin, and is not worth a digit on a small table.
-CREATE OR REPLACE FUNCTION pgfcm._is_quick(model pgfcm._model) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    cluster pgfcm._cluster;
-BEGIN
-    IF (model.n::float8 * model.k * cardinality(model.features) > 5e5 AND coalesce(model.m, 1) <= 2) IS NOT TRUE THEN
-        RETURN false;
-    ELSIF model.clusters[1].whitener IS NOT NULL THEN
-        RETURN true;  -- the floor keeps an ellipsoid wide enough
-    END IF;
-    FOREACH cluster IN ARRAY model.clusters LOOP
-        IF (model.objective / model.weight > 1e-5 * pgfcm._dot(cluster.centroid, cluster.centroid)) IS NOT TRUE THEN
-            RETURN false;
-        END IF;
-    END LOOP;
-    RETURN true;
-END
-$$;
-
--- An ellipsoid's squared distance as a polynomial in x, by Horner's rule, where P is the inverse covariance.
---
---   abs(cPc + x1 * (-2Pc1 + x1 * P11) + x2 * (-2Pc2 + x1 * 2P21 + x2 * P22))
-CREATE OR REPLACE FUNCTION pgfcm._expanded_ellipsoid_sql(x text[], cluster pgfcm._cluster) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(x);
-    slopes CONSTANT float8[] := pgfcm._apply_transposed(cluster.whitener, cluster.shift);
-    terms text[] := ARRAY[pgfcm._literal(pgfcm._dot(cluster.shift, cluster.shift))];
-    axis float8[];
-    inverse float8[];  -- row t of P
-    products text[];
-BEGIN
-    FOR t IN 1..d LOOP
-        axis := array_fill(0::float8, ARRAY[d]);
-        axis[t] := 1;
-        inverse := pgfcm._apply_transposed(cluster.whitener, pgfcm._apply(cluster.whitener, axis));
-        products := ARRAY[pgfcm._literal(-2 * slopes[t])];
-        FOR l IN 1..t LOOP
-            products := products
-                || format('%s * %s', x[l], pgfcm._literal(inverse[l] * CASE l WHEN t THEN 1 ELSE 2 END));
-        END LOOP;
-        terms := terms || format('%s * %s', x[t], pgfcm._sum(products));
-    END LOOP;
-    RETURN format('abs%s', pgfcm._sum(terms));
-END
-$$;
-
--- The squared distance to cluster j. A round cluster's expanded form needs the column xx, which is |x|\xb2.
---
---   round:     ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
---   expanded:  (xx + |c|\xb2 + x1 * -2c1 + x2 * -2c2)
---   ellipsoid: (((x1 * a11) - b1) ^ 2 + ((x1 * a21 + x2 * a22) - b2) ^ 2)
-CREATE OR REPLACE FUNCTION pgfcm._distance_sql(
-    rows pgfcm._rows, cluster pgfcm._cluster, j int, expanded boolean, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := rows.x;
-    d CONSTANT int := cardinality(x);
-    is_full CONSTANT boolean := cardinality(cluster.whitener) > d;
-    terms text[];
-    whitener text[];
-    products text[];
-    i int := 0;
-BEGIN
-    IF rows.shape = 'vector' THEN
-        RETURN format('%s.vector_l2_squared_distance(x, %s)', rows.vector_schema, pgfcm._parameter(
-            bound, j, format('centroid::%s.vector', rows.vector_schema),
-            pgfcm._vector_literal(cluster.centroid, rows.vector_schema)));
-    ELSIF rows.shape = 'array' AND (bound OR rows.unrolled IS NOT TRUE) THEN
-        RETURN format('pgfcm._distance(x, %s, %s)',
-                      pgfcm._parameter(bound, j, 'centroid', pgfcm._literal(cluster.centroid)),
-                      pgfcm._parameter(bound, j, 'whitener',
-                                       coalesce(pgfcm._literal(cluster.whitener), 'NULL::float8[]')));
-    ELSIF is_full AND expanded THEN
-        RETURN pgfcm._expanded_ellipsoid_sql(x, cluster);
-    ELSIF cluster.whitener IS NOT NULL THEN
-        terms := pgfcm._parameters(bound, j, 'shift', cluster.shift);
-        whitener := pgfcm._parameters(bound, j, 'whitener', cluster.whitener);
-        FOR t IN 1..d LOOP
-            products := '{}';
-            FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                i := i + 1;
-                products := products || format('%s * %s', x[l], whitener[i]);
-            END LOOP;
-            terms[t] := format('(%s - %s) ^ ''2''', pgfcm._sum(products), terms[t]);
-        END LOOP;
-    ELSIF expanded THEN
-        FOR l IN 1..d LOOP
-            terms[l] := format('%s * %s', x[l], pgfcm._parameter(
-                bound, j, format('centroid[%s] * -2', l), pgfcm._literal(-2 * cluster.centroid[l])));
-        END LOOP;
-        terms := ARRAY['xx', CASE
-            WHEN bound THEN format('(SELECT pgfcm._dot(clusters[%1$s].centroid, clusters[%1$s].centroid))', j)
-            ELSE pgfcm._literal(pgfcm._dot(cluster.centroid, cluster.centroid)) END] || terms;
-    ELSE
-        terms := pgfcm._parameters(bound, j, 'centroid', cluster.centroid);
-        FOR l IN 1..d LOOP
-            -- A product runs twice as fast as a power, and takes twice as long to plan.
-            terms[l] := format(CASE WHEN bound OR d > 200 THEN '(%s - %s) ^ ''2'''
-                                    ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END,
-                               x[l], terms[l]);
-        END LOOP;
-    END IF;
-    RETURN pgfcm._sum(terms);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._norm_layer(rows pgfcm._rows) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[format('%s AS xx', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
-                        pgfcm._x_columns(rows));
-END
-$$;
-
--- The k distances as expressions, and the rows with what those need.
-CREATE OR REPLACE FUNCTION pgfcm._distance_terms(
-    INOUT rows pgfcm._rows, model pgfcm._model, bound boolean, OUT terms text[], OUT needs text[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    expanded CONSTANT boolean := (rows.shape = 'columns' OR rows.shape = 'array' AND rows.unrolled AND NOT bound)
-                                 AND pgfcm._is_quick(model)
-                                 AND (model.clusters[1].whitener IS NULL OR NOT bound AND rows.size >= 5000);
-BEGIN
-    FOR j IN 1..cardinality(model.clusters) LOOP
-        terms[j] := pgfcm._distance_sql(rows, model.clusters[j], j, expanded, bound);
-    END LOOP;
-    needs := rows.x;
-    IF expanded AND model.clusters[1].whitener IS NULL THEN
-        rows := pgfcm._norm_layer(rows);
-        needs := needs || 'xx'::text;
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._distances(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
-BEGIN
-    RETURN pgfcm._layer(distances.rows, pgfcm._each('%s AS q%s', distances.terms));
-END
-$$;
-
--- The squared Euclidean distances from some clusters' centroids (rows) to those of a round model (columns).
-CREATE OR REPLACE FUNCTION pgfcm._distance_table(
-    model pgfcm._model, clusters pgfcm._cluster[], vector_schema text = NULL)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.objective := NULL;  -- never expanded: near neighbors would cancel
-    RETURN pgfcm._select(NULL::float8[], NULL, format(
-            'SELECT array_agg(ARRAY[%s] ORDER BY i) FROM %s',
-            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))),
-            pgfcm._from(pgfcm._distances(pgfcm._sample_rows(model, vector_schema), model))),
-        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._row FROM unnest(clusters) WITH ORDINALITY));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/memberships.sql
--- The layers from features to memberships. Fitting, scoring and streams all stand on them. They leave:
---
---   j, best       the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top   unless the rule is nearest: the membership in cluster t is rt * top
---   qs            for ellipsoids: the squared distances, as an array
---
---   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
---   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
---   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
-CREATE OR REPLACE FUNCTION pgfcm._memberships(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    costs text[] := pgfcm._each('q%s', k);
-    priced text[];
-    best text := 'least(%s) AS best';
-    winner text[];
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
-    shortcut pgfcm._rows;
-BEGIN
-    rows := distances.rows;
-    IF NOT bound AND rows.shape = 'columns' AND k >= 3 AND cardinality(rows.x) <= 128 THEN
-        IF model.rule = 'nearest' AND model.clusters[1].whitener IS NULL THEN
-            shortcut := coalesce(pgfcm._nearest_by_guess(rows, model, distances.terms, distances.needs),
-                                 pgfcm._nearest_by_cell(rows, model, distances.terms));
-            IF shortcut.sql IS NOT NULL THEN
-                RETURN shortcut;
-            END IF;
-        ELSIF model.kernel = 'gaussian' AND model.covariance = 'full' AND rows.size >= 10000 AND k <= 100 THEN
-            shortcut := pgfcm._distances_by_guess(rows, model, distances.terms);
-        END IF;
-    END IF;
-    rows := CASE WHEN shortcut.sql IS NULL THEN pgfcm._layer(rows, pgfcm._each('%s AS q%s', distances.terms))
-                 ELSE shortcut END;
-
-    IF model.clusters[1].whitener IS NULL THEN
-        best := 'abs(least(%s)) AS best';  -- an expanded square can round to below zero
-    ELSE
-        FOR j IN 1..k LOOP
-            priced[j] := format('pgfcm._cost(%L::text, q%s, %s, %s) AS cost%2$s', model.kernel, j,
-                                pgfcm._parameter(bound, j, 'gain', pgfcm._literal(model.clusters[j].gain)),
-                                pgfcm._parameter(bound, j, 'bias', pgfcm._literal(model.clusters[j].bias)));
-        END LOOP;
-        rows := pgfcm._layer(rows, priced || format('ARRAY[%s] AS qs', pgfcm._list(costs)));
-        rows.keep := rows.keep || 'qs'::text;
-        costs := pgfcm._each('cost%s', k);
-    END IF;
-    rows := pgfcm._layer(rows, ARRAY[format(best, pgfcm._list(costs))], costs);
-
-    rows.keep := rows.keep || 'best'::text;
-    winner := ARRAY[format('CASE %s ELSE 1 END AS j',
-                           array_to_string(pgfcm._each('WHEN %s <= best THEN %s', costs), ' '))];
-    IF model.rule = 'nearest' THEN
-        rows := pgfcm._layer(rows, winner);
-        rows.keep := rows.keep || 'j'::text;
-        RETURN rows;
-    END IF;
-
-    rows := pgfcm._layer(rows, winner || pgfcm._each(format(
-        'pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s',
-        CASE model.rule WHEN 'ratio' THEN 'ratio' ELSE 'softmax' END, pgfcm._literal(pgfcm._sharpness(model.m))),
-        costs));
-    rows.keep := rows.keep || 'j'::text;
-    rows := pgfcm._layer(rows, ARRAY[format('''1'' / %s AS top', pgfcm._sum(pgfcm._each('r%s', k)))],
-                         pgfcm._each('r%s', k));
-    rows.keep := rows.keep || 'top'::text;
-    RETURN rows;
-END
-$$;
-
--- On top of those layers: all memberships as an array, and the row's part of the objective before its weight.
-CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', cardinality((model).clusters))));
-
-CREATE OR REPLACE FUNCTION pgfcm._objective_sql(model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE (model).rule WHEN 'nearest' THEN 'best'
-            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (model).rule,
-                        pgfcm._literal(pgfcm._sharpness((model).m))) END;
-
--- The query for the largest change of any membership between a model's clusters and the next ones.
-CREATE OR REPLACE FUNCTION pgfcm._change_sql(rows pgfcm._rows, model pgfcm._model, next pgfcm._cluster[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := pgfcm._x_columns(rows);
-BEGIN
-    rows.keep := x;
-    rows := pgfcm._memberships(rows, model);
-    rows.keep := '{}';
-    rows := pgfcm._layer(rows, ARRAY[format('%s AS before', pgfcm._memberships_sql(model))], x);
-    -- Hides the first set of columns from lateral layers, which would see both.
-    rows.sql := format('(SELECT before, %s FROM %s) AS earlier', pgfcm._list(x), rows.sql);
-    rows.keep := '{before}';
-    model.clusters := next;
-    RETURN format('SELECT max(greatest(%s)) FROM %s',
-                  pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', model.k)),
-                  pgfcm._from(pgfcm._memberships(rows, model)));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/moments.sql
--- From a pass's sums to moments, and the arithmetic of moments.
-
--- scatter + factor * e e\u1d40, on the entries that the scatter has.
-CREATE OR REPLACE FUNCTION pgfcm._plus_outer(scatter float8[], factor float8, e float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    is_full CONSTANT boolean := cardinality(scatter) > cardinality(e);
-    i int := 0;
-BEGIN
-    IF NOT is_full THEN
-        FOR l IN 1..cardinality(e) LOOP
-            scatter[l] := greatest(scatter[l] + factor * e[l] * e[l], 0);
-        END LOOP;
-        RETURN scatter;
-    END IF;
-    FOR t IN 1..cardinality(e) LOOP
-        FOR l IN 1..t LOOP
-            i := i + 1;
-            scatter[i] := scatter[i] + factor * e[t] * e[l];
-        END LOOP;
-        scatter[i] := greatest(scatter[i], 0);
-    END LOOP;
-    RETURN scatter;
-END
-$$;
-
--- A cluster without weight keeps its centroid. Every weight is multiplied by scale.
-CREATE OR REPLACE FUNCTION pgfcm._to_pass(
-    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], scale float8 = 1)
-RETURNS pgfcm._pass
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    pass pgfcm._pass;
-    moments pgfcm._moments[];
-    sizes float8[] := array_fill(0::float8, ARRAY[cardinality(clusters)]);
-    s pgfcm._sums;
-    e float8[];
-BEGIN
-    pass.rows := 0;
-    pass.objective := 0;
-    pass.far := 0;
-    FOREACH s IN ARRAY coalesce(sums, '{}') LOOP
-        sizes[s.j] := coalesce(s.size, 0) * scale;
-        pass.rows := pass.rows + coalesce(s.rows, 0);
-        pass.objective := pass.objective + coalesce(s.objective, 0) * scale;
-        pass.far := pass.far + coalesce(s.far, 0);
-        pass.sensitivity := greatest(pass.sensitivity, s.sensitivity);
-        pass.closest := least(pass.closest, s.closest);
-        CONTINUE WHEN (s.weight > 1e-150) IS NOT TRUE;
-        e := s.linear;
-        FOR l IN 1..cardinality(e) LOOP
-            e[l] := pgfcm._flush(e[l] / s.weight);
-        END LOOP;
-        moments[s.j] := ROW(s.weight, coalesce(pgfcm._plus(pivots[s.j].centroid, 1, e), e),
-                            pgfcm._plus_outer(s.quadratic, -s.weight, e))::pgfcm._moments;
-    END LOOP;
-    FOR j IN 1..cardinality(clusters) LOOP
-        IF moments[j].weight IS NULL THEN
-            moments[j] := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
-        END IF;
-    END LOOP;
-    pass.moments := pgfcm._reweigh(moments, scale);
-    pass.sizes := sizes;
-    RETURN pass;
-END
-$$;
-
--- The moments of a's rows together with b's, whose weights count factor times. A negative factor takes rows
--- away. It is the online paper's recurrence:  N' = N + b,  c' = c + (b / N') e,  Q' = Q + B + (N b / N') e e\u1d40.
-CREATE OR REPLACE FUNCTION pgfcm._merge(a pgfcm._moments, factor float8, b pgfcm._moments) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    added CONSTANT float8 := factor * b.weight;
-    total CONSTANT float8 := a.weight + added;
-    mean float8[] := a.mean;
-    e float8[] := b.mean;
-    rate float8;
-BEGIN
-    IF added = 0 OR total <= 0 THEN
-        RETURN a;
-    END IF;
-    rate := added / total;
-    FOR l IN 1..cardinality(e) LOOP
-        e[l] := e[l] - mean[l];
-        mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
-    END LOOP;
-    RETURN ROW(total, mean,
-               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
-END
-$$;
-
--- The moments of the same rows, with every weight multiplied by factor.
-CREATE OR REPLACE FUNCTION pgfcm._reweigh(moments pgfcm._moments[], factor float8) RETURNS pgfcm._moments[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        EXIT WHEN factor = 1;
-        moments[j] := ROW(factor * moments[j].weight, moments[j].mean,
-                          pgfcm._times(factor, moments[j].scatter))::pgfcm._moments;
-    END LOOP;
-    RETURN moments;
-END
-$$;
-
--- The sum of N |mean - centroid|\xb2: what moving the centroids to the means would save.
-CREATE OR REPLACE FUNCTION pgfcm._pull(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    total float8 := 0;
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        total := total + moments[j].weight * pgfcm._distance(moments[j].mean, clusters[j].centroid, NULL);
-    END LOOP;
-    RETURN total;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/run.sql
--- Running a pass. A level is a fraction of the table: 1 is all of it, and 0 stands for the sample in memory.
-
-CREATE OR REPLACE FUNCTION pgfcm._in_memory(data pgfcm._data, level float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN level = 0 OR (data).whole;
-
-CREATE OR REPLACE FUNCTION pgfcm._level_size(data pgfcm._data, level float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN level = 0 THEN cardinality((data).sample) ELSE (data).rows * level END;
-
-CREATE OR REPLACE FUNCTION pgfcm._level_rows(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-BEGIN
-    IF pgfcm._in_memory(data, level) THEN
-        RETURN pgfcm._sample_rows(model, data.vector_schema);
-    END IF;
-    rows := pgfcm._scale(pgfcm._read(model, data.source, '{}', level, data.seed), model);
-    -- Citus has no snapshot across shards.
-    IF data.rows = data.all_rows AND model.metric = 'euclidean' AND NOT rows.is_lateral THEN
-        rows.filter := NULL;  -- the census saw the same rows, and none to skip
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- The value of a query on a level's rows.
-CREATE OR REPLACE FUNCTION pgfcm._ask(
-    type anyelement, data pgfcm._data, level float8, query text, numbers float8[] = NULL)
-RETURNS anyelement
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF pgfcm._in_memory(data, level) THEN
-        RETURN pgfcm._select(type, NULL, query, data.sample, numbers);
-    END IF;
-    RETURN pgfcm._select(type, data.source, query, NULL, numbers);
-END
-$$;
-
--- One pass at the model's clusters. A sample's weights are scaled up to the table's.
-CREATE OR REPLACE FUNCTION pgfcm._run_pass(
-    model pgfcm._model, data pgfcm._data, level float8, report boolean = false, watch pgfcm._watch = NULL)
-RETURNS pgfcm._pass
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._level_rows(model, data, level);
-    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
-    sums CONSTANT pgfcm._sums[] :=
-        pgfcm._ask(NULL::pgfcm._sums[], data, level, pgfcm._sums_sql(rows, model, pivots, report, watch));
-    scale float8 := 1;
-    pass pgfcm._pass;
-BEGIN
-    IF level < 1 AND NOT data.whole THEN
-        scale := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(sums)), 1);
-    END IF;
-    pass := pgfcm._to_pass(sums, model.clusters, pivots, scale);
-    IF data.whole THEN
-        pass.rows := data.rows;  -- the sample holds equal rows once
-    END IF;
-    RETURN pass;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._change(model pgfcm._model, data pgfcm._data, level float8, next pgfcm._cluster[])
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._ask(NULL::float8, data, level, pgfcm._change_sql(pgfcm._level_rows(model, data, level), model, next));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/shortcut.sql
--- A shortcut for clusters that lie well apart. A tree of comparisons guesses a row's cluster, and the distance to
--- that one rules most others out. The answer does not depend on the guess: a poor one just rules nothing out.
-
--- Divides some of the clusters at the widest gap between their centroids that leaves a fair share on each side.
--- Either side is NULL if they cannot be divided.
-CREATE OR REPLACE FUNCTION pgfcm._split(
-    centroids float8[], members int[], OUT axis int, OUT cut float8, OUT below int[], OUT above int[])
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    size CONSTANT int := cardinality(members);
-BEGIN
-    IF size > 1 THEN
-        SELECT l, (c + before) / 2 INTO axis, cut
-        FROM (SELECT l, centroids[j][l] AS c, lag(centroids[j][l]) OVER along AS before,
-                     row_number() OVER along - 1 AS lefts
-              FROM unnest(members) AS j, generate_subscripts(centroids, 2) AS l
-              WINDOW along AS (PARTITION BY l ORDER BY centroids[j][l])) AS gaps
-        WHERE c > before
-        ORDER BY least(lefts, size - lefts) < size / 5, c - before DESC LIMIT 1;
-        SELECT array_agg(j) FILTER (WHERE centroids[j][axis] < cut),
-               array_agg(j) FILTER (WHERE centroids[j][axis] >= cut)
-        INTO below, above
-        FROM unnest(members) AS j;
-    END IF;
-END
-$$;
-
--- A tree over some of the clusters, as a template with %j$s for cluster j, and about how many of those
--- clusters' rows it misses, counted in clusters. Rows spread by sigma along each axis.
---
---   CASE WHEN x2 < '0.4'::float8 THEN %1$s ELSE %2$s END
-CREATE OR REPLACE FUNCTION pgfcm._guess_tree(
-    x text[], centroids float8[], members int[], sigma float8, OUT tree text, OUT misses float8)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    split CONSTANT record := pgfcm._split(centroids, members);
-    low record;
-    high record;
-BEGIN
-    IF split.below IS NULL OR split.above IS NULL THEN
-        tree := format('%%%s$s', members[1]);
-        misses := cardinality(members) - 1;
-        RETURN;
-    END IF;
-    low := pgfcm._guess_tree(x, centroids, split.below, sigma);
-    high := pgfcm._guess_tree(x, centroids, split.above, sigma);
-    tree := format('CASE WHEN %s < %s THEN %s ELSE %s END', x[split.axis], pgfcm._literal(split.cut), low.tree,
-                   high.tree);
-    misses := low.misses + high.misses + (
-        SELECT sum(1 / (1 + exp(least(1.7 * abs(centroids[j][split.axis] - split.cut) / sigma, 50))))
-        FROM unnest(members) AS j);
-END
-$$;
-
--- Adds the columns guess and near, which is the guessed cluster's term; NULL if the tree would miss too many rows.
-CREATE OR REPLACE FUNCTION pgfcm._guess(
-    rows pgfcm._rows, model pgfcm._model, terms text[], needs text[], sigma float8, affordable_misses float8)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    guess record;
-BEGIN
-    IF affordable_misses <= 0 THEN
-        RETURN NULL;
-    END IF;
-    guess := pgfcm._guess_tree(rows.x, (SELECT array_agg(centroid) FROM unnest(model.clusters)),
-                               ARRAY(SELECT generate_series(1, k)), sigma);
-    RETURN CASE WHEN guess.misses / k < affordable_misses THEN pgfcm._layer(
-        rows, ARRAY[format('%s AS guess', format(guess.tree, VARIADIC pgfcm._each('%s', k))),
-                    format('%s AS near', format(guess.tree, VARIADIC terms))], needs) END;
-END
-$$;
-
--- Roughly the share of a cluster's rows within a squared radius, given as a multiple of their mean squared
--- distance (Wilson and Hilferty's approximation).
-CREATE OR REPLACE FUNCTION pgfcm._share_within(multiple float8, d int) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN 1 / (1 + exp(least(greatest(-1.7 * (cbrt(multiple) - 1 + 2.0 / 9 / d) / sqrt(2.0 / 9 / d), -50), 50)));
-
--- Arrays compare by their first elements, so the least {distance, cluster} names both.
-CREATE OR REPLACE FUNCTION pgfcm._numbered(terms text[]) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN pgfcm._each('ARRAY[%s, ''%s'']', terms);
-
-CREATE OR REPLACE FUNCTION pgfcm._winner_layer(rows pgfcm._rows, best text, j text) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('abs(%s) AS best', best), format('%s AS j', j)]);
-    rows.keep := rows.keep || '{best,j}'::text[];
-    RETURN rows;
-END
-$$;
-
--- For K-means: the layers up to j and best, or NULL where the shortcut would not pay. A row that is less than
--- half the way from its guess to any other centroid needs no other distance.
-CREATE OR REPLACE FUNCTION pgfcm._nearest_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[], needs text[])
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    d CONSTANT int := cardinality(rows.x);
-    spread CONSTANT float8 := model.objective / model.weight;
-    apart float8[];
-    radii float8[];
-BEGIN
-    IF (spread > 0 AND rows.size * k >= 200000 AND k < least(rows.size / 100, 300)) IS NOT TRUE THEN
-        RETURN NULL;
-    END IF;
-    apart := pgfcm._distance_table(model, model.clusters);
-    radii := ARRAY(SELECT min(apart[j][t]) / 4 * (1 - 1e-6) FROM generate_series(1, k) AS j, generate_series(1, k) AS t
-                   WHERE t <> j GROUP BY j ORDER BY j);
-    rows := pgfcm._guess(rows, model, terms, needs, sqrt(spread / d),
-                         1 - 0.5 / (SELECT avg(pgfcm._share_within(radius / spread, d)) FROM unnest(radii) AS radius));
-    IF rows.sql IS NULL THEN
-        RETURN NULL;
-    END IF;
-    rows := pgfcm._layer(rows, ARRAY[format('CASE WHEN near < (%s)[guess] THEN NULL ELSE least(%s) END AS found',
-                                            pgfcm._literal(radii), pgfcm._list(pgfcm._numbered(terms)))],
-                         '{guess,near}');
-    RETURN pgfcm._winner_layer(rows, 'coalesce(found[1], near)', 'coalesce(found[2]::int, guess)');
-END
-$$;
-
--- For Gaussian ellipsoids: the layer of distances, or NULL where the shortcut would not pay. A Mahalanobis distance
--- is at least the Euclidean one over the ellipsoid's longest axis. Where even that leaves a cluster a membership
--- under 1e-12 of the guess's, its distance is given as 1e100, and its membership becomes 0.
-CREATE OR REPLACE FUNCTION pgfcm._distances_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[])
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    d CONSTANT int := cardinality(rows.x);
-    margin CONSTANT float8 := CASE model.rule WHEN 'nearest' THEN 1e-6 ELSE 27.7 / pgfcm._sharpness(model.m) END;
-    gain CONSTANT float8 := model.clusters[1].gain;
-    biases CONSTANT float8[] := ARRAY(SELECT bias FROM unnest(model.clusters));
-    -- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
-    widths CONSTANT float8[] := ARRAY(
-        SELECT (SELECT max(width) FROM (
-                    SELECT sum(abs(covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
-                    FROM generate_series(1, d) AS t, generate_series(1, d) AS l GROUP BY t) AS sums (width))
-        FROM unnest(model.clusters));
-    ruled_out float8;
-BEGIN
-    SELECT avg(((pgfcm._distance(model.clusters[j].centroid, model.clusters[t].centroid, NULL) / widths[t] - d) * gain
-                > margin + biases[j] - biases[t])::int)
-    INTO ruled_out
-    FROM generate_series(1, k) AS j, generate_series(1, k) AS t;
-    rows := pgfcm._guess(pgfcm._norm_layer(rows), model, terms, rows.x || 'xx'::text,
-                         sqrt((SELECT avg(width) FROM unnest(widths) AS width)), ruled_out - 3.0 / d);
-    IF rows.sql IS NULL THEN
-        RETURN NULL;
-    END IF;
-    rows := pgfcm._layer(rows, ARRAY[format(
-                             'CASE WHEN near < ''1e90'' THEN near + (%s)[guess] END AS bar', pgfcm._literal(
-                                         ARRAY(SELECT (bias + margin) / gain FROM unnest(biases) AS bias)))],
-                         rows.x || '{xx,guess,near}'::text[]);
-    FOR j IN 1..k LOOP
-        terms[j] := format('CASE WHEN guess = %s THEN near WHEN %s * %s + %s > bar THEN ''1e100'' ELSE %s END AS q%1$s',
-                           j, pgfcm._distance_sql(rows, pgfcm._round(model.clusters[j].centroid), j, true, false),
-                           pgfcm._literal(1 / widths[j]), pgfcm._literal(biases[j] / gain), terms[j]);
-    END LOOP;
-    RETURN pgfcm._layer(rows, terms);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/sums.sql
--- The top of a pass: each cluster's weight g and its sums of g e and g e e, where e is x less a pivot.
--- The query's one value is a pgfcm._sums[].
-
--- For soft memberships in a few clusters: one set of aggregates for each cluster, side by side.
-CREATE OR REPLACE FUNCTION pgfcm._sums_side_by_side(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], covariance text, watch pgfcm._watch, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    damping CONSTANT text := (pgfcm._rules(model)).damping;
-    weights text[];
-    tallies text[];
-    e text[];
-    squares text[] := pgfcm._products(rows.x, rows.x, covariance);
-    shared text[] := '{}';
-    sums text[];
-BEGIN
-    IF pivots IS NULL AND covariance IS NOT NULL THEN
-        shared := pgfcm._each('%s AS square%s', squares);
-        squares := pgfcm._each('square%s', cardinality(squares));
-    END IF;
-    FOR j IN 1..model.k LOOP
-        weights[j] := pgfcm._weight_sql(model, damping, 'r' || j, j::text);
-        e := rows.x;
-        IF pivots IS NOT NULL THEN
-            e := ARRAY(SELECT format('(%s - %s)', x, c)
-                       FROM unnest(e, pgfcm._parameters(bound, j, 'centroid', pivots[j].centroid)) AS pair (x, c));
-            squares := pgfcm._products(e, e, covariance);
-        END IF;
-        -- The first cluster's entry holds the tallies of all, but for sizes, where those are wanted.
-        tallies := CASE j WHEN 1 THEN pgfcm._tallies(rows, model, NULL, watch)
-                        ELSE array_fill('NULL::float8'::text, '{6}') END;
-        IF covariance IS NOT NULL THEN
-            tallies[1:2] := (pgfcm._tallies(rows, model, format('j = %s', j), NULL))[1:2];
-        END IF;
-        sums[j] := format('ROW(%s, %s, %s)::pgfcm._sums', j,
-                          pgfcm._aggregates('g' || j, pgfcm._each(format('g%s * %%s', j), e), CASE
-                              WHEN covariance IS NOT NULL THEN pgfcm._each(format('g%s * %%s', j), squares) END),
-                          pgfcm._list(tallies));
-    END LOOP;
-    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(sums),
-                  pgfcm._from(pgfcm._layer(pgfcm._lead_layer(rows, model), pgfcm._each('%s AS g%s', weights)
-                                           || shared)));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._join_parts(parts float8[], d int) RETURNS float8[]
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN (ARRAY(SELECT unnest(parts)))[:d];
-
--- For more features than a layer has room for aggregates: the array e is summed in parts of 200.
-CREATE OR REPLACE FUNCTION pgfcm._sums_in_parts(rows pgfcm._rows, c text, g text, tallies text[], covariance text)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(rows.x);
-    e CONSTANT text[] := pgfcm._each('part[%s]', 200);
-    ge CONSTANT text[] := pgfcm._each(concat(g || ' * ', '%s'), e);
-    joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
-BEGIN
-    rows.sql := format('%s, generate_series(1, %s, 200) AS start', rows.sql, d);
-    RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
-                   AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
-        format(joined, 'ge'), CASE WHEN covariance IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
-        pgfcm._list(pgfcm._each('max(t%s)', cardinality(tallies))),
-        c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-        pgfcm._from(pgfcm._layer(rows, ARRAY['start AS part_start', 'e[start:start + 199] AS part'])),
-        pgfcm._list(pgfcm._each('t%s', cardinality(tallies))));
-END
-$$;
-
--- One set of aggregates, grouped by the cluster c, for rows of weight g (NULL for 1).
-CREATE OR REPLACE FUNCTION pgfcm._sums_by_cluster(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(rows.x);
-    e text[] := rows.x;
-    ge text[];
-    kept text[] := ARRAY(SELECT name FROM unnest(rows.keep) AS name WHERE name <> ALL (pgfcm._x_columns(rows)));
-BEGIN
-    IF pivots IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format('%s AS pivots', CASE
-            WHEN bound THEN '(SELECT pg_catalog.array_agg(centroid) FROM pg_catalog.unnest(clusters))'
-            ELSE pgfcm._literal((SELECT array_agg(centroid) FROM unnest(pivots))) END)]);
-        e := pgfcm._each(format('(%%s - pivots[%s][%%s])', c), e);
-    END IF;
-
-    IF d > 800 THEN
-        rows.keep := kept;
-        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[format(
-            '%s AS e', CASE WHEN pivots IS NULL THEN 'x' ELSE format('ARRAY[%s]', pgfcm._list(e)) END)]), c, g, tallies,
-            covariance);
-    END IF;
-
-    IF pivots IS NOT NULL AND covariance IS NOT NULL THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS e%s', e));
-        e := pgfcm._each('e%s', d);
-    END IF;
-    ge := pgfcm._each(concat(g || ' * ', '%s'), e);
-    IF g IS NOT NULL AND covariance = 'full' THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS ge%s', ge),
-                             CASE WHEN pivots IS NULL THEN pgfcm._x_columns(rows) ELSE e END);
-        ge := pgfcm._each('ge%s', d);
-    END IF;
-    IF covariance = 'full' AND d > 54 THEN
-        -- A worker could not hand over that many aggregates, and this fence keeps them from the workers.
-        rows.sql := format('(SELECT * FROM %s OFFSET 0) AS serial', rows.sql);
-    END IF;
-    RETURN format('SELECT %s, %s, %s FROM %s GROUP BY 1',
-                  c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-                  pgfcm._from(rows));
-END
-$$;
-
--- The same with pgvector's arithmetic. Its sum adds in float4, and can drift in the fifth digit even about a pivot.
--- Its avg adds in float8 at several times the cost, and serves wherever the answer may be final.
-CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v CONSTANT text := rows.vector_schema;
-    exact CONSTANT text := 'pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])';
-    rough CONSTANT text := CASE WHEN rows.size > 1e6 THEN exact ELSE '%s.sum(%s)::real[]::float8[]' END;
-    ge text := 'e';
-BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_sub(x, %s[%s]) AS e', v, CASE
-        WHEN bound THEN format('(SELECT pg_catalog.array_agg(centroid::%s.vector) FROM pg_catalog.unnest(clusters))', v)
-        ELSE (SELECT format('(ARRAY[%s])', string_agg(pgfcm._vector_literal(centroid, v), ', '))
-              FROM unnest(pivots)) END, c)]);
-    IF g IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format($sql$
-            CASE WHEN abs(%1$s - '1') < '1e-7' THEN e
-                 ELSE %2$s.vector_mul(e, pg_catalog.array_fill(greatest(%1$s, '1e-15')::real, ARRAY[%3$s])::%2$s.vector)
-            END AS ge$sql$, g, v, cardinality(rows.x))], '{e}');
-        ge := 'ge';
-    END IF;
-    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
-        c, coalesce('sum(' || g || ')', 'count(*)::float8'),
-        format(CASE WHEN covariance IS NULL THEN rough ELSE exact END, v, ge),
-        CASE WHEN covariance IS NULL THEN 'NULL::float8[]'
-             ELSE format(rough, v, format('%s.vector_mul(%s, e)', v, ge)) END,
-        pgfcm._list(tallies), pgfcm._from(rows));
-END
-$$;
-
--- A whole pass over rows in engine units. A report adds sizes and, to round clusters, their variances.
--- A bound query's pivots are its clusters.
-CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], report boolean, watch pgfcm._watch = NULL,
-    bound boolean = false, negligible float8 = NULL)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    covariance CONSTANT text := coalesce(model.covariance, CASE WHEN report THEN 'diagonal' END);
-    d CONSTANT int := cardinality(rows.x);
-    c text := 'j';
-    g text := rows.weight;
-    tallies text[] := pgfcm._tallies(rows, model, NULL, watch);
-BEGIN
-    rows.keep := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
-    rows := pgfcm._memberships(rows, model, bound);
-    IF model.rule <> 'nearest' THEN
-        -- Grouping pays where it can drop most weights, which it cannot under the long tails of a large m.
-        IF rows.shape = 'columns' AND model.k <= 200 AND (CASE
-            WHEN covariance = 'full' THEN pivots IS NULL AND model.k * (d + 1) * (d + 2) / 2 <= 200
-            ELSE model.k * (d + 1) <= CASE WHEN model.m >= 1.4 THEN 700 ELSE 100 END END)
-        THEN
-            RETURN pgfcm._sums_side_by_side(rows, model, pivots, covariance, watch, bound);
-        END IF;
-        rows := pgfcm._unnest_weights(rows, model, coalesce(
-            negligible, CASE WHEN bound THEN 1e-18 ELSE pgfcm._negligible(model, rows.shape) END));
-        c := 'c';
-        g := 'g';
-        tallies := pgfcm._tallies(rows, model, 'c = j', watch);
-    END IF;
-    RETURN format(
-        'SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums)
-         FROM (%s) AS sums (j, g, ge, gee, t1, t2, t3, t4, t5, t6)',
-        CASE rows.shape WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, c, g, tallies, pivots, covariance, bound)
-                        ELSE pgfcm._sums_by_cluster(rows, c, g, tallies, pivots, covariance, bound) END);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/backend/weights.sql
--- The layers from memberships to weights.
-
--- A row's weight in cluster j is g = u^m, or u, times its own weight and the algorithm's damping.
-CREATE OR REPLACE FUNCTION pgfcm._weight_sql(model pgfcm._model, damping text, r text, j text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('pgfcm._power(%s, %s) * lead%s', r, pgfcm._literal(coalesce((model).m, 1)),
-              ' * ' || format(damping, format('qs[%s]', j)));
-
--- The factor that all of a row's weights share.
-CREATE OR REPLACE FUNCTION pgfcm._lead_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._layer(
-        rows,
-        ARRAY[format('%s AS lead',
-                     pgfcm._weighted(rows, format('pgfcm._power(top, %s)', pgfcm._literal(coalesce(model.m, 1)))))],
-        pgfcm._each('r%s', model.k));
-END
-$$;
-
--- Turns each row into one row for each cluster c in which it has a weight g worth adding.
-CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, model pgfcm._model, negligible float8)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    rows := pgfcm._lead_layer(rows, model);
-    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
-                       rows.sql, pgfcm._list(pgfcm._each('r%s', model.k)));
-    rows.filter := format('r > %s', pgfcm._literal(negligible ^ (1 / coalesce(model.m, 1))));
-    rows := pgfcm._layer(rows, ARRAY['place::int AS c', format(
-        '%s AS g', pgfcm._weight_sql(model, (pgfcm._rules(model)).damping, 'r', 'place::int'))]);
-    rows.keep := rows.keep || '{c,g}'::text[];
-    RETURN rows;
-END
-$$;
-
--- The weight, beside the row's largest, below which a pass over a large table skips a cluster. All skipped
--- weights together stay under a millionth of the smallest cluster's.
-CREATE OR REPLACE FUNCTION pgfcm._negligible(model pgfcm._model, shape text) RETURNS float8
-LANGUAGE sql STABLE
-RETURN CASE WHEN shape = 'vector'
-              OR ((model).n > 10000 OR (model).kernel = 'student') AND (model).options ->> 'method' = 'auto'
-            THEN coalesce((SELECT 1e-6 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)
-                           FROM unnest((model).moments)), 0)
-            WHEN (model).rule = 'softmax' AND (model).options ->> 'method' = 'auto' THEN 1e-14
-            ELSE 0 END;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/anderson.sql
--- Anderson acceleration: the mix of the last few results whose residuals cancel best.
-
--- A model as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
-CREATE OR REPLACE FUNCTION pgfcm._coordinates(model pgfcm._model) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    coordinates float8[];
-    moments pgfcm._moments;
-BEGIN
-    FOR j IN 1..model.k LOOP
-        IF model.covariance IS NULL THEN
-            coordinates := coordinates || model.clusters[j].centroid;
-        ELSE
-            moments := model.moments[j];
-            coordinates := coordinates || moments.weight / model.weight || moments.mean
-                           || pgfcm._times(1 / greatest(moments.weight, 1e-30), moments.scatter);
-        END IF;
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._flush(c) FROM unnest(coordinates) AS c);
-END
-$$;
-
--- The model at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
-CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(model pgfcm._model, coordinates float8[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    stride CONSTANT int := cardinality(coordinates) / model.k;
-    part float8[];
-    moments pgfcm._moments[];
-    clusters pgfcm._cluster[];
-BEGIN
-    FOR j IN 1..model.k LOOP
-        part := coordinates[(j - 1) * stride + 1:j * stride];
-        IF model.covariance IS NULL THEN
-            clusters[j] := pgfcm._round(part, model.metric);
-        ELSIF part[1] * model.weight <= model.moments[j].weight / 2 THEN
-            RETURN model;
-        ELSE
-            moments[j] := ROW(part[1] * model.weight, part[2:d + 1],
-                              pgfcm._times(part[1] * model.weight, part[d + 2:]))::pgfcm._moments;
-        END IF;
-    END LOOP;
-    IF model.covariance IS NOT NULL THEN
-        clusters := pgfcm._update(model, moments);
-        FOR j IN 1..model.k LOOP
-            IF abs(pgfcm._log_det(clusters[j].whitener, d) - pgfcm._log_det(model.clusters[j].whitener, d)) > 1 THEN
-                RETURN model;
-            END IF;
-        END LOOP;
-        model.moments := moments;
-    END IF;
-    model.clusters := clusters;
-    RETURN model;
-END
-$$;
-
--- pgvector's passes are so quick that mixing many long centroids can take longer than the passes that it saves.
-CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(model pgfcm._model, data pgfcm._data, level float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (data).vector_schema IS NULL OR pgfcm._level_size(data, level) >= 400 * (model).k OR (model).k <= 10;
-
--- Takes the step from model to next, and the memory of earlier ones: the last step itself, then the differences
--- between steps, newest first. Gives the model to try instead of next.
-CREATE OR REPLACE FUNCTION pgfcm._anderson(model pgfcm._model, INOUT next pgfcm._model, INOUT memory pgfcm._secant[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(model));
-    difference float8[] := pgfcm._plus(residual, -1, memory[1].residual);
-    secants pgfcm._secant[] := memory[2:CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END];
-    scale float8;
-    gram float8[] := '{}';
-    mix float8[];
-    whitener float8[];
-    leap float8[];
-BEGIN
-    IF difference IS NOT NULL THEN
-        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
-        difference := pgfcm._times(scale, difference);
-        secants := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, memory[1].result)),
-                       1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(secants) AS older)
-                      )::pgfcm._secant || secants;
-    END IF;
-    memory := ROW(residual, result, NULL)::pgfcm._secant || secants;
-    IF difference IS NULL THEN
-        RETURN;
-    END IF;
-
-    -- Least squares by the normal equations, with a ridge against secants that are nearly parallel.
-    FOR t IN 1..cardinality(secants) LOOP
-        FOR l IN 1..t LOOP
-            gram := gram || secants[l].products[t - l + 1] + CASE l WHEN t THEN 1e-6 ELSE 0 END;
-        END LOOP;
-        mix[t] := pgfcm._dot(secants[t].residual, residual);
-    END LOOP;
-    whitener := pgfcm._whitener(gram, array_fill(1e-6::float8, ARRAY[cardinality(secants)]));
-    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
-    leap := pgfcm._times(-mix[1], secants[1].result);
-    FOR t IN 2..cardinality(secants) LOOP
-        leap := pgfcm._plus(leap, -mix[t], secants[t].result);
-    END LOOP;
-    -- A leap against the step aims at a saddle that the iteration is leaving. Go the other way.
-    next := pgfcm._at_coordinates(next, pgfcm._plus(
-        result, CASE WHEN pgfcm._dot(leap, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, leap));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/converge.sql
--- Solving on a sample and correcting with the table.
---
--- A level takes a pass at clusters c0, and then lets a smaller level, its helper, iterate on the statistics
---     S_helper(c) + S_level(c0) - S_helper(c0).
--- Their fixed point is close to the level's own, and is exactly that once c0 is. The helper has a helper in
--- turn, and the smallest level uses Anderson acceleration.
---
--- Where clusters overlap heavily, the helper's errors are larger than the pull toward the solution, and it
--- wanders. Then its statistics get some extra weight at c0, which damps it, and Anderson acceleration mixes its
--- answers. A helper that fails all the same grows, up to none at all.
-
--- Iterates on a level from the model's clusters. The statistics are corrected by target, the moments of the level
--- above at c0, less anchor, this level's at c0. Without those, the helper solves first.
---
--- On the table it ends with the report of the final clusters; or with converged NULL, as soon as it meets far rows
--- that might deserve a cluster.
-CREATE OR REPLACE FUNCTION pgfcm._descend(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, goal pgfcm._goal,
-    target pgfcm._moments[] = NULL, anchor pgfcm._moments[] = NULL, OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    on_table CONSTANT boolean := goal.tolerance IS NULL;
-    is_round CONSTANT boolean := model.covariance IS NULL;
-    -- Variances add up to half to a pass, so then only one that is likely to be the last collects them.
-    cheap_report CONSTANT boolean := NOT is_round OR NOT goal.by_membership AND data.vector_schema IS NULL;
-    report boolean := on_table AND cheap_report;
-    step pgfcm._stride := ROW(NULL, NULL, NULL, NULL, 1, 0, NULL, 0, 0)::pgfcm._stride;
-    last pgfcm._stride;
-    started timestamptz;
-    watch pgfcm._watch;
-    moments pgfcm._moments[];
-    next pgfcm._model;
-    plain pgfcm._model;  -- where the last plain step led, while the model is a leap beyond that
-    memory pgfcm._secant[];
-    mixed record;
-BEGIN
-    step.helper := pgfcm._helper(data, level, goal.by_membership);
-    -- Ellipsoids would only take on the noise of a helper that is too small for them.
-    IF target IS NULL AND step.helper IS NOT NULL AND (is_round OR pgfcm._can_correct(model, data, step.helper)) THEN
-        model := (pgfcm._descend(model, data, step.helper, pgfcm._within(
-            goal, 0.1 * pgfcm._sampling_error(model, data, step.helper),
-            CASE step.helper WHEN 0 THEN 60 ELSE 15 END))).model;
-    END IF;
-    step.helper := CASE WHEN pgfcm._can_correct(model, data, step.helper) THEN step.helper END;
-
-    FOR s IN 1..goal.max_iter LOOP
-        -- The pass.
-        started := clock_timestamp();
-        watch.far := CASE WHEN on_table AND s = 1 THEN data.far END;
-        watch.separation := CASE WHEN on_table AND is_round AND model.m <= 2
-                                 THEN pgfcm._separation(model, data.vector_schema) END;
-        pass := pgfcm._run_pass(model, data, level, report, watch);
-        -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-        IF pass.far > 0.1 / model.k * (CASE WHEN is_round THEN pass.objective / cardinality(model.features)
-                                            ELSE data.weight END) THEN
-            model.converged := NULL;
-            RETURN;
-        END IF;
-        model.objective := pass.objective;
-
-        -- The plain step.
-        moments := pass.moments;
-        step.objective := pass.objective;
-        IF target IS NOT NULL THEN
-            FOR j IN 1..model.k LOOP
-                moments[j] := pgfcm._merge(pgfcm._merge(target[j], 1, moments[j]), -1, anchor[j]);
-            END LOOP;
-            moments := pgfcm._reweigh(moments, 1 / (1 + goal.damping));
-            step.objective := pass.objective + pgfcm._pull(target, model.clusters)
-                - pgfcm._pull(anchor, model.clusters);
-        END IF;
-        next := CASE WHEN on_table THEN pgfcm._step(model, data, level, moments)
-                     ELSE pgfcm._sample_step(model, pass, moments) END;
-        step.movement := pgfcm._movement(model, next, pass.objective);
-
-        -- The stop rule.
-        IF NOT on_table THEN
-            step.delta := step.movement;
-            step.settled := step.movement < goal.tolerance;
-        ELSIF goal.by_membership THEN
-            step := pgfcm._judge_memberships(step, model, next, data, pass, watch.separation, goal.eps);
-        ELSE
-            step := pgfcm._judge_objective(step, last, model, pass, goal.eps);
-        END IF;
-        next := pgfcm._record(next, pass.rows, step.delta, pass.objective, started);
-        next.converged := step.settled;
-
-        -- Where to go on from.
-        IF step.settled THEN
-            IF on_table AND goal.by_membership THEN
-                next := pgfcm._at_clusters_of(next, model);  -- the promise is about those that the pass was at
-            END IF;
-        ELSIF plain.k IS NOT NULL AND pgfcm._is_worse(step, last, goal, is_round, target IS NOT NULL) THEN
-            next := pgfcm._at_clusters_of(next, plain);
-            step := pgfcm._retreat(step, model, data, level);
-            plain := NULL;
-            memory := NULL;
-        ELSE
-            plain := next;
-            IF abs(step.movement - last.movement) < 1e-4 * step.movement THEN
-                step.helper := NULL;  -- it only undoes each step
-                memory := NULL;
-            END IF;
-            IF step.helper IS NOT NULL THEN
-                IF step.damping = 0 AND step.movement > 0.5 * last.movement THEN
-                    step.damping := pgfcm._sampling_error(model, data, step.helper);
-                END IF;
-                next := pgfcm._correct(model, next, data, moments, step, goal);
-            END IF;
-            IF (step.helper IS NULL OR step.damping > 0) AND pgfcm._repays_mixing(model, data, level) THEN
-                mixed := pgfcm._anderson(model, next, memory);
-                next := mixed.next;
-                memory := mixed.memory;
-            END IF;
-            plain := CASE WHEN next.clusters <> plain.clusters THEN plain END;
-        END IF;
-        model := next;
-        EXIT WHEN model.converged;
-
-        report := on_table
-            AND (cheap_report OR step.delta * coalesce(step.delta / nullif(last.delta, 0), 0.0012) < goal.eps);
-        last := step;
-    END LOOP;
-
-    IF NOT on_table OR model.converged AND report AND goal.by_membership THEN
-        RETURN;
-    ELSIF model.converged AND report AND data.rows >= 100000 THEN
-        -- The last pass was a short step before the final clusters, and stands in for another.
-        pass.objective := pass.objective - step.movement ^ 2 * CASE WHEN is_round THEN pass.objective
-                                                                    ELSE 2 * model.clusters[1].gain * data.weight END;
-    ELSE
-        pass := pgfcm._run_pass(model, data, level, true);
-    END IF;
-END
-$$;
-
--- Iterates on the table until the algorithm's stop rule holds or, with a tolerance, on any level until a step is
--- shorter than that.
-CREATE OR REPLACE FUNCTION pgfcm._converge(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, tolerance float8 = NULL,
-    OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    solved CONSTANT record := pgfcm._descend(
-        model, data, level, ROW((pgfcm._rules(model)).stop = 'membership', eps, max_iter, tolerance, 0)::pgfcm._goal);
-BEGIN
-    model := solved.model;
-    pass := solved.pass;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/history.sql
--- What a fit tells about its iterations.
-
--- Adds an iteration to the history, of which a model keeps the last thousand, and now and then tells the caller.
-CREATE OR REPLACE FUNCTION pgfcm._record(
-    model pgfcm._model, n bigint, delta float8, objective float8, started timestamptz)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    now CONSTANT float8 := date_part('epoch', clock_timestamp() - model.fitted_at);
-    seconds CONSTANT float8 := date_part('epoch', clock_timestamp() - started);
-BEGIN
-    model.iterations := coalesce(model.iterations, 0) + 1;
-    model.history := model.history[cardinality(model.history) - 998:]
-                     || ROW(model.iterations, n, delta, objective, seconds)::pgfcm._iteration;
-    IF floor(now / 2) > floor((now - seconds) / 2) THEN
-        RAISE NOTICE 'iteration % on % rows: delta %, stops below %',
-            model.iterations, n, to_char(delta, '9.9EEEE')::float8, model.options ->> 'eps'
-            USING ERRCODE = '00P01';
-    END IF;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/iterate.sql
--- The textbook loop: update, measure, stop. It returns the last pass too, which is at the final clusters.
-CREATE OR REPLACE FUNCTION pgfcm._iterate(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    stop CONSTANT text := (pgfcm._rules(model)).stop;
-    started timestamptz := clock_timestamp();
-    previous pgfcm._model;
-    delta float8;
-BEGIN
-    pass := pgfcm._run_pass(model, data, level);
-    FOR s IN 1..max_iter LOOP
-        model.objective := pass.objective;
-        previous := model;
-        model := pgfcm._step(model, data, level, pass.moments);
-        pass := pgfcm._run_pass(model, data, level, report => true);
-        delta := CASE stop WHEN 'membership' THEN pgfcm._change(previous, data, level, model.clusters)
-                           WHEN 'relative' THEN (previous.objective - pass.objective) / greatest(pass.objective, 1e-200)
-                           ELSE (previous.objective - pass.objective) / data.weight END;
-        model := pgfcm._record(model, pass.rows, delta, pass.objective, started);
-        started := clock_timestamp();
-        model.converged := CASE stop WHEN 'membership' THEN delta < eps OR delta = 0
-                                     WHEN 'relative' THEN delta <= eps AND 0 < ALL (pass.sizes) OR pass.objective = 0
-                                     ELSE abs(delta) <= greatest(eps, 1e-14) END;
-        EXIT WHEN model.converged;
-    END LOOP;
-    model.objective := pass.objective;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/leap.sql
--- Going further than a plain step.
-
--- A helper's answer to the level above, whose pass at the model's clusters found moments and led to next.
-CREATE OR REPLACE FUNCTION pgfcm._consult(
-    model pgfcm._model, next pgfcm._model, data pgfcm._data, helper float8, moments pgfcm._moments[],
-    goal pgfcm._goal)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    FOR j IN 1..model.k LOOP
-        EXIT WHEN goal.damping = 0;
-        moments[j] := pgfcm._merge(moments[j], goal.damping,
-                                   CASE WHEN model.covariance IS NOT NULL THEN model.moments[j]
-            ELSE ROW(moments[j].weight, model.clusters[j].centroid, NULL)::pgfcm._moments END);
-    END LOOP;
-    RETURN (pgfcm._descend(next, data, helper, goal, moments, (pgfcm._run_pass(model, data, helper)).moments)).model;
-END
-$$;
-
--- The model after the plain step to next and the helper's answer, converged if that answer is final.
---
--- An answer is good to a fraction of what it adds to the step. So it is final if that is within a sample's
--- tolerance, or if all of it gains no more than a rule on the objective allows. Where clusters lie apart it
--- adds next to nothing, which even the sample in memory can tell.
-CREATE OR REPLACE FUNCTION pgfcm._correct(
-    model pgfcm._model, next pgfcm._model, data pgfcm._data, moments pgfcm._moments[], step pgfcm._stride,
-    goal pgfcm._goal)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    on_table CONSTANT boolean := goal.tolerance IS NULL;
-    may_end CONSTANT boolean := step.damping = 0
-        AND NOT (on_table AND (goal.by_membership OR step.delta > 300 * goal.eps));
-    helper float8;
-    fineness float8;
-    answer pgfcm._model;
-    added float8;
-BEGIN
-    FOREACH helper IN ARRAY CASE WHEN on_table AND may_end AND step.helper > 0 AND pgfcm._can_correct(model, data, 0)
-                                 THEN ARRAY[0, step.helper] ELSE ARRAY[step.helper] END
-    LOOP
-        fineness := least(pgfcm._sampling_error(model, data, helper) * CASE step.damping WHEN 0 THEN 0.3 ELSE 3 END,
-                          0.3);
-        answer := pgfcm._consult(model, next, data, helper, moments, pgfcm._within(
-            goal, fineness * step.movement, CASE helper WHEN 0 THEN 12 ELSE 5 END, step.damping));
-        added := CASE WHEN may_end AND NOT goal.by_membership THEN pgfcm._movement(next, answer, model.objective) END;
-        IF model.rule = 'softmax' THEN
-            added := added
-                * least(4 * pgfcm._sampling_error(model, data, helper), 1);  -- soft boundaries: a small fraction
-        END IF;
-        answer.converged := may_end AND coalesce(CASE
-            WHEN on_table THEN answer.converged
-                AND added ^ 2 <= goal.eps * CASE helper WHEN step.helper THEN 1 ELSE 0.05 END
-            ELSE step.movement < 10 * goal.tolerance OR added < 2 * goal.tolerance END, false);
-        EXIT WHEN answer.converged;
-    END LOOP;
-    RETURN answer;
-END
-$$;
-
--- Whether a leap made things worse. The objective tells, except for ellipsoids: on a corrected level theirs is
--- unknown, and those that stop on memberships need not lower it at each step. There it takes a longer step,
--- which alone would also mark the escape from a saddle.
-CREATE OR REPLACE FUNCTION pgfcm._is_worse(
-    step pgfcm._stride, last pgfcm._stride, goal pgfcm._goal, is_round boolean, corrected boolean)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN is_round OR NOT corrected AND NOT (goal).by_membership
-            THEN (step).objective - (last).objective > 1e-8 * abs((step).objective)
-            ELSE (step).movement > 1.5 * (last).movement AND (corrected OR (step).objective > (last).objective) END;
-
--- After a leap that made things worse: damp the helper more, and at every third failure take a larger one.
-CREATE OR REPLACE FUNCTION pgfcm._retreat(step pgfcm._stride, model pgfcm._model, data pgfcm._data, level float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.movement := NULL;
-    step.failures := step.failures + 1;
-    step.damping := greatest(3 * step.damping, pgfcm._sampling_error(model, data, step.helper));
-    IF step.failures % 3 = 0 THEN
-        step.helper := pgfcm._larger_helper(data, level, step.helper);
-        step.damping := 0;
-    END IF;
-    RETURN step;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/levels.sql
--- Which sample helps a level, and how far it can be trusted.
-
--- The size that took the least time. A rule on memberships needs the table's solution to more digits.
-CREATE OR REPLACE FUNCTION pgfcm._helper(data pgfcm._data, level float8, by_membership boolean = false) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    size CONSTANT float8 := pgfcm._level_size(data, level);
-    wanted CONSTANT float8 := least(size / 8, CASE WHEN by_membership THEN 90 ELSE 65 END * sqrt(size));
-BEGIN
-    RETURN CASE WHEN data.whole THEN NULL
-                -- Picking a level's rows takes a scan, which a few rows do not repay.
-                WHEN data.divisible AND wanted >= greatest(3 * cardinality(data.sample), data.rows / 50)
-                THEN wanted / data.rows
-                WHEN size >= 4 * cardinality(data.sample) THEN 0 END;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._larger_helper(data pgfcm._data, level float8, helper float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (data).divisible AND 4 * pgfcm._level_size(data, helper) <= 0.25 * (data).rows * level
-            THEN 4 * pgfcm._level_size(data, helper) / (data).rows END;
-
--- A helper needs enough rows for the entries of covariances, or near the boundaries of nearly crisp clusters.
-CREATE OR REPLACE FUNCTION pgfcm._can_correct(model pgfcm._model, data pgfcm._data, helper float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._level_size(data, helper) >= (model).k * CASE
-    WHEN (model).covariance IS NOT NULL THEN greatest(15 * cardinality(((model).clusters[1]).whitener), 150)
-    WHEN (model).m >= 1.1 THEN 0
-    ELSE greatest(4 * cardinality((model).features), 150) END;
-
--- How far apart, as a movement, the solutions of a sample and of the table are likely to be.
-CREATE OR REPLACE FUNCTION pgfcm._sampling_error(model pgfcm._model, data pgfcm._data, level float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN sqrt((model).k * coalesce(cardinality(((model).clusters[1]).whitener), 1) / pgfcm._level_size(data, level));
-
--- A helper's goal. Steps much shorter than the square root of eps are of no use to a rule on the objective.
-CREATE OR REPLACE FUNCTION pgfcm._within(goal pgfcm._goal, tolerance float8, max_iter int, damping float8 = 0)
-RETURNS pgfcm._goal
-LANGUAGE sql IMMUTABLE
-RETURN ROW((goal).by_membership, (goal).eps, least((goal).max_iter, max_iter),
-           greatest(tolerance, CASE WHEN NOT (goal).by_membership THEN sqrt((goal).eps) / 5 END), damping)::pgfcm._goal;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/step.sql
--- One update of the clusters, and the measures of how far it moved them.
-
--- The worst-fitting distinct rows of a level.
-CREATE OR REPLACE FUNCTION pgfcm._worst_rows(model pgfcm._model, data pgfcm._data, level float8, count int)
-RETURNS pgfcm._row[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._level_rows(model, data, level);
-BEGIN
-    rows.keep := rows.keep || pgfcm._x_columns(rows);
-    rows := pgfcm._memberships(rows, model);
-    rows.filter := rows.weight || ' > ''0''';
-    RETURN pgfcm._ask(NULL::pgfcm._row[], data, level, format(
-        'SELECT pg_catalog.array_agg(ROW(0, best, x)::pgfcm._row ORDER BY best DESC, x)
-         FROM (SELECT DISTINCT best, x
-               FROM (SELECT best, %s AS x FROM %s ORDER BY 1 DESC, 2 LIMIT %s) AS worst) AS worst',
-        pgfcm._x_array(rows), pgfcm._from(rows), count));
-END
-$$;
-
--- The model after an update from moments. A crisp or round cluster that is empty moves to a badly fitted row.
-CREATE OR REPLACE FUNCTION pgfcm._step(model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[])
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    empty CONSTANT int[] := ARRAY(SELECT ordinality FROM unnest(moments) WITH ORDINALITY WHERE weight = 0);
-    worst pgfcm._row[];
-BEGIN
-    IF empty <> '{}' AND (model.rule = 'nearest' OR model.covariance IS NULL) THEN
-        worst := pgfcm._worst_rows(model, data, level, cardinality(empty));
-        FOR i IN 1..cardinality(worst) LOOP
-            moments[empty[i]].mean := worst[i].x;
-        END LOOP;
-    END IF;
-    model.moments := moments;
-    model.clusters := pgfcm._update(model, moments);
-    RETURN model;
-END
-$$;
-
--- The same on a sample, where a cluster stays as it is if the sample holds too few of its rows to know better.
-CREATE OR REPLACE FUNCTION pgfcm._sample_step(model pgfcm._model, pass pgfcm._pass, moments pgfcm._moments[])
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    row_weight CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments)) / greatest(pass.rows, 1);
-    clusters pgfcm._cluster[] := pgfcm._update(model, moments);
-BEGIN
-    FOR j IN 1..model.k LOOP
-        IF pass.moments[j].weight <= 3 * row_weight THEN
-            clusters[j] := model.clusters[j];
-            moments[j] := coalesce(model.moments[j], moments[j]);
-        END IF;
-    END LOOP;
-    model.moments := moments;
-    model.clusters := clusters;
-    RETURN model;
-END
-$$;
-
--- The size of a step. Its square estimates what the step gains: a share of the objective for round clusters,
--- and log-likelihood per row for ellipsoids (their Kullback-Leibler divergence, to second order).
-CREATE OR REPLACE FUNCTION pgfcm._movement(model pgfcm._model, next pgfcm._model, objective float8) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(next.moments));
-    old_total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
-    old pgfcm._cluster;
-    change float8[];
-    divergence float8;
-    gain float8 := 0;
-    i int;
-BEGIN
-    FOR j IN 1..model.k LOOP
-        old := model.clusters[j];
-        divergence := pgfcm._distance(next.clusters[j].centroid, old.centroid, old.whitener);
-        IF old.whitener IS NOT NULL THEN
-            change := pgfcm._plus(next.clusters[j].whitener, -1, old.whitener);
-            FOR t IN 1..d LOOP
-                i := pgfcm._diagonal(change, d, t);
-                divergence := divergence + 2 * (change[i] / old.whitener[i]) ^ 2;
-                CONTINUE WHEN i = t;
-                divergence := divergence + pgfcm._quadratic_form(old.covariance, change[i - t + 1:i]);
-            END LOOP;
-            divergence := (divergence + ln((next.moments[j].weight / total + 1e-12)
-                                           / (model.moments[j].weight / old_total + 1e-12)) ^ 2) / 2;
-        END IF;
-        gain := gain + greatest(next.moments[j].weight, 1e-12 * total) * divergence;
-    END LOOP;
-    RETURN sqrt(gain / CASE WHEN model.covariance IS NULL THEN greatest(objective, 1e-100) ELSE total END);
-END
-$$;
-
--- The model with the figures of a report at its clusters. An ellipsoid keeps the moments that it came from.
-CREATE OR REPLACE FUNCTION pgfcm._adopt(model pgfcm._model, pass pgfcm._pass) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.objective := pass.objective;
-    IF model.covariance IS NULL THEN
-        model.moments := ARRAY(SELECT ROW(weight, model.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
-                               FROM unnest(pass.moments) WITH ORDINALITY);
-    END IF;
-    RETURN model;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._at_clusters_of(model pgfcm._model, other pgfcm._model) RETURNS pgfcm._model
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    model.clusters := other.clusters;
-    model.moments := other.moments;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/solve/stop.sql
--- When a fit with method => 'auto' has converged.
-
--- The least distance between two centroids of a round model.
-CREATE OR REPLACE FUNCTION pgfcm._separation(model pgfcm._model, vector_schema text) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    apart CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, vector_schema);
-BEGIN
-    RETURN (SELECT coalesce(sqrt(min(q)), 1) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
-            WHERE (i - 1) % (model.k + 1) > 0);
-END
-$$;
-
--- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
---
--- Let no centroid move by more than s, and let p = 1 / (m - 1). A row's nearest centroid is at a distance a, and
--- each other at b >= max(a, separation - a). To first order, the logarithm of a ratio of two of its memberships
--- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
--- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
-CREATE OR REPLACE FUNCTION pgfcm._change_bound(
-    model pgfcm._model, pass pgfcm._pass, next pgfcm._cluster[], separation float8)
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    reach CONSTANT float8 := 2 * pgfcm._sharpness(model.m) * (
-        SELECT sqrt(max(pgfcm._distance(next[j].centroid, model.clusters[j].centroid, NULL)))
-        FROM generate_series(1, model.k) AS j);
-BEGIN
-    RETURN least(reach * pass.sensitivity
-                 + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / model.k, pass.closest, 1e-100), 1);
-END
-$$;
-
--- The largest change of any membership in the step to next, or an estimate of it that is at least eps.
--- Without a cheap bound it reads the rows, but only when the last known delta per movement gives hope.
-CREATE OR REPLACE FUNCTION pgfcm._judge_memberships(
-    step pgfcm._stride, model pgfcm._model, next pgfcm._model, data pgfcm._data, pass pgfcm._pass,
-    separation float8, eps float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    level float8;
-    must_read boolean;
-BEGIN
-    IF separation IS NOT NULL THEN
-        step.delta := pgfcm._change_bound(model, pass, next.clusters, separation);
-        -- The bound can stay loose although the centroids have all but stopped.
-        must_read := step.delta >= eps AND step.movement <= greatest(eps / 100, 1e-13);
-    ELSE
-        step.delta := step.movement * step.delta_per_movement;
-        must_read := step.delta < eps;
-    END IF;
-    IF must_read THEN
-        FOREACH level IN ARRAY CASE WHEN data.whole THEN '{1}' ELSE '{0,1}' END::float8[] LOOP
-            step.delta := pgfcm._change(model, data, level, next.clusters);
-            EXIT WHEN step.delta >= eps;
-        END LOOP;
-        step.delta_per_movement := step.delta / greatest(step.movement, 1e-100);
-    END IF;
-    step.settled := step.delta < eps OR step.delta = 0;
-    RETURN step;
-END
-$$;
-
--- The gain in the objective, from one pass: reassigning the rows gains less than the step itself. Small gains
--- that hardly shrink are a plateau. They add up, so the fit goes on for ten more of them.
-CREATE OR REPLACE FUNCTION pgfcm._judge_objective(
-    step pgfcm._stride, last pgfcm._stride, model pgfcm._model, pass pgfcm._pass, eps float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.delta := 2 * step.movement ^ 2;
-    step.small_gains := step.small_gains + (step.delta <= eps)::int;
-    step.settled := step.delta <= greatest(eps, 1e-24)
-                    AND (step.small_gains > 10 OR step.delta <= coalesce(0.6 * last.delta, step.delta))
-                    AND (model.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
-    RETURN step;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/init/centroids.sql
--- Starting centroids, from the sample. The functions here take a K-means model.
-
-CREATE OR REPLACE FUNCTION pgfcm._require_distinct(k int, distinct_rows int) RETURNS void
-LANGUAGE sql STABLE
-RETURN pgfcm._require(distinct_rows >= k, format('cannot make %s clusters from %s distinct rows', k, distinct_rows),
-                      format('Use k <= %s, or add columns that tell the rows apart.', distinct_rows));
-
-CREATE OR REPLACE FUNCTION pgfcm._at_rows(sample pgfcm._row[], picks int[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT pgfcm._round(sample[i].x) FROM unnest(picks) AS i);
-END
-$$;
-
--- Greedy k-means++: each new centroid is the best of a few rows, drawn in proportion to their squared distance
--- from the centroids so far. Once there are many, it adds several at a time.
-CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(model pgfcm._model, data pgfcm._data, purpose int, greedy boolean)
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._sample_rows(model, data.vector_schema);
-    n CONSTANT int := cardinality(data.sample);
-    tries CONSTANT int := CASE WHEN NOT greedy THEN 1
-                               WHEN model.k > CASE rows.shape WHEN 'vector' THEN 200 ELSE 50 END THEN 3
-                               ELSE 2 + floor(ln(model.k)) END;
-    chosen pgfcm._cluster[] := '{}';
-    nearest float8[] := array_fill('Infinity'::float8, ARRAY[n]);
-    -- The running total of the rows' chances.
-    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(data.sample)).w) AS r);
-    total CONSTANT float8 := chances[n];
-    batch int;
-    draws int := 0;
-    picks int[];
-    errors float8[];
-    state float8[];
-BEGIN
-    LOOP
-        batch := least(1 + cardinality(chosen) / CASE WHEN cardinality(rows.x) > 100 THEN 3 ELSE 6 END,
-                       model.k - cardinality(chosen));
-        picks := ARRAY(
-            SELECT 1 + width_bucket(chances[n] * pgfcm._random(data.seed, purpose, draws + draw), chances[:n - 1])
-            FROM generate_series(1, batch * CASE WHEN chosen = '{}' THEN 1 ELSE tries END) AS draw);
-        draws := draws + cardinality(picks);
-        IF cardinality(picks) > batch THEN
-            model.clusters := pgfcm._at_rows(data.sample, picks);
-            errors := pgfcm._ask(NULL::float8[], data, 0, format('SELECT ARRAY[%s] FROM %s',
-                pgfcm._list(pgfcm._each('sum(w * least($2[i], q%s))', cardinality(picks))),
-                pgfcm._from(pgfcm._distances(rows, model))), nearest);
-            picks := ARRAY(SELECT DISTINCT ON (place % batch) i
-                           FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
-                           ORDER BY place % batch, pgfcm._steady(error), place);
-        END IF;
-        model.clusters := pgfcm._at_rows(data.sample, ARRAY(SELECT DISTINCT unnest(picks) ORDER BY 1));
-        chosen := chosen || model.clusters;
-        EXIT WHEN cardinality(chosen) = model.k;
-
-        state := pgfcm._ask(NULL::float8[], data, 0, format($sql$
-            SELECT array_agg(q) || array_agg(chance)
-            FROM (SELECT q, sum(w * q) OVER (ROWS UNBOUNDED PRECEDING) AS chance
-                  FROM (SELECT w, least($2[i], %s) AS q FROM %s) AS distances) AS chances$sql$,
-            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))), pgfcm._from(pgfcm._distances(rows, model))),
-            nearest);
-        nearest := state[:n];
-        chances := state[n + 1:];
-        model.objective := chances[n] * model.weight / total;  -- tells whether squares may be expanded
-        IF chances[n] = 0 THEN
-            PERFORM pgfcm._require_distinct(model.k, cardinality(chosen));
-        END IF;
-    END LOOP;
-    RETURN chosen;
-END
-$$;
-
--- A few of Lloyd's iterations on a sample, which are no part of the fit's history. It gives up early on
--- clusters that are not going to get the objective below goal.
-CREATE OR REPLACE FUNCTION pgfcm._polish(model pgfcm._model, data pgfcm._data, goal float8 = NULL, level float8 = 0)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pass pgfcm._pass;
-    gain float8;
-BEGIN
-    FOR s IN 1..12 LOOP
-        pass := pgfcm._run_pass(model, data, level);
-        gain := pgfcm._pull(pass.moments, model.clusters);
-        model := pgfcm._step(model, data, level, pass.moments);
-        IF model.metric = 'cosine' THEN
-            gain := gain - pgfcm._pull(pass.moments, model.clusters);
-        END IF;
-        model.objective := greatest(pass.objective - gain, 0);
-        EXIT WHEN 0 < ALL (pass.sizes)
-              AND (gain <= least(0.005, 0.002 + 0.03 / model.k) * model.objective OR model.objective - 5 * gain > goal);
-    END LOOP;
-    RETURN model;
-END
-$$;
-
--- The papers' start: the first k distinct rows by key.
-CREATE OR REPLACE FUNCTION pgfcm._first_rows(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    raw CONSTANT pgfcm._rows := pgfcm._read(model, data.source, (data.source).key);
-    rows pgfcm._rows := pgfcm._scale(raw, model);
-    points float8[];
-    size bigint := 2 * model.k;
-BEGIN
-    rows.filter := concat_ws(' AND ', rows.filter, rows.weight || ' > ''0''');
-    WHILE coalesce(array_length(points, 1), 0) < model.k AND size < 100 * data.rows LOOP
-        points := pgfcm._select(NULL::float8[], data.source, format($sql$
-            SELECT pg_catalog.array_agg(x ORDER BY place)
-            FROM (SELECT x, min(place) AS place
-                  FROM (SELECT x, row_number() OVER () AS place
-                        FROM (SELECT %s AS x FROM %s %s LIMIT %s) AS earliest) AS numbered
-                  GROUP BY x ORDER BY place LIMIT %s) AS different$sql$,
-            pgfcm._x_array(rows), pgfcm._from(rows),
-            CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END, size, model.k));
-        size := 100 * size;
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._round(ARRAY(SELECT unnest(points[j:j]))) FROM generate_subscripts(points, 1) AS j);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._given_centroids(model pgfcm._model, centroids float8[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    clusters pgfcm._cluster[] := '{}';
-    point float8[];
-BEGIN
-    IF d = 1 AND array_ndims(centroids) = 1 THEN
-        centroids := ARRAY(SELECT ARRAY[c] FROM unnest(centroids) AS c);
-    END IF;
-    PERFORM pgfcm._require(
-        array_ndims(centroids) = 2 AND array_length(centroids, 1) = model.k AND array_length(centroids, 2) = d,
-        format('centroids has the dimensions %s, where %s x %s are needed', array_dims(centroids), model.k, d),
-        format('Give a row for each cluster, with a value for each of: %s.',
-               pgfcm._some(ARRAY(SELECT name FROM unnest(model.features)))));
-    FOREACH point SLICE 1 IN ARRAY centroids LOOP
-        clusters := clusters || pgfcm._round(pgfcm._to_engine(model.features, model.metric, point[:]));
-        PERFORM pgfcm._require(
-            'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
-                AND clusters[cardinality(clusters)].centroid IS NOT NULL,
-            format('%s cannot be a centroid', point), 'Give finite numbers, and not all zeros with the cosine metric.');
-    END LOOP;
-    PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = model.k,
-                           format('two of the centroids %s are equal', centroids), 'Give k different ones.');
-    RETURN clusters;
-END
-$$;
-
--- The model with its starting centroids, as a K-means model.
-CREATE OR REPLACE FUNCTION pgfcm._seed(model pgfcm._model, data pgfcm._data, init text, centroids float8[] = NULL)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    PERFORM pgfcm._require_distinct(model.k, coalesce(cardinality(data.sample), 0));
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.moments := NULL;
-    model.clusters := CASE
-        WHEN centroids IS NOT NULL THEN pgfcm._given_centroids(model, centroids)
-        WHEN init = 'first' THEN pgfcm._first_rows(model, data)
-        WHEN init = 'random' THEN pgfcm._at_rows(data.sample, ARRAY(
-            SELECT i FROM unnest(data.sample) ORDER BY -ln(pgfcm._random(data.seed, 0, i)) / w LIMIT model.k))
-        ELSE pgfcm._kmeans_plus_plus(model, data, 0, true) END;
-    IF init = 'auto' AND centroids IS NULL THEN
-        model := pgfcm._swap(pgfcm._polish(model, data), data);
-    END IF;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/init/ellipsoids.sql
--- Starts for ellipsoids. The start decides their result, so several race each other on a small sample.
-
--- The model's own algorithm, after one update from the nearest-centroid assignment of a level.
-CREATE OR REPLACE FUNCTION pgfcm._from_centroids(model pgfcm._model, data pgfcm._data, level float8)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    crisp pgfcm._model := pgfcm._with_algorithm(model, 'kmeans');
-BEGIN
-    crisp.covariance := model.covariance;
-    FOR attempt IN 1..model.k LOOP
-        crisp := pgfcm._step(crisp, data, level, (pgfcm._run_pass(crisp, data, level)).moments);
-        EXIT WHEN NOT EXISTS (SELECT FROM unnest(crisp.moments) WHERE weight = 0);
-    END LOOP;
-    model.moments := crisp.moments;
-    model.clusters := pgfcm._update(model, model.moments);
-    RETURN model;
-END
-$$;
-
--- Up to a thousand rows of the sample, without wild ones, as the whole of a smaller data set.
-CREATE OR REPLACE FUNCTION pgfcm._race_track(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    tame pgfcm._row[];
-BEGIN
-    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(data.sample)),
-         drawn AS (
-             SELECT i, w, x FROM measured
-             WHERE reach <= 100 * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
-             ORDER BY pgfcm._random(data.seed, 1, i) LIMIT 1000)
-    SELECT array_agg(ROW(place, w * share, x)::pgfcm._row ORDER BY place)
-    INTO tame
-    FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x,
-                 CASE WHEN data.whole THEN 1 ELSE count(*) OVER () / sum(w) OVER () END AS share FROM drawn) AS rows;
-    IF cardinality(tame) >= model.k THEN
-        data.sample := tame;
-    END IF;
-    data.whole := true;
-    data.weight := pgfcm._total_weight(data.sample);
-    RETURN data;
-END
-$$;
-
--- K-means along one random direction, as centroids on a line. On whitened rows this finds thin parallel clusters.
-CREATE OR REPLACE FUNCTION pgfcm._along_a_line(model pgfcm._model, data pgfcm._data, whitener float8[], purpose int)
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
-        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
-            * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
-        FROM generate_series(1, d) AS l)));
-BEGIN
-    data.sample := ARRAY(SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._row
-                         FROM unnest(data.sample));
-    model.features := model.features[:1];
-    -- In one dimension, the quantiles are a good start.
-    model.clusters := ARRAY(
-        SELECT pgfcm._round(ARRAY[z]) FROM unnest((
-            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / model.k FROM generate_series(1, model.k) AS j)::float8[])
-                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(data.sample))) AS z);
-    model := pgfcm._polish(model, data);
-    RETURN ARRAY(SELECT pgfcm._round(pgfcm._times(centroid[1], direction)) FROM unnest(model.clusters));
-END
-$$;
-
--- The centroids of up to 21 starts, one after another: the seeds, plain k-means++ runs, and lines.
-CREATE OR REPLACE FUNCTION pgfcm._starts(seeds pgfcm._model, data pgfcm._data, whitener float8[])
-RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(seeds.features);
-    starts pgfcm._cluster[] := seeds.clusters;
-    seen real[] := ARRAY[(pgfcm._polish(seeds, data)).objective];
-    trial pgfcm._model := seeds;
-BEGIN
-    FOR purpose IN 2..5 LOOP
-        trial.objective := NULL;
-        trial.clusters := pgfcm._kmeans_plus_plus(trial, data, purpose, false);
-        trial := pgfcm._polish(trial, data);
-        IF NOT EXISTS (SELECT FROM unnest(seen) AS objective
-                       WHERE abs(objective - trial.objective) <= 1e-3 * objective) THEN
-            starts := starts || trial.clusters;
-            seen := seen || trial.objective::real;
-        END IF;
-    END LOOP;
-    trial.objective := NULL;
-    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
-    FOR purpose IN 6..CASE WHEN seeds.k > 5 THEN 9 WHEN d < 8 THEN 13 ELSE 21 END LOOP
-        starts := starts || pgfcm._along_a_line(
-            trial, data, CASE WHEN purpose < 10 OR d < 8 THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
-            purpose);
-    END LOOP;
-    RETURN starts;
-END
-$$;
-
--- One round of one start: its next clusters, and the score of its present ones. The score is Jensen's lower
--- bound on the mean of log \u03a3 \u03c0 exp(-cost), and close to it.
-CREATE OR REPLACE FUNCTION pgfcm._lap(
-    model pgfcm._model, sums pgfcm._sums[], present pgfcm._cluster[],
-    OUT clusters pgfcm._cluster[], OUT moments pgfcm._moments[], OUT score float8)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, present, present);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments));
-BEGIN
-    moments := pass.moments;
-    clusters := pgfcm._update_robust_gmm(model, moments);
-    score := -pass.objective / model.weight
-             + (SELECT sum(weight / total * ln(weight / total)) FROM unnest(moments) WHERE weight > 0);
-END
-$$;
-
--- The moments of the best start, or NULL if that is the first and the data is more than the track. The race is run by
--- robust_gmm, whatever the algorithm, because under the others a cluster that collapses onto a few rows would win it.
--- The field narrows as it goes, and the first start gives way only to one that gains 0.1 a row.
-CREATE OR REPLACE FUNCTION pgfcm._race(seeds pgfcm._model, data pgfcm._data, covariance text, is_all boolean)
-RETURNS pgfcm._moments[]
-LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$
-DECLARE
-    robust pgfcm._model := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
-    crisp pgfcm._model := seeds;
-    everything pgfcm._model;
-    moments pgfcm._moments[];
-BEGIN
-    robust.weight := data.weight;
-    crisp.covariance := covariance;
-    everything := robust;
-    everything.k := 1;
-    everything.clusters := seeds.clusters[:1];
-    everything := pgfcm._from_centroids(everything, data, 0);
-    robust.clusters := array_fill(everything.clusters[1], ARRAY[robust.k]);  -- for their layout
-
-    EXECUTE format($sql$
-        WITH RECURSIVE race AS (
-            SELECT start, 0 AS lap, step.clusters, step.moments, '-Infinity'::float8 AS score, false AS finished
-            FROM (SELECT start, $3[start * %1$s + 1:(start + 1) * %1$s] AS clusters
-                  FROM generate_series(0, cardinality($3) / %1$s - 1) AS start OFFSET 0) AS starts,
-                 pgfcm._lap($2, (%2$s), clusters) AS step
-            UNION ALL
-            SELECT start, lap + 1, step.clusters, step.moments, step.score, abs(step.score - field.score) < 1e-3
-            FROM (SELECT *, rank() OVER (ORDER BY score DESC) AS place, max(score) OVER () AS leader
-                  FROM race) AS field,
-                 pgfcm._lap($2, (%3$s), clusters) AS step
-            WHERE NOT field.finished AND lap < 30
-              AND (start = 0 OR field.score >= leader - %4$s / (lap + 1.0) AND (
-                   lap < 2 OR place <= CASE WHEN lap < 4 THEN 6 WHEN lap < 8 THEN 4 ELSE 2 END))
-        )
-        SELECT CASE WHEN start > 0 OR $4 THEN moments END
-        FROM (SELECT DISTINCT ON (start) * FROM race ORDER BY start, lap DESC) AS finish
-        ORDER BY (score + CASE start WHEN 0 THEN 0.1 ELSE 0 END)::real DESC, start LIMIT 1$sql$,
-        seeds.k,
-        pgfcm._sums_sql(pgfcm._sample_rows(crisp), crisp, crisp.clusters, false, bound => true),
-        pgfcm._sums_sql(pgfcm._sample_rows(robust), robust, robust.clusters, false, bound => true,
-                        negligible => 1e-3),
-        1 + cardinality(seeds.features) / 3)
-    INTO moments
-    USING data.sample, robust, pgfcm._starts(seeds, data, everything.clusters[1].whitener), is_all;
-    RETURN moments;
-END
-$$;
-
--- Whether every two ellipsoids are well apart along the line between their centroids.
-CREATE OR REPLACE FUNCTION pgfcm._lie_apart(clusters pgfcm._cluster[]) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT bool_and(pgfcm._dot(line, line) > 2.25 * (sqrt(pgfcm._quadratic_form(a.covariance, line))
-                                                             + sqrt(pgfcm._quadratic_form(b.covariance, line))))
-            FROM unnest(clusters) WITH ORDINALITY AS a
-            JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
-                 pgfcm._plus(a.centroid, -1, b.centroid) AS line);
-END
-$$;
-
--- An ellipsoidal model at its start. seeds is the K-means model of pgfcm._seed.
-CREATE OR REPLACE FUNCTION pgfcm._start_ellipsoids(
-    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, race boolean)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    track pgfcm._data;
-    winner pgfcm._moments[];
-BEGIN
-    model.clusters := seeds.clusters;
-    model := pgfcm._from_centroids(model, data, CASE WHEN race THEN 0 ELSE 1 END);
-    -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
-    -- wide gaps between them need no rivals.
-    IF race AND model.k BETWEEN 2 AND 25 AND model.k * cardinality(model.clusters[1].whitener) <= 6000
-       AND NOT pgfcm._lie_apart(model.clusters)
-    THEN
-        track := pgfcm._race_track(model, data);
-        IF 0 < ALL ((pgfcm._run_pass(seeds, track, 0)).sizes) THEN
-            winner := pgfcm._race(seeds, track, model.covariance, data.whole);
-        END IF;
-    END IF;
-    IF winner IS NOT NULL THEN
-        model.moments := pgfcm._reweigh(winner, data.weight / track.weight);
-        model.clusters := pgfcm._update(model, model.moments);
-    END IF;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/init/rare.sql
--- Clusters too rare for the sample. It holds none of their rows, or a few that count for too much.
-
--- The squared distance beyond which a row is far from the well-sampled clusters of a K-means model, and those clusters.
-CREATE OR REPLACE FUNCTION pgfcm._horizon(
-    model pgfcm._model, data pgfcm._data, OUT far float8, OUT solid pgfcm._cluster[], OUT is_crossed boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    is_solid CONSTANT float8[] := ARRAY(
-        SELECT (weight > least(4.0 / cardinality(data.sample), 0.2 / model.k) * data.weight)::int
-        FROM unnest(model.moments));
-    q float8[];
-BEGIN
-    solid := ARRAY(SELECT model.clusters[j] FROM generate_series(1, model.k) AS j WHERE is_solid[j] = 1);
-    q := pgfcm._ask(NULL::float8[], data, 0, format(
-        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY best) FROM %s WHERE $2[j] = 1',
-        pgfcm._from(pgfcm._memberships(pgfcm._sample_rows(model, data.vector_schema), model))), is_solid);
-    far := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
-    is_crossed := q[3] > far;  -- by a row of the sample itself
-END
-$$;
-
--- The data with a sample whose far rows come from the whole table, each at its true weight.
-CREATE OR REPLACE FUNCTION pgfcm._with_far_rows(
-    model pgfcm._model, data pgfcm._data, far float8, solid pgfcm._cluster[])
-RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    scale CONSTANT float8 := data.weight / pgfcm._total_weight(data.sample);
-    rows pgfcm._rows;
-    level float8;
-    sample pgfcm._row[] := '{}';
-BEGIN
-    model.clusters := solid;
-    FOREACH level IN ARRAY '{0,1}'::float8[] LOOP
-        rows := pgfcm._level_rows(model, data, level);
-        rows.keep := rows.keep || pgfcm._x_columns(rows);
-        rows := pgfcm._memberships(rows, model);
-        rows.filter := format('best %s %s', CASE level WHEN 0 THEN '<=' ELSE '>' END, pgfcm._literal(far));
-        rows.weight := CASE level WHEN 0 THEN pgfcm._weighted(rows, pgfcm._literal(scale)) ELSE rows.weight END;
-        sample := sample || pgfcm._ask(NULL::pgfcm._row[], data, level, CASE level
-            WHEN 0 THEN pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed)
-            ELSE pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample) / 4, data.seed, 'best') END);
-    END LOOP;
-    data.sample := ARRAY(SELECT ROW(row_number() OVER (ORDER BY x), w, x)::pgfcm._row FROM unnest(sample) ORDER BY x);
-    RETURN data;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/init/swaps.sql
--- Mending a K-means solution of the sample in which some centroids share a cluster and others cover two.
-
--- For each cluster: {its error, what losing it would cost, one of its rows drawn by squared distance, its weight}.
--- Only the sample in memory has rows to draw.
-CREATE OR REPLACE FUNCTION pgfcm._swap_figures(model pgfcm._model, data pgfcm._data, level float8, purpose int)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    q CONSTANT text[] := pgfcm._each('q%s', model.k);
-    rows pgfcm._rows := pgfcm._distances(pgfcm._level_rows(model, data, level), model);
-BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS best', pgfcm._list(q))], q);
-    RETURN pgfcm._ask(NULL::float8[], data, level, format($sql$
-        SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY j)
-        FROM generate_series(1, %s) AS j LEFT JOIN (
-            SELECT j, ARRAY[sum(w * best), sum(w * (runner_up - best)), %s, sum(w)] AS figures
-            FROM (SELECT %s %s AS w, best, CASE best %s END AS j, coalesce(least(%s), best) AS runner_up
-                  FROM %s) AS rows
-            GROUP BY j) AS clusters USING (j)$sql$,
-        model.k,
-        CASE level WHEN 0
-             THEN format('(max(ARRAY[w * best / -ln(pgfcm._random(%s, %s, i)), i]))[2]', data.seed, purpose)
-             ELSE '1' END,
-        CASE level WHEN 0 THEN 'i,' END, pgfcm._weighted(rows),
-        array_to_string(pgfcm._each('WHEN %s THEN %s', q), ' '),
-        pgfcm._list(pgfcm._each('nullif(%s, best)', q)), pgfcm._from(rows)));
-END
-$$;
-
--- Moves each spare centroid into the needy cluster at the same place in its list, toward that one's drawn row.
-CREATE OR REPLACE FUNCTION pgfcm._relocate(
-    model pgfcm._model, data pgfcm._data, spare int[], needy int[], figures float8[])
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    before CONSTANT pgfcm._cluster[] := model.clusters;
-    centroid float8[];
-    toward float8[];
-BEGIN
-    FOR i IN 1..cardinality(spare) LOOP
-        centroid := before[needy[i]].centroid;
-        toward := pgfcm._plus(data.sample[figures[needy[i]][3]].x, -1, centroid);
-        -- A far row is a start of its own. Among many features an ordinary one would win no other row,
-        -- so the cluster is cut in two instead.
-        IF pgfcm._dot(toward, toward) * figures[needy[i]][4] <= 2 * figures[needy[i]][1] THEN
-            toward := pgfcm._times(0.05, toward);
-            model.clusters[needy[i]] := pgfcm._round(pgfcm._plus(centroid, -1, toward), model.metric);
-        END IF;
-        model.clusters[spare[i]] := pgfcm._round(pgfcm._plus(centroid, 1, toward), model.metric);
-    END LOOP;
-    RETURN model;
-END
-$$;
-
--- Among many features, a centroid that a small sample gave few rows is mostly noise, and the table gives it none.
--- This polishes on a larger level, and moves such centroids into the largest clusters.
-CREATE OR REPLACE FUNCTION pgfcm._revive(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    figures float8[];
-    idle int[];
-    largest int[];
-BEGIN
-    FOR attempt IN 1..3 LOOP
-        model := pgfcm._polish(model, data, level => level);
-        EXIT WHEN NOT EXISTS (SELECT FROM unnest(model.moments) WHERE weight < 0.3 * data.weight / model.k);
-        figures := pgfcm._swap_figures(model, data, level, 0);
-        idle := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
-                      WHERE figures[j][2] < 0.1 * (SELECT avg(figures[t][2]) FROM generate_series(1, model.k) AS t)
-                      ORDER BY figures[j][2], j LIMIT model.k / 2);
-        largest := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE j <> ALL (idle)
-                         ORDER BY figures[j][1] DESC, j);
-        EXIT WHEN idle = '{}';
-        model := pgfcm._relocate(model, data, idle, largest, pgfcm._swap_figures(model, data, 0, attempt));
-    END LOOP;
-    RETURN model;
-END
-$$;
-
--- Moves the centroids that are cheapest to lose into the clusters with the most error, polishes, and keeps
--- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row.
-CREATE OR REPLACE FUNCTION pgfcm._swap(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    batch int := ceil(model.k / 8.0);
-    failures int := 0;
-    patience CONSTANT int := CASE WHEN cardinality(model.features) > 100 THEN 2 ELSE 3 END;
-    figures float8[];
-    apart float8[];
-    spare int[];
-    needy int[];
-    trial pgfcm._model;
-BEGIN
-    FOR attempt IN 1..30 LOOP
-        EXIT WHEN failures = patience OR model.k = 1 OR model.objective = 0;
-        figures := pgfcm._swap_figures(model, data, 0, -attempt);
-        spare := ARRAY(SELECT j FROM generate_series(1, model.k) AS j ORDER BY figures[j][2], j);
-        IF batch > 1 THEN
-            -- Only the clearly cheap, and of two neighbors only one: each is cheap to lose while the other stays.
-            apart := pgfcm._distance_table(model, model.clusters, data.vector_schema);
-            spare := spare[1] || ARRAY(
-                SELECT j FROM unnest(spare[2:3 * batch]) WITH ORDINALITY AS candidate (j, place)
-                WHERE figures[j][2] < 0.5 * figures[spare[model.k / 2]][2]
-                  AND place < array_position(spare, (
-                      SELECT t FROM generate_series(1, model.k) AS t WHERE t <> j ORDER BY apart[j][t] LIMIT 1)));
-        END IF;
-        spare := spare[:batch];
-        needy := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
-                       WHERE j <> ALL (spare) OR figures[j][1] > 10 * figures[j][2]  -- it may hold the far rows itself
-                       ORDER BY figures[j][1] DESC, j OFFSET CASE WHEN failures = 1 AND model.k > 2 THEN 1 ELSE 0 END);
-        -- The neighbors of a lost centroid make up for about half of its loss.
-        batch := (SELECT count(*) FROM generate_subscripts(spare, 1) AS i
-                  WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
-        EXIT WHEN batch = 0;
-
-        trial := pgfcm._polish(pgfcm._relocate(model, data, spare[:batch], needy, figures), data, model.objective);
-        IF trial.objective < model.objective * (1 - CASE batch WHEN 1 THEN 0.02 ELSE 0.15 * batch END / model.k) THEN
-            failures := 0;
-        ELSE
-            failures := failures + 1;
-            batch := ceil(batch / 2.0);
-        END IF;
-        IF trial.objective < model.objective * (1 - 1e-6) THEN
-            model := trial;
-        END IF;
-    END LOOP;
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/score.sql
--- The query behind a result table: a source's key, and each row's results.
-
-CREATE OR REPLACE FUNCTION pgfcm._result_columns() RETURNS text[]
-LANGUAGE sql IMMUTABLE
-RETURN '{cluster,membership,memberships,distance,imputed}'::text[];
-
--- The source's columns that a result copies: the key or, without one, all. A distributed table's rows stay on
--- their shards, so its distribution column comes along.
-CREATE OR REPLACE FUNCTION pgfcm._copied_columns(source pgfcm._source) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN CASE WHEN (source).key = '{}' THEN ARRAY(SELECT name FROM pgfcm._columns((source).relation))
-            WHEN (source).distribution_column <> ALL ((source).key) THEN (source).key || (source).distribution_column
-            ELSE (source).key END;
-
-CREATE OR REPLACE FUNCTION pgfcm._check_copyable(source pgfcm._source) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    PERFORM pgfcm._require_within('columns for a result table to copy', cardinality(pgfcm._copied_columns(source)),
-                                  1595,
-                                  'Name a key with key => ARRAY[...], or use store => ''none''.');
-    IF source.key <> '{}' THEN
-        PERFORM pgfcm._select(NULL::int, source, format('SELECT 1 FROM %s WHERE false ORDER BY %s',
-                                                        source.sql, pgfcm._list(pgfcm._each('%I', source.key))));
-    END IF;
-EXCEPTION WHEN undefined_function THEN
-    RAISE EXCEPTION 'the key % cannot be sorted', pgfcm._list(source.key)
-        USING ERRCODE = 'datatype_mismatch', HINT = 'Name other columns with key => ARRAY[...].';
-END
-$$;
-
--- Their names in the result.
-CREATE OR REPLACE FUNCTION pgfcm._copied_names(copied text[]) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    names text[] := copied;
-BEGIN
-    FOR i IN 1..cardinality(copied) LOOP
-        WHILE names[i] = ANY (pgfcm._result_columns()) OR names[i] <> copied[i] AND names[i] = ANY (copied) LOOP
-            names[i] := 'source_' || names[i];
-        END LOOP;
-    END LOOP;
-    RETURN names;
-END
-$$;
-
--- Those of the result columns that a model's results have.
-CREATE OR REPLACE FUNCTION pgfcm._result_names(model pgfcm._model) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
-             WHERE CASE name WHEN 'membership' THEN (model).rule <> 'nearest'
-                             WHEN 'memberships' THEN (model).rule <> 'nearest' AND (model).store IS DISTINCT FROM 'top'
-                             WHEN 'imputed' THEN (model).missing = 'mean'
-                             ELSE true END);
-
--- Their SQL, on top of the membership layers.
-CREATE OR REPLACE FUNCTION pgfcm._results_sql(model pgfcm._model) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    distance CONSTANT text := format(
-        'pgfcm._reported_distance(%L::text, %L::text, %s, best, %s)', model.kernel, model.metric,
-        pgfcm._literal(model.unit), CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END);
-    names CONSTANT text[] := pgfcm._result_names(model);
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE name WHEN 'imputed' THEN name ELSE format(
-                   'CASE WHEN best < ''Infinity'' THEN %s END AS %s',
-                   CASE name WHEN 'cluster' THEN 'j' WHEN 'membership' THEN 'top'
-                             WHEN 'memberships' THEN pgfcm._memberships_sql(model) ELSE distance END, name) END
-        FROM unnest(names) AS name);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, is_lateral boolean = false)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    copied CONSTANT text[] := pgfcm._copied_columns(source);
-    rows pgfcm._rows;
-BEGIN
-    model.weight_column := NULL;
-    rows := pgfcm._read(model, source, copied, is_lateral => is_lateral);
-    RETURN format('SELECT %s FROM %s',
-        pgfcm._list(ARRAY(SELECT format('%s AS %I', kept, name)
-                          FROM unnest(rows.keep, pgfcm._copied_names(copied)) AS copy (kept, name))
-                    || pgfcm._results_sql(model)),
-        pgfcm._from(pgfcm._memberships(pgfcm._scale(rows, model, false), model)));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/tables.sql
--- Creating and dropping tables of results.
-
--- Where a new table goes. A role named pgfcm has the product's own schema first on its path.
-CREATE OR REPLACE FUNCTION pgfcm._target_schema(wanted text, callers_schemas name[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    target CONSTANT text := coalesce(wanted, (
-        SELECT name FROM unnest(callers_schemas) WITH ORDINALITY AS path (name, place)
-        WHERE name NOT IN ('pgfcm', 'pgfcm_paper', 'pg_catalog') AND name !~ '^pg_temp_' ORDER BY place LIMIT 1));
-BEGIN
-    IF target IS NULL OR target <> 'pg_temp' AND to_regnamespace(quote_ident(target)) IS NULL THEN
-        RAISE EXCEPTION 'there is no schema % for the results', coalesce(quote_ident(target), 'on the search_path')
-            USING ERRCODE = 'invalid_schema_name', HINT = 'Name an existing schema, as in schema => ''public''.';
-    END IF;
-    RETURN target;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._dependent_views(relation regclass) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN ARRAY(SELECT DISTINCT pgfcm._qualified(ev_class)
-             FROM pg_depend JOIN pg_rewrite ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
-             WHERE refclassid = 'pg_class'::regclass AND refobjid = relation AND ev_class <> relation);
-
--- Refuses a name that anything but the given table of pgfcm's own has, or that the caller may not create.
-CREATE OR REPLACE FUNCTION pgfcm._check_vacant(schema_name text, table_name text, own regclass, hint text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    occupant CONSTANT regclass := pgfcm._relation(schema_name, table_name);
-BEGIN
-    IF occupant IS NOT NULL AND occupant IS DISTINCT FROM own THEN
-        RAISE EXCEPTION '% already exists, and is not this model''s to replace', pgfcm._qualified(occupant)
-            USING ERRCODE = 'duplicate_table', HINT = hint;
-    ELSIF occupant IS NULL AND schema_name <> 'pg_temp' AND NOT has_schema_privilege(schema_name, 'CREATE') THEN
-        RAISE EXCEPTION 'permission denied to create the results in schema %', quote_ident(schema_name)
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Name another one, as in schema => ''mine''.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._has_row_security(source regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id WHERE relrowsecurity);
-
--- Takes back the default privileges on new results from roles that cannot read all of the source.
-CREATE OR REPLACE FUNCTION pgfcm._protect(result regclass, source regclass) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    grantee name;
-BEGIN
-    FOR grantee IN
-        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(acl.grantee) END
-        FROM pg_class, aclexplode(relacl) AS acl WHERE oid = result AND acl.grantee <> relowner
-    LOOP
-        IF pgfcm._has_row_security(source) OR NOT has_table_privilege(grantee, source, 'SELECT')
-           OR NOT has_schema_privilege(grantee, (SELECT relnamespace FROM pg_class WHERE oid = source), 'USAGE')
-        THEN
-            EXECUTE format('REVOKE ALL ON %s FROM %I', pgfcm._qualified(result), grantee);
-        END IF;
-    END LOOP;
-END
-$$;
-
--- A new table of the source's results, on the source's shards if it has any.
-CREATE OR REPLACE FUNCTION pgfcm._create_results(
-    model pgfcm._model, source pgfcm._source, schema_name text, table_name text)
-RETURNS regclass
-LANGUAGE plpgsql AS $$
-DECLARE
-    target CONSTANT text := format('%I.%I', schema_name, table_name);
-    query CONSTANT text := pgfcm._score_sql(model, source);
-    copied CONSTANT text[] := pgfcm._copied_columns(source);
-BEGIN
-    IF source.distribution_column IS NULL THEN
-        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s', target, query));
-    ELSE
-        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s WITH NO DATA', target, query));
-        EXECUTE format('SELECT create_distributed_table(%L, %L, colocate_with => %L)', target,
-                       (pgfcm._copied_names(copied))[array_position(copied, source.distribution_column)], source.sql);
-        PERFORM pgfcm._execute(source, format('INSERT INTO %s %s', target, query));
-    END IF;
-    PERFORM pgfcm._protect(target::regclass, source.relation);
-    RETURN target::regclass;
-END
-$$;
-
-
-CREATE OR REPLACE FUNCTION pgfcm._drop_results(result regclass, why text) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-DECLARE
-    views CONSTANT text[] := pgfcm._dependent_views(result);
-BEGIN
-    IF views <> '{}' THEN
-        RAISE EXCEPTION '% %, but views depend on it: %', pgfcm._qualified(result), why, pgfcm._some(views)
-            USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop those views first.';
-    END IF;
-    EXECUTE format('DROP TABLE %s RESTRICT', pgfcm._qualified(result));
-END
-$$;
-
-
--- The model with the sizes that its result table shows. So too the objective of K-means, which is an estimate
--- where a large table's last pass was spared.
-CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
-        'SELECT array_agg(ARRAY[coalesce(size, 0), error] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size, %s AS error FROM ONLY %s GROUP BY cluster) AS sizes
-         USING (cluster)',
-        model.k,
-        CASE WHEN model.rule <> 'nearest' OR model.covariance IS NOT NULL OR model.weight_column IS NOT NULL
-             THEN 'NULL::float8'
-             WHEN model.metric = 'cosine' THEN '2 * sum(distance)'
-             ELSE format('sum(distance%1$s * distance%1$s)', ' / ' || pgfcm._literal(nullif(model.unit, 1))) END,
-        pgfcm._qualified(result)));
-BEGIN
-    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(sum(figures[j][2]), model.objective)
-    INTO model.sizes, model.objective
-    FROM generate_series(1, model.k) AS j;
-    RETURN model;
-END
-$$;
-
--- Writes a model's result table, in place of the earlier model's.
-CREATE OR REPLACE FUNCTION pgfcm._write_results(model pgfcm._model, source pgfcm._source, earlier pgfcm._model)
-RETURNS pgfcm._model
-LANGUAGE plpgsql AS $$
-DECLARE
-    result regclass := pgfcm._result_table(earlier);
-    reader pgfcm._role;
-BEGIN
-    IF result IS NOT NULL AND model.result_schema = earlier.result_schema
-        AND pgfcm._is_worth_keeping(result, model, source, earlier.copied) THEN
-        PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
-    ELSE
-        PERFORM pgfcm._drop_results(result, 'would move or go');
-        IF model.result_schema IS NULL THEN
-            RETURN model;
-        END IF;
-        result := pgfcm._create_results(model, source, model.result_schema, model.name);
-        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', pgfcm._qualified(result),
-                       pgfcm._marker(model.id));
-        -- Without this, a publication of all tables would refuse a refit's DELETE.
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', pgfcm._qualified(result));
-        FOREACH reader IN ARRAY model.readers LOOP
-            PERFORM pgfcm._share_results(result, pgfcm._role_id(reader), true);
-        END LOOP;
-    END IF;
-    RETURN pgfcm._count_results(model, result);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._share_results(result regclass, role oid, share boolean) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-BEGIN
-    IF role <> (SELECT relowner FROM pg_class WHERE oid = result)
-        AND EXISTS (SELECT FROM pg_roles WHERE oid = role) THEN
-        EXECUTE format(CASE WHEN share THEN 'GRANT SELECT ON %s TO %s' ELSE 'REVOKE SELECT ON %s FROM %s' END,
-                       pgfcm._qualified(result), role::regrole);
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/assign.sql
--- Scoring a whole table with the layers of the fit.
-
-CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
-    IF NOT FOUND THEN
-        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
-            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
-    END IF;
-    RETURN model;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._is_unchanged(model_id uuid, fitted_at timestamptz, learnt bigint) RETURNS boolean
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT (model.fitted_at, model.learnt) = (_is_unchanged.fitted_at, _is_unchanged.learnt)
-    FROM pgfcm._current_model(model_id) AS model;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._predict_current(
-    model_id uuid, features jsonb,
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._current_model(model_id);
-BEGIN
-    SELECT * INTO cluster, membership, memberships, distance, imputed
-    FROM pgfcm._predict(model, pgfcm._point_from_json(model, features));
-END
-$$;
-
--- A live view's query holds the model's numbers, for speed. Once the model has changed, the other half
--- of its UNION takes over and predicts row by row, so that the view is never out of date.
-CREATE OR REPLACE FUNCTION pgfcm._live_sql(model pgfcm._model, source pgfcm._source) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format($sql$
-        SELECT * FROM (%1$s) AS as_assigned
-        WHERE (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))
-        UNION ALL
-        SELECT %5$s, %6$s
-        FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
-             pgfcm._predict_current(%2$L::uuid, pg_catalog.to_jsonb(pgfcm_features.*)) AS result
-        WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
-        pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
-        pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
-        pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
-        pgfcm._list(ARRAY(SELECT format('source.%I', name) FROM pgfcm._feature_columns(model.features))));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._create_live_view(model pgfcm._model, source pgfcm._source, target text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    has_invoker_views CONSTANT boolean := current_setting('server_version_num')::int >= 150000;
-    secured CONSTANT boolean := pgfcm._has_row_security(source.relation);
-BEGIN
-    IF EXISTS (SELECT FROM pgfcm._relations_behind(source.relation) AS id
-               WHERE pgfcm._distribution_column(id) IS NOT NULL) THEN
-        RAISE EXCEPTION 'a live view of % would need the model on the workers of Citus', source.sql
-            USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
-    ELSIF secured AND NOT has_invoker_views THEN
-        RAISE EXCEPTION 'before PostgreSQL 15, a view would bypass the row-level security of %', source.sql
-            USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
-    END IF;
-    PERFORM pgfcm._execute(source, format('CREATE VIEW %s %s AS %s', target,
-                                          CASE WHEN has_invoker_views THEN 'WITH (security_invoker)' END,
-                                          pgfcm._live_sql(model, source)));
-    PERFORM pgfcm._protect(target::regclass, source.relation);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._assign(
-    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text,
-    callers_path text, callers_schemas name[])
-RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    model pgfcm._model := pgfcm._model_named(model_name);
-    source pgfcm._source := pgfcm._open(relation, key, callers_path);
-    -- A name, as for a model, or one with a schema that exists.
-    parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
-    table_name text := output;
-    rows pgfcm._rows;
-BEGIN
-    IF schema_name IS NULL AND (parts[1] = 'pg_temp' OR to_regnamespace(parts[1]) IS NOT NULL) THEN
-        schema_name := (parse_ident(output))[1];
-        table_name := (parse_ident(output))[2];
-    END IF;
-    PERFORM pgfcm._require(octet_length(table_name) BETWEEN 1 AND 63, format('the output cannot be named %L', output),
-                           'Use a name of 1 to 63 bytes.');
-    schema_name := pgfcm._target_schema(schema_name, callers_schemas);
-    PERFORM pgfcm._check_vacant(schema_name, table_name, NULL, 'Drop it first, or choose another name for the output.');
-
-    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation)) THEN
-        source.key := model.key;
-    END IF;
-    PERFORM pgfcm._check_copyable(source);
-    model := pgfcm._adapt(model, source);
-    model.weight_column := NULL;
-    IF model.missing = 'error' THEN
-        rows := pgfcm._read(model, source);
-        IF pgfcm._select(NULL::boolean, source, format('SELECT true FROM %s WHERE (%s) IS NOT TRUE LIMIT 1',
-                                                       pgfcm._from(rows), pgfcm._complete_sql(rows))) THEN
-            PERFORM pgfcm._refuse_missing(model, source, 'rows hold');
-        END IF;
-    END IF;
-
-    IF as_view THEN
-        PERFORM pgfcm._create_live_view(model, source, format('%I.%I', schema_name, table_name));
-    ELSE
-        PERFORM pgfcm._tune_workers(source);
-        PERFORM pgfcm._create_results(model, source, schema_name, table_name);
-    END IF;
-    RETURN format('%I.%I', schema_name, table_name);
-EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(source.sql);
-    RAISE;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.assign(
-    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._assign(model, source, output, as_view, key, schema, current_setting('search_path'),
-                     current_schemas(false));
-COMMENT ON FUNCTION pgfcm.assign IS
-    'Scores the rows of a table or a view into a new table or a live view, and returns its name';
-
-CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    rows CONSTANT pgfcm._rows := pgfcm._scale(
-        pgfcm._read(fitted, pgfcm._open(pgfcm._source_table(fitted), '{}', NULL), is_lateral => citus), fitted);
-BEGIN
-    RETURN pgfcm._sums_sql(rows, fitted, pgfcm._pivots(fitted, rows.shape), false);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.explain IS
-    'The SQL of one pass over a model''s source, for EXPLAIN; with citus, in the form for shards';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/manage.sql
--- Dropping, sharing and handing over models.
-
-CREATE OR REPLACE FUNCTION pgfcm.drop_model(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    dropped CONSTANT pgfcm._model := pgfcm._lock_model(model);
-BEGIN
-    PERFORM pgfcm._drop_results(pgfcm._result_table(dropped), 'would go with its model');
-    DELETE FROM pgfcm._model WHERE id = dropped.id;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
-
-CREATE OR REPLACE FUNCTION pgfcm._share(model_name text, role_name name, share boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
-    reader pgfcm._role;
-BEGIN
-    IF to_regrole(quote_ident(role_name)) IS NULL THEN
-        RAISE EXCEPTION 'there is no role %', quote_nullable(role_name)
-            USING ERRCODE = 'undefined_object', HINT = 'Give the name of a role as pg_roles has it, without quotes.';
-    END IF;
-    reader := pgfcm._role_named(role_name);
-    UPDATE pgfcm._model
-    SET readers = ARRAY(SELECT other FROM unnest(readers) AS other
-                        WHERE pgfcm._role_id(other) IS DISTINCT FROM reader.id)
-                  || CASE WHEN share THEN ARRAY[reader] END
-    WHERE id = model.id;
-    PERFORM pgfcm._share_results(pgfcm._result_table(model), reader.id, share);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, true);
-COMMENT ON FUNCTION pgfcm.grant_model IS 'Lets a role read a model and its result table, but not its source';
-
-CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, false);
-COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
-
-CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    heir CONSTANT pgfcm._role := pgfcm._role_named(new_owner);
-    model pgfcm._model;
-    result regclass;
-    moved int := 0;
-BEGIN
-    FOR model IN
-        SELECT * FROM pgfcm._model
-        WHERE coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) = old_owner
-        ORDER BY name FOR NO KEY UPDATE
-    LOOP
-        IF EXISTS (SELECT FROM pgfcm._model WHERE name = model.name AND id <> model.id
-                   AND pgfcm._role_id(owner) = heir.id) THEN
-            RAISE EXCEPTION 'role % already has a model %', new_owner, quote_literal(model.name)
-                USING ERRCODE = 'duplicate_object', HINT = 'Drop one of the two first.';
-        END IF;
-        result := pgfcm._result_table(model);
-        IF result IS NOT NULL THEN
-            EXECUTE format('ALTER TABLE %s OWNER TO %I', pgfcm._qualified(result), new_owner);
-        END IF;
-        UPDATE pgfcm._model SET owner = heir WHERE id = model.id;
-        moved := moved + 1;
-    END LOOP;
-    RETURN moved;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/refill.sql
--- Refilling a result table in place. Its views, indexes, grants and policies stay, and its readers see the old
--- rows until the commit, which neither DROP nor TRUNCATE would allow.
-
--- The columns that a model's results have on a source.
-CREATE OR REPLACE FUNCTION pgfcm._result_layout(model pgfcm._model, source pgfcm._source)
-RETURNS TABLE (name text, type text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    copied CONSTANT text[] := pgfcm._copied_columns(source);
-BEGIN
-    RETURN QUERY
-    SELECT copy.name, format_type(atttypid, atttypmod)
-    FROM unnest(copied, pgfcm._copied_names(copied)) WITH ORDINALITY AS copy (original, name, place)
-    JOIN pg_attribute ON attrelid = source.relation AND attname = copy.original::name
-    ORDER BY place;
-    RETURN QUERY
-    SELECT result, CASE WHEN result IN ('cluster', 'imputed') THEN 'integer'
-                        WHEN result = 'memberships' THEN 'double precision[]' ELSE 'double precision' END
-    FROM unnest(pgfcm._result_names(model)) AS result;
-END
-$$;
-
--- The ALTER TABLE actions that give a table those columns. Of its others, pgfcm's own go and the user's stay.
-CREATE OR REPLACE FUNCTION pgfcm._alterations(
-    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
-RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN array_remove(ARRAY(
-        SELECT CASE WHEN attname IS NULL THEN format('ADD %I %s', wanted.name, wanted.type)
-                    WHEN wanted.type <> format_type(atttypid, atttypmod)
-                        THEN format('ALTER %I TYPE %s USING NULL', wanted.name, wanted.type)
-                    WHEN wanted.name IS NULL AND attname = ANY (was_copied || pgfcm._result_columns())
-                        THEN format('DROP %I', attname) END
-        FROM pgfcm._result_layout(model, source) WITH ORDINALITY AS wanted
-        FULL JOIN (SELECT * FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped) AS present
-               ON attname = wanted.name::name
-        ORDER BY wanted.ordinality), NULL);
-END
-$$;
-
--- Whether a table has the right columns, or anything that a user has added. If neither, a new one is tidier.
-CREATE OR REPLACE FUNCTION pgfcm._is_worth_keeping(
-    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
-RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._alterations(result, model, source, was_copied) = '{}'
-        OR EXISTS (SELECT FROM pg_class WHERE oid = result AND (relacl IS NOT NULL OR relrowsecurity))
-        OR EXISTS (SELECT FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = result)
-        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
-                     AND (attacl IS NOT NULL OR attname <> ALL (was_copied || pgfcm._result_columns())))
-        OR (SELECT count(*) > 1 FROM pg_depend  -- one is the marker
-            WHERE refclassid = 'pg_class'::regclass AND refobjid = result AND deptype <> 'i');
-END
-$$;
-
--- Refuses to replace rows where that would lose something of the user's, or miss some.
-CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
-                                   AND confdeltype <> 'a');
-    added name;
-BEGIN
-    IF referrer IS NOT NULL THEN
-        RAISE EXCEPTION 'replacing the rows of % would act on %', pgfcm._qualified(result), pgfcm._qualified(referrer)
-            USING ERRCODE = 'dependent_objects_still_exist',
-                  HINT = 'Point that foreign key at the source table instead.';
-    ELSIF row_security_active(result) THEN
-        RAISE EXCEPTION 'row-level security hides rows of % from its owner', pgfcm._qualified(result)
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
-    END IF;
-    FOR added IN
-        SELECT attname FROM pg_attribute
-        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND NOT atthasdef AND attidentity = ''
-          AND attname <> ALL (was_copied || pgfcm._result_columns())
-    LOOP
-        IF pgfcm._select(NULL::boolean, NULL,
-                         format('SELECT count(%I) > 0 FROM ONLY %s', added, pgfcm._qualified(result))) THEN
-            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', pgfcm._qualified(result),
-                added
-                USING ERRCODE = 'dependent_objects_still_exist',
-                      HINT = 'Move them to a table of your own, and drop that column.';
-        END IF;
-    END LOOP;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._refill_results(
-    result regclass, model pgfcm._model, source pgfcm._source, was_copied text[])
-RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    target CONSTANT text := pgfcm._qualified(result);
-    alterations CONSTANT text[] := pgfcm._alterations(result, model, source, was_copied);
-BEGIN
-    PERFORM pgfcm._execute(source, format('DELETE FROM ONLY %s WHERE true', target));
-    IF alterations <> '{}' THEN
-        BEGIN
-            EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));
-        EXCEPTION WHEN dependent_objects_still_exist OR feature_not_supported THEN
-            RAISE EXCEPTION 'the columns of % would change, but views depend on them: %',
-                target, coalesce(nullif(pgfcm._some(pgfcm._dependent_views(result)), ''), SQLERRM)
-                USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Drop those first, or use another name.';
-        END;
-    END IF;
-    PERFORM pgfcm._execute(source, format(
-        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', model.copied || pgfcm._result_names(model))),
-        pgfcm._score_sql(model, source)));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/transfer.sql
--- Moving a model between databases as JSON. It holds numbers and the names of features, and nothing of the
--- source, the owner or the results.
-
-CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    exported pgfcm._model := pgfcm._model_named(model);
-BEGIN
-    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
-    RETURN jsonb_build_object('format', 1)
-        || to_jsonb(exported)
-           - '{id,owner,readers,source_schema,source_name,key,result_schema,copied,rule,kernel}'::text[];
-END
-$$;
-COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
-
-CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN count IS NULL THEN numbers IS NULL
-            ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
-                          AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
-
--- The first part of a model that does not hold together, if any.
-CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    entries CONSTANT int := CASE model.covariance WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d END;
-BEGIN
-    RETURN (SELECT part FROM (VALUES
-        ('k', model.k BETWEEN 1 AND 1000 AND model.k = ALL (
-            ARRAY[array_length(model.clusters, 1), array_length(model.moments, 1), array_length(model.sizes, 1)])),
-        ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
-        ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
-                            ELSE model.covariance IS NULL END),
-        ('settings', model.metric IN ('euclidean', 'cosine') AND model.missing IN ('skip', 'mean', 'error')
-                     AND model.store IN ('all', 'top', 'none') AND model.unit > 0 AND model.unit < 'Infinity'
-                     AND num_nulls(model.n, model.weight, model.learnt, model.iterations, model.converged,
-                                   model.history, model.options, model.fitted_at) = 0),
-        ('features', d <= 4096 AND (
-            SELECT bool_and(coalesce(
-                       num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
-                           AND coalesce(element, 1) BETWEEN 1 AND d
-                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector')
-                       AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
-                                                  coalesce(variance, 0)], 6)
-                       AND scale > 0 AND factor > 0, false))
-            FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
-        ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
-                                      AND pgfcm._is_finite(whitener, entries)
-                                      AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
-                      FROM unnest(model.clusters))),
-        ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
-                                     AND pgfcm._is_finite(scatter, coalesce(entries, d)))
-                     FROM unnest(model.moments)))
-    ) AS checks (part, sound) WHERE sound IS NOT TRUE LIMIT 1);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.import_model(model jsonb, name text = NULL, replace boolean = false) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    hint CONSTANT text := 'Pass the JSON from pgfcm.export_model, unchanged.';
-    imported pgfcm._model;
-    earlier pgfcm._model;
-    rules pgfcm._algorithm;
-    flaw text;
-BEGIN
-    PERFORM pgfcm._require(model -> 'format' = '1',
-                           format('this is not a model of format 1: its format is %s',
-                                  coalesce(model ->> 'format', 'missing')), hint);
+IF is_new THEN
+    FOREACH file IN ARRAY types LOOP
+        EXECUTE file;
+    END LOOP;
+END IF;
+IF is_new AND installed IS NOT NULL THEN
+-- Part of frame.sql. Deals with the shells that the new code will not fill, because it has no such view, or no function
+-- with that signature. Users' objects are bound to them, and the installer may have no right to change those. So
+-- such a function moves to a schema like pgfcm_0_1_0, where forward.sql makes it call its successor.
+DECLARE
+    shell record;
+    shells CONSTANT jsonb := (
+        SELECT jsonb_agg(jsonb_build_object('kind', kind, 'identity', identity, 'id', coalesce(p.oid, v.oid)))
+        FROM pgfcm._object
+        LEFT JOIN pg_proc AS p ON p.oid = CASE kind WHEN 'ROUTINE' THEN to_regprocedure(identity) END
+        LEFT JOIN pg_class AS v ON v.oid = CASE kind WHEN 'VIEW' THEN to_regclass(identity) END
+        WHERE replaceable);
+    attic CONSTANT text := 'pgfcm_' || replace(installed, '.', '_');
+    unfilled text[];
+BEGIN
+    -- Only running the code tells what it defines, so it is run with the shells out of its way, and undone.
     BEGIN
-        imported := jsonb_populate_record(
-            imported, model - '{id,owner,readers,source_schema,source_name,key,result_schema,copied}'::text[]);
-    EXCEPTION WHEN data_exception THEN
-        PERFORM pgfcm._require(false, format('the model is damaged: %s', SQLERRM), hint);
+        FOR shell IN SELECT * FROM jsonb_to_recordset(shells) AS shell (kind text, identity text, id oid) LOOP
+            EXECUTE format('ALTER %s %s RENAME TO _shell_%s', shell.kind, shell.identity, shell.id);
+        END LOOP;
+        FOREACH file IN ARRAY code LOOP
+            EXECUTE file;
+        END LOOP;
+        unfilled := ARRAY(
+            SELECT identity FROM jsonb_to_recordset(shells) AS s (kind text, identity text, id oid)
+            WHERE CASE kind WHEN 'VIEW' THEN to_regclass(identity) IS NULL ELSE NOT EXISTS (
+                SELECT FROM pg_proc WHERE oid = to_regprocedure(identity)
+                   AND pg_get_function_identity_arguments(oid) = pg_get_function_identity_arguments(id)
+                   AND pg_get_function_result(oid) IS NOT DISTINCT FROM pg_get_function_result(id)) END);
+        RAISE SQLSTATE 'PGFCM';
+    EXCEPTION WHEN SQLSTATE 'PGFCM' THEN
     END;
-    PERFORM pgfcm._require_choice('algorithm', imported.algorithm, pgfcm._algorithms());
-    rules := pgfcm._rules(imported.algorithm, 1);
-    flaw := pgfcm._flaw(imported, rules);
-    PERFORM pgfcm._require(flaw IS NULL, format('the model is damaged in its %s', flaw), hint);
 
-    imported.name := coalesce(name, imported.name);
-    earlier := pgfcm._claim_name(imported.name);
-    IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
-        RAISE EXCEPTION 'model % already exists', quote_literal(imported.name)
-            USING ERRCODE = 'duplicate_object', HINT = 'Give another name, or replace => true.';
-    ELSIF earlier.id IS NOT NULL THEN
-        PERFORM pgfcm.drop_model(imported.name);
-    END IF;
-    imported.id := gen_random_uuid();
-    imported.owner := pgfcm._role_named(current_user);
-    imported.readers := '{}';
-    imported.rule := rules.rule;
-    imported.kernel := rules.kernel;
-    PERFORM pgfcm._save(imported);
-    RETURN imported.name;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.import_model IS 'Stores a model from pgfcm.export_model, and returns its name';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/results/views.sql
--- The papers' outputs, in the source's units. A condition on the model is applied before anything is computed.
-
-CREATE OR REPLACE VIEW pgfcm.models AS
-SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
-       converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
-       jsonb_strip_nulls(options) AS options,
-       coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
-       fitted_at,
-       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
-FROM pgfcm._visible_models();
-COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
-
-CREATE OR REPLACE VIEW pgfcm.features AS
-SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
-FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
-COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
-
-CREATE OR REPLACE VIEW pgfcm.c AS
-SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
-FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
-COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
-
-CREATE OR REPLACE VIEW pgfcm.p AS
-SELECT model.name AS model, cardinality(model.features) AS d, model.k, step.n, step.s, step.delta,
-       pgfcm._reported_objective(model.kernel, model.unit, step.objective) AS objective, step.seconds
-FROM pgfcm._named_models AS model, unnest(model.history) AS step;
-COMMENT ON VIEW pgfcm.p IS 'One row for each iteration s, with the number of rows n that it read';
-
-CREATE OR REPLACE VIEW pgfcm.w AS
-SELECT model.name AS model, share.*
-FROM pgfcm._named_models AS model,
-     LATERAL (SELECT ordinality::int AS j, weight / nullif(sum(weight) OVER (), 0) AS w
-              FROM unnest(model.moments) WITH ORDINALITY) AS share;
-COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
-
--- The size of one engine unit of each feature, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
-
-CREATE OR REPLACE VIEW pgfcm.r AS
-SELECT model.name AS model, moments.ordinality::int AS j, l::int,
-       pgfcm._times_square(coalesce(
-           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
-               / nullif(moments.weight, 0), 0),
-           step) AS val
-FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
-COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
-
-CREATE OR REPLACE VIEW pgfcm.covariances AS
-SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
-       pgfcm._times_square(CASE WHEN model.covariance = 'full'
-                                THEN cluster.covariance[greatest(l1, l2) * (greatest(l1, l2) - 1) / 2 + least(l1, l2)]
-                                WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
-                           sqrt(step1) * sqrt(step2)) AS val
-FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     pgfcm._steps(model.features, model.metric) AS steps,
-     unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
-WHERE model.covariance IS NOT NULL;
-COMMENT ON VIEW pgfcm.covariances IS
-    'The covariance of features l1 and l2 in ellipsoidal cluster j, in the source''s units';
-
--- The memberships in one of the caller's own result tables. Without stored arrays, only the top ones are known.
-CREATE OR REPLACE FUNCTION pgfcm._stored_memberships(model_id uuid) RETURNS TABLE (i bigint, j int, val float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model pgfcm._model;
-    result regclass;
-    copied text[];
-    present text[];
-    number text;
-BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id AND pgfcm._is_me(owner);
-    result := pgfcm._result_table(model);
-    SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
-           min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'
-                                            AND type = ANY ('{int2,int4,int8}'::regtype[]))
-    INTO copied, present, number
-    FROM pgfcm._columns(result);
-    IF ('cluster' = ANY (present)) IS NOT TRUE THEN
-        RETURN;
-    END IF;
-    RETURN QUERY EXECUTE format(
-        'SELECT i::bigint, j::int, val::float8
-         FROM (SELECT %s AS i, %s FROM ONLY %s) AS result, %s WHERE cluster IS NOT NULL',
-        coalesce(number, format('row_number() OVER (ORDER BY %s)',
-                                CASE WHEN model.key = '{}' OR copied IS NULL THEN 'ctid'
-                                     ELSE pgfcm._list(pgfcm._each('%I', copied)) END)),
-        pgfcm._list(ARRAY(SELECT unnest(present) INTERSECT SELECT unnest(pgfcm._result_columns()))),
-        pgfcm._qualified(result),
-        CASE WHEN 'memberships' = ANY (present) THEN 'unnest(memberships) WITH ORDINALITY AS u (val, j)'
-             WHEN 'membership' = ANY (present) THEN 'LATERAL (SELECT membership, cluster) AS u (val, j)'
-             ELSE format('LATERAL (SELECT (j = cluster)::int, j FROM generate_series(1, %s) AS j) AS u (val, j)',
-                         model.k) END);
-END
-$$;
-
-CREATE OR REPLACE VIEW pgfcm.u AS
-SELECT model.name AS model, u.* FROM pgfcm._visible_models() AS model, pgfcm._stored_memberships(model.id) AS u;
-COMMENT ON VIEW pgfcm.u IS 'The membership of row i in cluster j, from your own result tables';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/trigger.sql
--- The trigger on a followed table. It and its function are named as the model's marker. The function stands in the
--- table's schema and runs as the model's owner, so whoever inserts needs no rights on pgfcm.
-
--- A row as JSON, with the values of all but built-in types as text. A type's own cast to JSON, such as a
--- geometry's, may fail or round.
-CREATE OR REPLACE FUNCTION pgfcm._exact_json(fields anyelement) RETURNS json
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    query CONSTANT text := (
-        SELECT format('SELECT to_json(fields.*) FROM (SELECT %s) AS fields', string_agg(format(
-                   CASE WHEN atttypid >= 16384 AND pgfcm._base_type(atttypid) >= 16384
-                        THEN 'CASE WHEN num_nulls(($1).%1$I) = 0 THEN concat(($1).%1$I) END AS %1$I'
-                        ELSE '($1).%I' END, attname), ', '))
-        FROM pg_attribute
-        WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(fields))
-          AND attnum > 0 AND NOT attisdropped);
-    result json;
-BEGIN
-    EXECUTE query INTO result USING fields;
-    RETURN result;
-END
-$$;
-
--- The function that turns a table's row into JSON: that one if need be, or else the quicker to_json.
-CREATE OR REPLACE FUNCTION pgfcm._json_function(relation regclass) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN EXISTS (
-    SELECT FROM pgfcm._columns(relation) AS c JOIN pg_type ON pg_type.oid = c.type
-    JOIN pg_cast ON castsource IN (c.type, typelem)
-    WHERE c.type >= 16384 AND casttarget = 'json'::regtype)
-THEN 'pgfcm._exact_json' ELSE 'to_json' END;
-
--- The function names no column and reads no table, so neither DDL nor an old snapshot can make it fail or miss a row.
-CREATE OR REPLACE FUNCTION pgfcm._create_trigger_function(model_id uuid, relation regclass) RETURNS text
-LANGUAGE plpgsql AS $$
-DECLARE
-    signature CONSTANT text := format('%I.%I()', pgfcm._schema_of(relation), pgfcm._marker(model_id));
-    grantee text;
-BEGIN
-    EXECUTE format($sql$
-        CREATE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
-        SET search_path = pg_catalog, pg_temp SET row_security = on SET extra_float_digits = 3 SET datestyle = iso
-        AS $body$
-        BEGIN
-            IF has_schema_privilege('pgfcm', 'USAGE') THEN
-                IF has_table_privilege('pgfcm._queue', 'INSERT') THEN
-                    INSERT INTO pgfcm._queue (model_id, fields) VALUES (%L, %s(NEW));
-                    RETURN NULL;
-                END IF;
+    FOR shell IN
+        SELECT kind, identity, id FROM jsonb_to_recordset(shells) AS s (kind text, identity text, id oid)
+        WHERE identity = ANY (unfilled) ORDER BY kind DESC
+    LOOP
+        DELETE FROM pgfcm._object WHERE identity = shell.identity;
+        IF shell.kind = 'VIEW' THEN
+            EXECUTE format('DROP VIEW %s', shell.identity);
+            CONTINUE;
+        ELSIF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = attic AND pg_get_userbyid(nspowner) = current_user)
+        THEN
+            EXECUTE format('CREATE SCHEMA %1$I; GRANT USAGE ON SCHEMA %1$I TO PUBLIC', attic);
+            EXECUTE format('COMMENT ON SCHEMA %I IS %L', attic,
+                           'pgfcm: earlier signatures of functions that other objects are bound to');
+            -- So that pg_dump keeps it.
+            IF as_extension THEN
+                EXECUTE format('ALTER EXTENSION pgfcm DROP SCHEMA %I', attic);
             END IF;
-            RAISE WARNING 'a row of %% was not queued, because role %% may not use pgfcm', TG_TABLE_NAME, current_user
-                USING HINT = 'Run pgfcm install, and then pgfcm.refit.';
-            RETURN NULL;
-        END
-        $body$;$sql$, signature, model_id, pgfcm._json_function(relation));
-    FOR grantee IN
-        SELECT 'PUBLIC'
-        UNION
-        SELECT acl.grantee::regrole::text FROM pg_proc, aclexplode(proacl) AS acl
-        WHERE oid = signature::regprocedure AND acl.grantee NOT IN (0, proowner)
+        END IF;
+        retired := retired || jsonb_build_object(shell.id, shell.identity);
+        EXECUTE format('ALTER ROUTINE %s SET SCHEMA %I', shell.identity, attic);
+    END LOOP;
+END;
+END IF;
+FOREACH file IN ARRAY code LOOP
+    EXECUTE file;
+END LOOP;
+-- Part of frame.sql. Makes each retired function call its successor, which has its name and takes its arguments.
+-- Where there is none, the upgrade fails, and the error names the user's object.
+DECLARE
+    old record;
+BEGIN
+    FOR old IN
+        SELECT oid::regprocedure AS signature, format(
+                   'CREATE OR REPLACE FUNCTION %s.%I(%s) RETURNS %s LANGUAGE sql AS %L', pronamespace::regnamespace,
+                   proname, pg_get_function_arguments(oid), pg_get_function_result(oid),
+                   format('SELECT %s FROM %s(%s)', coalesce(outputs, '*'), split_part(was.identity, '(', 1), inputs)
+               ) AS definition
+        FROM jsonb_each_text(retired) AS was (id, identity) JOIN pg_proc ON oid = id::oid,
+             LATERAL (SELECT string_agg(format('%I => %1$I', name), ', ') FILTER (WHERE coalesce(mode, 'i') = 'i'),
+                             string_agg(quote_ident(name), ', ') FILTER (WHERE mode IN ('o', 't'))
+                      FROM unnest(proargnames, proargmodes) AS argument (name, mode)) AS arguments (inputs, outputs)
     LOOP
-        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM %s', signature, grantee);
-    END LOOP;
-    RETURN signature;
-END
-$$;
-
--- Returns the function. It waits for the transactions that have inserted, and holds off inserts until this one ends.
--- A row trigger, unlike a statement's, also sees the inserts that name a partition.
-CREATE OR REPLACE FUNCTION pgfcm._attach(model_id uuid, relation regclass) RETURNS text
-LANGUAGE plpgsql AS $$
-DECLARE
-    signature CONSTANT text := pgfcm._create_trigger_function(model_id, relation);
-BEGIN
-    EXECUTE format('CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following)
-                    EXECUTE FUNCTION %s', pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
-    RETURN signature;
-END
-$$;
-
--- NULL when the table, or its trigger, is gone. No other role can own a function for the model's owner.
-CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
-        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);
-
--- Drops the model's trigger function, and with it the trigger. With skip, only if the caller may.
-CREATE OR REPLACE FUNCTION pgfcm._detach(model_id uuid, owner pgfcm._role, skip boolean = false) RETURNS void
-LANGUAGE plpgsql SET client_min_messages = warning AS $$
-DECLARE
-    function regprocedure;
-BEGIN
-    FOR function IN
-        SELECT oid FROM pg_proc
-        WHERE proname = pgfcm._marker(model_id)::name AND prorettype = 'trigger'::regtype
-          AND (pg_has_role(proowner, 'USAGE') OR NOT skip AND proowner = pgfcm._role_id(owner))
-    LOOP
-        EXECUTE format('DROP FUNCTION %s CASCADE', function);
-    END LOOP;
-END
-$$;
-
--- For pgfcm.uninstall. The installing role may have no right to drop other roles' functions, which then stay and
--- do nothing. Their triggers go with the domain, unless someone has used that for something else.
-CREATE OR REPLACE FUNCTION pgfcm._detach_streams() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-BEGIN
-    PERFORM pgfcm._detach(id, owner, skip => true) FROM pgfcm._stream JOIN pgfcm._model ON id = model_id;
-    IF (SELECT bool_and(classid = 'pg_trigger'::regclass) FROM pg_depend
-        WHERE refclassid = 'pg_type'::regclass AND refobjid = to_regtype('pgfcm._following') AND deptype = 'n')
-    THEN
-        IF EXISTS (SELECT FROM pg_extension WHERE extname = 'pgfcm') THEN
-            ALTER EXTENSION pgfcm DROP DOMAIN pgfcm._following;
-        END IF;
-        DROP DOMAIN pgfcm._following CASCADE;
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/queue.sql
--- The queue: who may use it, and its rows as a source.
-
--- Made only once, because a policy's DDL would hold up the inserts into every followed table.
-DO $$
-DECLARE
-    owned CONSTANT text := 'model_id IN (SELECT model.id FROM pgfcm._model AS model WHERE pgfcm._acts_as(owner))';
-    command text;
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = 'pgfcm._queue'::regclass) THEN
-        EXECUTE format('CREATE POLICY owners ON pgfcm._stream USING (%s)', owned);
-        FOREACH command IN ARRAY '{select,update,delete}'::text[] LOOP
-            EXECUTE format('CREATE POLICY owners_%s ON pgfcm._queue FOR %1$s USING (%s)', command, owned);
-        END LOOP;
-        CREATE POLICY senders ON pgfcm._queue FOR INSERT WITH CHECK (sender = current_user);
-    END IF;
-END
-$$;
-
--- The names under which a model's owner has queued rows: the one it had at the fit, and its present one.
-CREATE OR REPLACE FUNCTION pgfcm._senders(owner pgfcm._role) RETURNS name[]
-LANGUAGE sql STABLE
-RETURN ARRAY[(owner).name::name, (SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner))];
-
--- The ids of the oldest rows in a range. A queue's statistics are always stale, so the planner is given no choice.
-CREATE OR REPLACE FUNCTION pgfcm._queued_ids(model_id uuid, senders name[], after bigint, last bigint, most bigint)
-RETURNS bigint[]
-LANGUAGE plpgsql STABLE SET enable_sort = off SET enable_seqscan = off AS $$
-BEGIN
-    RETURN ARRAY(SELECT id FROM pgfcm._queue AS queue
-                 WHERE queue.model_id = _queued_ids.model_id AND id > after AND id <= last AND sender = ANY (senders)
-                 ORDER BY id LIMIT most);
-END
-$$;
-
--- The condition for the rows with those ids.
-CREATE OR REPLACE FUNCTION pgfcm._queued_sql(model pgfcm._model, ids bigint[]) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('queue.model_id = %L AND queue.sender = ANY (%L::name[]) AND queue.id = ANY (%L::int8[])',
-              (model).id, pgfcm._senders((model).owner), ids);
-
--- Some queued rows as a source, with some of the followed table's columns, and the row's id under the name of the
--- model's marker. With latest, of several rows with one key only the last is there.
---
---   (SELECT queue.id AS pgfcm_1f, id, x FROM (<queue>) AS queue, json_to_record(fields) AS fields (id int, x float8))
-CREATE OR REPLACE FUNCTION pgfcm._queued_source(
-    model pgfcm._model, source pgfcm._source, columns text[], ids bigint[], latest boolean = false)
-RETURNS pgfcm._source
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    marker CONSTANT text := pgfcm._marker(model.id);
-    key CONSTANT text := CASE WHEN latest THEN pgfcm._list(pgfcm._each('%I', source.key)) END;
-    -- A trigger does not see a virtual column, so that is computed again from all the others.
-    has_virtual CONSTANT boolean := EXISTS (
-        SELECT FROM pg_attribute WHERE attrelid = source.relation AND attname = ANY (columns) AND attgenerated = 'v');
-BEGIN
-    SELECT format($sql$(
-            SELECT %s %s, %s
-            FROM (SELECT id, fields FROM pgfcm._queue AS queue WHERE %s) AS queue (%2$s, %2$s_fields),
-                 json_to_record(%2$s_fields) AS fields (%5$s) %6$s)$sql$,
-        'DISTINCT ON (' || key || ')', marker,
-        string_agg(format('%s AS %I', CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid)
-                                                        ELSE quote_ident(attname) END, attname), ', '),
-        pgfcm._queued_sql(model, ids),
-        string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ') FILTER (WHERE attgenerated <> 'v'),
-        'ORDER BY ' || key || ', 1 DESC')
-    INTO source.sql
-    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = source.relation AND attnum > 0 AND NOT attisdropped AND (attname = ANY (columns) OR has_virtual);
-    source.search_path := NULL;
-    RETURN source;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._streams()
-RETURNS TABLE (model text, source text, queued bigint, oldest timestamptz, learnt bigint,
-               half_life_rows float8, batch_size int)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY
-    SELECT fitted.name, pgfcm._qualified(pgfcm._followed_table(fitted.id, fitted.owner)), queue.*, fitted.learnt,
-           stream.half_life, stream.batch_size
-    FROM pgfcm._stream AS stream JOIN pgfcm._model AS fitted ON fitted.id = stream.model_id,
-         LATERAL (SELECT count(*), min(queued_at) FROM pgfcm._queue
-                  WHERE model_id = fitted.id AND sender = ANY ((SELECT pgfcm._senders(fitted.owner))::name[])) AS queue;
-END
-$$;
-
-CREATE OR REPLACE VIEW pgfcm.streams AS SELECT * FROM pgfcm._streams();
-COMMENT ON VIEW pgfcm.streams IS 'Your models that follow a table, with the rows that wait and those learnt online';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/batch.sql
--- Learning batches of rows that are in memory. The state is the model's moments, and the clusters follow from it.
---
--- An algorithm NAME with a centroid step of its own has one more function:
---
---   _steer_NAME(model, clusters, seen, merged)  the merged moments with other means, where clusters are those
---                                               from before the batch, and seen is the batch's own moments
-
--- A cluster's moments with their weight multiplied by a factor of at most 1. The weight stops falling long before
--- it could underflow, and the covariance stays as it is.
-CREATE OR REPLACE FUNCTION pgfcm._fade(moments pgfcm._moments, factor float8) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    scatter float8[] := moments.scatter;
-    tiny float8;
-BEGIN
-    IF moments.weight <= 1e-60 THEN
-        RETURN moments;
-    END IF;
-    factor := greatest(factor, 1e-60 / moments.weight);
-    tiny := 1e-72 * moments.weight;
-    FOR i IN 1..cardinality(scatter) LOOP
-        scatter[i] := CASE WHEN abs(scatter[i]) < tiny THEN 0 ELSE factor * scatter[i] END;
-    END LOOP;
-    RETURN ROW(factor * moments.weight, moments.mean, scatter)::pgfcm._moments;
-END
-$$;
-
--- Takes one batch's sums into the state.
-CREATE OR REPLACE FUNCTION pgfcm._absorb(
-    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], half_life float8, metric text,
-    INOUT moments pgfcm._moments[], INOUT sizes bigint[], INOUT objective float8, OUT seen pgfcm._moments[])
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, clusters, pivots);
-    kept CONSTANT float8 := 2::float8 ^ greatest(-pass.rows / half_life, -400);
-    s pgfcm._sums;
-BEGIN
-    seen := pass.moments;
-    FOR j IN 1..cardinality(moments) LOOP
-        IF half_life IS NOT NULL THEN
-            moments[j] := pgfcm._fade(moments[j], kept);
-        END IF;
-        CONTINUE WHEN seen[j].weight = 0;
-        moments[j] := pgfcm._merge(moments[j], 1, seen[j]);
-        IF metric = 'cosine' THEN
-            moments[j].mean := (pgfcm._round(moments[j].mean, metric)).centroid;
-        END IF;
-    END LOOP;
-    FOREACH s IN ARRAY sums LOOP
-        sizes[s.j] := sizes[s.j] + coalesce(s.rows, 0)::bigint;
-    END LOOP;
-    objective := objective + pass.objective;
-END
-$$;
-
--- An aggregate that packs the rows for which a condition holds as a pgfcm._batch.
-CREATE OR REPLACE FUNCTION pgfcm._pack_sql(rows pgfcm._rows, condition text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    aggregate CONSTANT text := format('pg_catalog.array_agg(%%s) FILTER (WHERE %s)', condition);
-BEGIN
-    RETURN format('ROW(%s)::pgfcm._batch', CASE rows.shape
-        WHEN 'columns' THEN format('NULL, ARRAY[%s]', pgfcm._list(pgfcm._each(
-            format('ROW(%s)::pgfcm._column', aggregate), array_remove(rows.x || rows.weight, NULL))))
-        ELSE format(aggregate || ', NULL',
-                    format('ROW(0, %s, %s)::pgfcm._row', pgfcm._weighted(rows), pgfcm._x_array(rows))) END);
-END
-$$;
-
--- Those rows again, from a column named batch of an outer query.
-CREATE OR REPLACE FUNCTION pgfcm._unpack(packed pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._sample_rows(model, CASE packed.shape WHEN 'vector' THEN packed.vector_schema END);
-BEGIN
-    rows.weight := CASE WHEN packed.weight IS NOT NULL THEN rows.weight END;
-    IF packed.shape <> 'columns' THEN
-        rows.sql := replace(rows.sql, '$1', '(batch).rows');
-    ELSE
-        rows.sql := format('(SELECT %s OFFSET 0) AS unpacked', pgfcm._list(
-            pgfcm._each('unnest((batch).columns[%2$s].numbers) AS %1$s', array_remove(rows.x || rows.weight, NULL))));
-    END IF;
-    RETURN rows;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._vector_pivots(clusters pgfcm._cluster[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    model.clusters := clusters;
-    RETURN pgfcm._pivots(model, 'vector');
-END
-$$;
-
--- The query that learns the $5 batches in $1 one after another, for the model $2, from the lesson $3, with the
--- half-life $4. It is planned once for them all, and names $1 once, because the planner copies it each time.
-CREATE OR REPLACE FUNCTION pgfcm._batches_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
-    steer CONSTANT regproc := to_regproc(format('pgfcm.%I', '_steer_' || model.algorithm));
-BEGIN
-    RETURN format($sql$
-        WITH RECURSIVE state (step, clusters, moments, sizes, objective) AS (
-            SELECT 0, ($3).clusters, ($3).moments, ($3).sizes, ($3).objective
-            UNION ALL
-            SELECT step + 1, pgfcm.%I($2, steered.moments), steered.moments, after.sizes, after.objective
-            FROM (SELECT step, $1[step + 1] AS batch, %s AS clusters, moments, sizes, objective
-                  FROM state WHERE step < $5 OFFSET 0) AS before,
-                 pgfcm._absorb((%s), clusters, %s, $4, ($2).metric, moments, sizes, objective) AS after,
-                 LATERAL (SELECT %s OFFSET 0) AS steered (moments)
-        )
-        SELECT clusters, moments, sizes, objective FROM state WHERE step = $5$sql$,
-        '_update_' || model.algorithm,
-        CASE rows.shape WHEN 'vector' THEN 'pgfcm._vector_pivots(clusters)' ELSE 'clusters' END,
-        pgfcm._sums_sql(rows, model, pivots, true, bound => true),
-        CASE WHEN pivots IS NULL THEN 'NULL' ELSE 'clusters' END,
-        coalesce(steer::text || '($2, clusters, after.seen, after.moments)', 'after.moments'));
-END
-$$;
-
--- The model at a lesson's state, with the figures by which pgfcm._is_quick judges a pass over n rows.
--- Ellipsoids get none: a stream can lead them far from the origin, where their floor is no safeguard.
-CREATE OR REPLACE FUNCTION pgfcm._at(model pgfcm._model, lesson pgfcm._lesson, n bigint) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.clusters := lesson.clusters;
-    model.moments := lesson.moments;
-    model.history := '{}';
-    model.n := CASE WHEN model.covariance IS NULL THEN n END;
-    SELECT sum((SELECT sum(part) FROM unnest(scatter) AS part)), nullif(sum(weight), 0)
-    INTO model.objective, model.weight FROM unnest(lesson.moments);
-    RETURN model;
-END
-$$;
-
--- Learns batches of n rows in all, which were packed from the given rows.
-CREATE OR REPLACE FUNCTION pgfcm._learn_batches(
-    packed pgfcm._rows, batches pgfcm._batch[], n bigint, model pgfcm._model, lesson pgfcm._lesson, half_life float8)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-SET enable_sort = off  -- group by hashing
-SET work_mem = '32MB'  -- room for the state after each batch, which a recursive query keeps
-AS $$
-DECLARE
-    after pgfcm._lesson := lesson;
-BEGIN
-    model := pgfcm._at(model, lesson, n);
-    EXECUTE pgfcm._batches_sql(pgfcm._unpack(packed, model), model)
-    INTO after.clusters, after.moments, after.sizes, after.objective
-    USING batches, model, lesson, half_life, cardinality(batches);
-    IF pgfcm._is_quick(model) AND NOT pgfcm._is_quick(pgfcm._at(model, after, n)) THEN
-        -- The clusters have moved or shrunk to where the quick formulas cancel.
-        RETURN pgfcm._learn_batches(packed, batches, 0, model, lesson, half_life);
-    END IF;
-    RETURN after;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/catch_up.sql
--- Learning the queued rows. They are learnt, scored and taken off the queue in one transaction, under the model's
--- lock, so each counts exactly once. No position is kept between calls, because ids commit out of order.
-
--- Refuses rows that were queued while one of the columns had another name, or did not exist.
-CREATE OR REPLACE FUNCTION pgfcm._check_fields(model pgfcm._model, columns text[], ids bigint[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    absent text;
-BEGIN
-    EXECUTE format('SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
-                    WHERE name IS NOT NULL LIMIT 1',
-        (SELECT string_agg(format('WHEN strpos(fields::text, %L) = 0 THEN %L', to_json(name) || ':'::text, name), ' ')
-         FROM unnest(columns) AS name),
-        pgfcm._queued_sql(model, ids))
-    INTO absent;
-    IF absent IS NOT NULL THEN
-        RAISE EXCEPTION 'rows were queued for model % while its table had no column %',
-            quote_literal(model.name), absent
-            USING ERRCODE = 'undefined_column',
-                  HINT = 'Call pgfcm.refit, or pgfcm.unfollow and pgfcm.follow to queue again what the result lacks.';
-    END IF;
-END
-$$;
-
--- Learns some queued rows, and adds their results under the clusters that they have led to.
-CREATE OR REPLACE FUNCTION pgfcm._learn_queued(
-    model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql AS $$
-DECLARE
-    result CONSTANT regclass := pgfcm._result_table(model);
-    replace CONSTANT boolean := pgfcm._replaces_results(model, source);
-    columns CONSTANT text[] := array_remove(
-        ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)) || model.weight_column, NULL);
-    lesson pgfcm._lesson;
-BEGIN
-    PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
-    lesson := pgfcm._learn_source(model, pgfcm._queued_source(model, source, columns, ids),
-                                  ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
-    IF result IS NOT NULL THEN
-        IF replace THEN
-            PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
-        END IF;
-        model.clusters := lesson.clusters;
-        lesson.sizes := pgfcm._append_results(
-            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace);
-    END IF;
-    RETURN lesson;
-END
-$$;
-
--- Two lessons as one.
-CREATE OR REPLACE FUNCTION pgfcm._followed_by(first pgfcm._lesson, second pgfcm._lesson) RETURNS pgfcm._lesson
-LANGUAGE sql IMMUTABLE
-RETURN ROW((second).clusters, (second).moments, pgfcm._plus((first).sizes, 1, (second).sizes)::bigint[],
-           (first).objective + (second).objective, (first).learnt + (second).learnt,
-           (first).incomplete + (second).incomplete, (first).unfit + (second).unfit,
-           coalesce((first).culprit, (second).culprit))::pgfcm._lesson;
-
--- Works through the rows that are queued now, in parts. A part is about a half-life at most, so that its results
--- come from clusters that still remember it. One bad row must not stop the stream for good: a part that fails on
--- its values is halved until that row is alone, and is left out.
-CREATE OR REPLACE FUNCTION pgfcm._drain(model pgfcm._model, source pgfcm._source, stream pgfcm._stream, max_rows bigint)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql AS $$
-DECLARE
-    senders CONSTANT name[] := pgfcm._senders(model.owner);
-    last CONSTANT bigint := (SELECT max(id) FROM pgfcm._queue WHERE model_id = model.id);
-    full_size CONSTANT bigint :=
-        stream.batch_size * ceil(greatest(least(stream.half_life, 16384), 256) / stream.batch_size);
-    size bigint := full_size;
-    after bigint := 0;
-    ids bigint[];
-    lesson pgfcm._lesson := pgfcm._no_lesson(model);
-BEGIN
-    LOOP
-        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - lesson.learnt));
-        EXIT WHEN ids = '{}';
         BEGIN
-            lesson := pgfcm._followed_by(lesson, pgfcm._learn_queued(model, source, stream, ids));
-            size := least(2 * size, full_size);
-        EXCEPTION WHEN data_exception THEN
-            size := greatest(cardinality(ids) / 2, 1);
-            CONTINUE WHEN cardinality(ids) > 1;
-            size := full_size;
-            lesson.unfit := lesson.unfit + 1;
-            lesson.culprit := coalesce(lesson.culprit, SQLERRM);
+            EXECUTE old.definition;
+        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+            EXECUTE format('DROP ROUTINE %s', old.signature);
         END;
-        EXECUTE format('DELETE FROM pgfcm._queue AS queue WHERE %s', pgfcm._queued_sql(model, ids));
-        after := ids[cardinality(ids)];
-        model.clusters := lesson.clusters;
-        model.moments := lesson.moments;
-    END LOOP;
-    RETURN lesson;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.catch_up(model text, max_rows bigint = NULL) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
-    started CONSTANT timestamptz := clock_timestamp();
-    stream CONSTANT pgfcm._stream := (SELECT _stream FROM pgfcm._stream WHERE model_id = fitted.id);
-    relation CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
-    source pgfcm._source;
-    lesson pgfcm._lesson;
-BEGIN
-    PERFORM pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
-                           'Leave it out to learn all that is queued.');
-    IF stream.model_id IS NULL OR relation IS NULL THEN
-        RAISE EXCEPTION 'model % follows no table%', quote_literal(model),
-            CASE WHEN stream.model_id IS NULL THEN '' ELSE ' any more: the table or its trigger is gone' END
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Call pgfcm.follow first.';
-    END IF;
-    source := pgfcm._open_followed(fitted, relation);
-    lesson := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
-
-    IF lesson.unfit > 0 THEN
-        RAISE WARNING 'left out % queued rows that model % cannot learn', lesson.unfit, quote_literal(model)
-            USING DETAIL = format('The first: %s.', lesson.culprit),
-                  HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
-    END IF;
-    IF lesson.incomplete > 0 AND fitted.missing = 'error' THEN
-        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', lesson.incomplete
-            USING ERRCODE = 'null_value_not_allowed', HINT = 'Their results are NULL.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
-    END IF;
-    PERFORM pgfcm._save_lesson(fitted, lesson, started);
-    RETURN lesson.learnt;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.catch_up IS 'Learns the queued rows, adds their results, and returns their number';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/follow.sql
--- Starting and ending a stream.
-
--- The model adapted to the followed table's columns, without a look at its rows.
-CREATE OR REPLACE FUNCTION pgfcm._adapt_to_follow(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    source.sql := format('(SELECT * FROM %s WHERE false) AS nothing', source.sql);
-    RETURN pgfcm._adapt_to_learn(model, source);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._check_followable(relation regclass) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    class CONSTANT pg_class := (SELECT pg_class FROM pg_class WHERE oid = relation);
-BEGIN
-    IF (class.relkind IN ('r', 'p')) IS NOT TRUE OR pgfcm._distribution_column(relation) IS NOT NULL THEN
-        RAISE EXCEPTION '% is not an ordinary or a partitioned table', coalesce(pgfcm._qualified(relation), 'NULL')
-            USING ERRCODE = 'wrong_object_type', HINT = 'Pass its new rows to pgfcm.partial_fit instead.';
-    -- The trigger runs as the caller, and the table's owner can make it run anything.
-    ELSIF NOT (pg_has_role(class.relowner, 'USAGE') AND pg_has_role(class.relowner, current_user, 'USAGE')) THEN
-        RAISE EXCEPTION 'only the owner of % may follow it', pgfcm._qualified(relation)
-            USING ERRCODE = 'insufficient_privilege',
-                  HINT = format('Fit and follow as role %s, or use pgfcm.partial_fit.', class.relowner::regrole);
-    ELSIF NOT has_schema_privilege(class.relnamespace, 'CREATE') THEN
-        RAISE EXCEPTION 'permission denied to create the trigger function in schema %', class.relnamespace::regnamespace
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Following a table takes CREATE on its schema.';
-    ELSIF class.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = relation) THEN
-        RAISE WARNING 'rows inserted into the tables that inherit from % are not queued', pgfcm._qualified(relation)
-            USING HINT = 'Pass those to pgfcm.partial_fit.';
-    END IF;
-END
-$$;
-
--- Under an older snapshot, the rows committed since would be in neither the result nor the queue, or stay there.
-CREATE OR REPLACE FUNCTION pgfcm._require_read_committed(action text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
-        RAISE EXCEPTION 'cannot % in a % transaction', action, current_setting('transaction_isolation')
-            USING ERRCODE = 'invalid_transaction_state', HINT = 'Call it after BEGIN ISOLATION LEVEL READ COMMITTED.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.follow(
-    model text, source regclass, half_life_rows float8 = NULL, batch_size int = 256)
-RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
-AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
-    followed CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
-    result CONSTANT regclass := pgfcm._result_table(fitted);
-    opened pgfcm._source;
-    queued bigint;
-BEGIN
-    batch_size := coalesce(batch_size, 256);
-    PERFORM pgfcm._check_pace(batch_size, half_life_rows);
-    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._rows_in_memory(fitted),
-                                  'Use a smaller batch_size.');
-    PERFORM pgfcm._check_followable(source);
-    PERFORM pgfcm._require(source IS DISTINCT FROM result, format('model %L cannot follow its own results', model),
-                           'Follow the table that it was fitted on.');
-    IF followed <> source THEN
-        RAISE EXCEPTION 'model % already follows %', quote_literal(model), pgfcm._qualified(followed)
-            USING ERRCODE = 'duplicate_object', HINT = 'Call pgfcm.catch_up and pgfcm.unfollow first.';
-    END IF;
-    opened := pgfcm._open_followed(fitted, source);
-    PERFORM pgfcm._adapt_to_follow(fitted, opened);
-
-    IF followed IS NULL THEN
-        PERFORM pgfcm._require_read_committed('start following a table');
-        PERFORM pgfcm._unfollow(fitted.id, fitted.owner);  -- what is left of a stream whose table is gone
-        PERFORM pgfcm._attach(fitted.id, source);
-        IF result IS NULL THEN
-            RAISE NOTICE 'model % has no result table, so only the rows inserted from now on are queued',
-                quote_literal(model);
-        ELSE
-            queued := pgfcm._execute(opened, format(
-                'INSERT INTO pgfcm._queue (model_id, fields) SELECT %L, * FROM (%s) AS unscored',
-                fitted.id, pgfcm._unscored_sql(fitted, opened, result)));
-            RAISE NOTICE 'model % follows %; queued % rows that its result lacks',
-                quote_literal(model), opened.sql, queued
-                USING HINT = 'pgfcm.catch_up learns the queued rows.';
-        END IF;
-    END IF;
-    DELETE FROM pgfcm._stream WHERE model_id = fitted.id;
-    INSERT INTO pgfcm._stream VALUES (fitted.id, half_life_rows, batch_size);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
-
--- Dropping the trigger waits for the transactions that have inserted, so none adds a row afterwards.
-CREATE OR REPLACE FUNCTION pgfcm._unfollow(id uuid, owner pgfcm._role) RETURNS boolean
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pgfcm._stream WHERE model_id = _unfollow.id) THEN
-        RETURN false;
-    END IF;
-    PERFORM pgfcm._require_read_committed('stop following a table');
-    PERFORM pgfcm._detach(id, owner);
-    DELETE FROM pgfcm._queue WHERE model_id = _unfollow.id;
-    DELETE FROM pgfcm._stream WHERE model_id = _unfollow.id;
-    RETURN true;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.unfollow(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._lock_model(model);
-BEGIN
-    IF NOT pgfcm._unfollow(fitted.id, fitted.owner) THEN
-        RAISE NOTICE 'model % follows no table', quote_literal(model);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.unfollow IS 'Removes a model''s trigger from the followed table, and empties its queue';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/learn.sql
--- Learning rows in some order, of which only a few megabytes are in memory at a time.
-
--- As many as fill 16 MB.
-CREATE OR REPLACE FUNCTION pgfcm._rows_in_memory(model pgfcm._model) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN 2000000 / (cardinality((model).features) + 8);
-
-CREATE OR REPLACE FUNCTION pgfcm._no_lesson(model pgfcm._model) RETURNS pgfcm._lesson
-LANGUAGE sql IMMUTABLE
-RETURN ROW((model).clusters, (model).moments, array_fill(0::bigint, ARRAY[(model).k]), 0, 0, 0, 0, NULL)::pgfcm._lesson;
-
--- The query that cuts rows in engine units into batches of those that can be learnt, and counts the others.
--- A culprit is one of the unfit rows: its features and then its weight.
-CREATE OR REPLACE FUNCTION pgfcm._cut_sql(rows pgfcm._rows, sort_keys text[], batch_size int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := pgfcm._x_columns(rows);
-    size CONSTANT text := CASE rows.shape WHEN 'vector' THEN format('%s.vector_norm(x)', rows.vector_schema)
-                                          ELSE 'abs' || pgfcm._sum(rows.x) END;
-    unfit CONSTANT text := format('ok IS NOT TRUE AND %s < ''Infinity''', size);
-BEGIN
-    RETURN format($sql$
-        SELECT %1$s AS batch, count(*) AS total, count(*) FILTER (WHERE ok) AS size,
-               count(*) FILTER (WHERE %2$s) AS unfit,
-               pg_catalog.min(pg_catalog.array_append(%3$s, %4$s)) FILTER (WHERE %2$s) AS culprit
-        FROM (SELECT %5$s, ok, count(*) FILTER (WHERE ok) OVER (%6$s ROWS UNBOUNDED PRECEDING) AS place
-              FROM %7$s) AS numbered
-        GROUP BY (place - 1) / %8$s ORDER BY (place - 1) / %8$s$sql$,
-        pgfcm._pack_sql(rows, 'ok'), unfit, pgfcm._x_array(rows), pgfcm._weighted(rows), pgfcm._list(x || rows.weight),
-        'ORDER BY ' || nullif(pgfcm._list(sort_keys), ''),
-        pgfcm._from(pgfcm._layer(rows, ARRAY[format($sql$%s < '1e30' %s AS ok$sql$, size,
-                                                    'AND ' || pgfcm._valid_weight_sql(rows.weight))], x)),
-        batch_size);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, culprit float8[]) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    weight CONSTANT float8 := culprit[cardinality(culprit)];
-BEGIN
-    IF (weight BETWEEN 1e-30 AND 1e30 OR weight = 0) IS NOT TRUE THEN
-        RETURN format('column %s holds the weight %s', model.weight_column, coalesce(weight::text, 'NULL'));
-    END IF;
-    RETURN (SELECT format('feature %s holds %s', name, (origin + culprit[ordinality::int] / factor)::numeric::float8)
-            FROM unnest(model.features) WITH ORDINALITY ORDER BY abs(culprit[ordinality::int]) DESC LIMIT 1);
-END
-$$;
-
--- The rows come from the data's source, or from its sample. They are read under the caller's search_path, and the
--- loop therefore uses built-in functions with their exact types only.
-CREATE OR REPLACE FUNCTION pgfcm._learn(
-    model pgfcm._model, data pgfcm._data, rows pgfcm._rows, sort_keys text[], batch_size int, half_life float8)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    -- A plan serves as many batches as 16 MB of rows and 16 MB of states allow.
-    most_rows CONSTANT int := pgfcm._rows_in_memory(model);
-    state_size CONSTANT int := 3 * model.k * (cardinality(model.moments[1].scatter) + cardinality(model.features));
-    most_batches CONSTANT int := least(most_rows / batch_size, greatest(2000000 / state_size, 16), 1024);
-    query CONSTANT text := pgfcm._cut_sql(rows, sort_keys, least(batch_size, most_rows + 1));
-    lesson pgfcm._lesson := pgfcm._no_lesson(model);
-    batches pgfcm._batch[] := '{}';
-    n bigint := 0;
-    cut pgfcm._cut;
-BEGIN
-    PERFORM pgfcm._use_callers_path(data.source);
-    FOR cut IN EXECUTE query USING data.sample LOOP
-        IF cut.size < cut.total THEN
-            lesson.unfit := lesson.unfit + cut.unfit;
-            lesson.incomplete := lesson.incomplete + cut.total - cut.size - cut.unfit;
-            lesson.culprit := coalesce(lesson.culprit, pgfcm._blame(model, cut.culprit));
-        END IF;
-        CONTINUE WHEN cut.size = 0;
-        IF cut.size > most_rows THEN
-            PERFORM pgfcm._require_within('rows in a batch', batch_size, most_rows, 'Use a smaller batch_size.');
-        END IF;
-        batches := pg_catalog.array_append(batches, cut.batch);
-        n := n + cut.size;
-        lesson.learnt := lesson.learnt + cut.size;
-        IF pg_catalog.cardinality(batches) >= most_batches THEN
-            lesson := pgfcm._learn_batches(rows, batches, n, model, lesson, half_life);
-            batches := '{}';
-            n := 0;
+        IF as_extension THEN
+            EXECUTE format('ALTER EXTENSION pgfcm DROP ROUTINE %s', old.signature);
         END IF;
     END LOOP;
-    RETURN CASE WHEN n = 0 THEN lesson ELSE pgfcm._learn_batches(rows, batches, n, model, lesson, half_life) END;
-END
-$$;
-
--- Learns a source's rows in the order of some of its columns, each ASC or DESC. The model is adapted to it.
-CREATE OR REPLACE FUNCTION pgfcm._learn_source(
-    model pgfcm._model, source pgfcm._source, columns text[], directions text[], batch_size int, half_life float8)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source, columns);
-    data pgfcm._data;
-BEGIN
-    data.source := source;
-    data.vector_schema := rows.vector_schema;
-    RETURN pgfcm._learn(model, data, pgfcm._scale(rows, model, false), ARRAY(
-        SELECT concat_ws(' ', name, direction) FROM unnest(rows.keep, directions) AS sort (name, direction)
-        WHERE name IS NOT NULL), batch_size, half_life);
-END
-$$;
-
--- The model after a lesson, with one more iteration in its history. Its delta is the longest move of a centroid.
-CREATE OR REPLACE FUNCTION pgfcm._taught(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    fitted_at CONSTANT timestamptz := model.fitted_at;
-    delta float8;
-BEGIN
-    SELECT max(sqrt(pgfcm._distance(after.centroid, model.clusters[ordinality::int].centroid, NULL))) * model.unit
-    INTO delta FROM unnest(lesson.clusters) WITH ORDINALITY AS after;
-    model.fitted_at := NULL;  -- there is no progress to report
-    model := pgfcm._record(model, lesson.learnt, delta, lesson.objective, started);
-    model.fitted_at := fitted_at;
-    model.clusters := lesson.clusters;
-    model.moments := lesson.moments;
-    RETURN model;
-END
-$$;
-
--- Stores a model that has learnt a lesson online.
-CREATE OR REPLACE FUNCTION pgfcm._save_lesson(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
-RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF lesson.learnt > 0 THEN
-        model := pgfcm._taught(model, lesson, started);
-        model.learnt := model.learnt + lesson.learnt;
-    END IF;
-    IF lesson.learnt > 0 OR 0 <> ANY (lesson.sizes) THEN
-        model.sizes := pgfcm._plus(model.sizes, 1, lesson.sizes)::bigint[];
-        PERFORM pgfcm._save(model);
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/life_cycle.sql
--- What becomes of a stream when its model is fitted again, dropped or given to another role.
-
--- A fit empties the queue under the very snapshot that it learns from, so a row that commits later stays queued.
--- The result is written later still, and may have that row too. Unless pgfcm.catch_up can replace it by its key,
--- the fit must therefore work on a copy of the source.
-CREATE OR REPLACE FUNCTION pgfcm._fits_a_copy(earlier pgfcm._model, source pgfcm._source) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    followed CONSTANT regclass := pgfcm._followed_table(earlier.id, earlier.owner);
-BEGIN
-    RETURN followed IS NOT NULL
-       AND NOT (followed = source.relation AND pgfcm._is_primary_key(source.relation, source.key));
-END
-$$;
-
--- The query for a copy of the source, which empties the queue of the earlier model, if that has one.
-CREATE OR REPLACE FUNCTION pgfcm._copy_sql(earlier pgfcm._model, source pgfcm._source) RETURNS text
-LANGUAGE sql STABLE
-RETURN concat((SELECT format('WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = %L) ', model_id)
-               FROM pgfcm._stream WHERE model_id = (earlier).id),
-              'SELECT * FROM ', (source).sql);
-
-CREATE OR REPLACE FUNCTION pgfcm._end_stream() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM pgfcm._unfollow(OLD.id, OLD.owner);
-    RETURN OLD;
-END
-$$;
-
--- The queued rows become the heir's, and so does the trigger function, unless REASSIGN OWNED has seen to that.
-CREATE OR REPLACE FUNCTION pgfcm._hand_over_stream() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    heir CONSTANT regrole := pgfcm._role_id(NEW.owner);
-    followed CONSTANT regclass := pgfcm._followed_table(NEW.id, OLD.owner);
-BEGIN
-    IF followed IS NOT NULL AND heir <> pgfcm._role_id(OLD.owner) THEN
-        IF heir <> (SELECT relowner FROM pg_class WHERE oid = followed) THEN
-            RAISE EXCEPTION 'model % follows %, which role % does not own', quote_literal(NEW.name),
-                pgfcm._qualified(followed), heir
-                USING ERRCODE = 'object_not_in_prerequisite_state',
-                      HINT = 'Hand over the table first, with ALTER TABLE or REASSIGN OWNED, or call pgfcm.unfollow.';
-        END IF;
-        -- Made anew, because its old owner could have changed it.
-        PERFORM pgfcm._detach(NEW.id, OLD.owner);
-        EXECUTE format('ALTER FUNCTION %s OWNER TO %s', pgfcm._attach(NEW.id, followed), heir);
-    END IF;
-    UPDATE pgfcm._queue SET sender = (NEW.owner).name
-    WHERE model_id = NEW.id AND sender = ANY (pgfcm._senders(OLD.owner)) AND sender <> (NEW.owner).name;
-    RETURN NULL;
-END
-$$;
-
--- Made only once, because a trigger's DDL would wait for every running fit.
-DO $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'pgfcm._model'::regclass AND tgname = 'end_stream') THEN
-        CREATE TRIGGER end_stream BEFORE DELETE ON pgfcm._model FOR EACH ROW EXECUTE FUNCTION pgfcm._end_stream();
-        CREATE TRIGGER hand_over_stream AFTER UPDATE OF owner ON pgfcm._model FOR EACH ROW
-            WHEN (OLD.owner <> NEW.owner) EXECUTE FUNCTION pgfcm._hand_over_stream();
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/partial_fit.sql
--- Going on learning from any table or view.
-
-CREATE OR REPLACE FUNCTION pgfcm._check_pace(batch_size int, half_life float8) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    PERFORM pgfcm._require(batch_size >= 1, format('batch_size must be at least 1, not %s', batch_size),
-                           'The default is 256, and 1 learns row by row.');
-    PERFORM pgfcm._require(half_life IS NULL OR half_life BETWEEN 1e-30 AND 1e30,
-                           format('half_life_rows must be a positive number, not %s', half_life),
-                           'Give the number of rows after which old ones count half, or NULL to forget nothing.');
-END
-$$;
-
--- The model with its columns, the weight too, named as a source spells them.
-CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
-    RETURN pgfcm._adapt(model, source);
-END
-$$;
-
--- The columns that order_by names, as in 'day DESC, "Order No"', and then the key, which settles ties.
-CREATE OR REPLACE FUNCTION pgfcm._sort_order(
-    source pgfcm._source, order_by text, OUT columns text[], OUT directions text[])
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF lower(order_by) IN (SELECT lower(name) FROM pgfcm._columns(source.relation)) THEN
-        columns := ARRAY[order_by];
-    ELSE
-        SELECT array_agg(coalesce(replace(parts[1], '""', '"'), parts[2], item[1])), array_agg(upper(parts[3]))
-        INTO columns, directions
-        FROM regexp_matches(order_by, '(?:"[^"]*"|[^,])+', 'g') AS item,
-             regexp_match(item[1], '^\s*(?:"((?:[^"]|"")+)"|(\S+))(?:\s+(asc|desc))?\s*$', 'i') AS parts;
-    END IF;
-    columns := pgfcm._resolve_columns(source.relation, columns);
-    columns := columns || ARRAY(SELECT name FROM unnest(source.key) AS name WHERE (name = ANY (columns)) IS NOT TRUE);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._partial_fit(
-    model_name text, relation regclass, order_by text, batch_size int, half_life float8, callers_path text)
-RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
-    started CONSTANT timestamptz := clock_timestamp();
-    source CONSTANT pgfcm._source := pgfcm._open(relation, NULL, callers_path);
-    sort CONSTANT record := pgfcm._sort_order(source, order_by);
-    adapted pgfcm._model;
-    lesson pgfcm._lesson;
-BEGIN
-    PERFORM pgfcm._check_pace(batch_size, half_life);
-    adapted := pgfcm._adapt_to_learn(model, source);
-    lesson := pgfcm._learn_source(adapted, source, sort.columns, sort.directions, batch_size, half_life);
-
-    PERFORM pgfcm._require(lesson.unfit = 0, lesson.culprit,
-        'A weight must be 0 or between 1e-30 and 1e30, and a value within 1e30 spreads of those of the fit. '
-        'Filter the other rows out in a view.');
-    IF lesson.incomplete > 0 AND model.missing = 'error' THEN
-        PERFORM pgfcm._refuse_missing(adapted, source, format('%s rows hold', lesson.incomplete));
-    ELSIF lesson.incomplete > 0.05 * (lesson.incomplete + lesson.learnt) THEN
-        RAISE WARNING 'skipped % of % rows, which have missing values: %', lesson.incomplete,
-            lesson.incomplete + lesson.learnt, pgfcm._missing_by_column(adapted, source)
-            USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
-    END IF;
-
-    PERFORM pgfcm._save_lesson(model, lesson, started);
-    RETURN lesson.learnt;
-EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(source.sql);
-    RAISE;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.partial_fit(
-    model text, source regclass, order_by text = NULL, batch_size int = 256, half_life_rows float8 = NULL)
-RETURNS bigint
-LANGUAGE sql
-RETURN pgfcm._partial_fit(model, source, order_by, coalesce(batch_size, 256), half_life_rows,
-                          current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.partial_fit IS 'Lets a model learn every row of a table or a view, and returns their number';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/results.sql
--- A stream's part in the model's result table.
-
--- Whether a key is a table's primary key, of types whose operators are built in.
-CREATE OR REPLACE FUNCTION pgfcm._is_primary_key(relation regclass, key text[]) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN coalesce(key <> '{}' AND key @> pgfcm._constrained_columns(relation, 'p')
-                AND key <@ pgfcm._constrained_columns(relation, 'p')
-                AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND type >= 16384), false);
-
--- The followed table as a source, whose key is the columns that it has in common with the result.
-CREATE OR REPLACE FUNCTION pgfcm._open_followed(model pgfcm._model, relation regclass) RETURNS pgfcm._source
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    result CONSTANT regclass := pgfcm._result_table(model);
-    columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    source pgfcm._source := pgfcm._open(relation, CASE WHEN result IS NULL THEN '{}' ELSE model.key END, NULL);
-BEGIN
-    IF result IS NOT NULL AND source.key = '{}' THEN
-        source.key := ARRAY(SELECT name FROM unnest(columns, pgfcm._copied_names(columns)) AS pair (name, copy)
-                            WHERE copy = ANY (model.copied));
-    END IF;
-    RETURN source;
-END
-$$;
-
--- The names of that key in the result.
-CREATE OR REPLACE FUNCTION pgfcm._result_key(model pgfcm._model, source pgfcm._source) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN pgfcm._copied_names(coalesce(nullif((model).key, '{}'), (source).key));
-
--- The query for the source's rows that the result lacks, as JSON.
--- Without a primary key, each row of the result answers for one row with the same values.
-CREATE OR REPLACE FUNCTION pgfcm._unscored_sql(model pgfcm._model, source pgfcm._source, result regclass) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    key CONSTANT text := pgfcm._list(pgfcm._each('source.%I', source.key));
-    copy CONSTANT text := pgfcm._list(pgfcm._each('result.%I', pgfcm._result_key(model, source)));
-BEGIN
-    RETURN format(CASE WHEN pgfcm._is_primary_key(source.relation, source.key) THEN $sql$
-            SELECT %1$s(source.*) FROM %2$s AS source
-            WHERE NOT EXISTS (SELECT FROM ONLY %3$s AS result WHERE (%4$s) = (%5$s)) ORDER BY %4$s$sql$
-        ELSE $sql$
-            SELECT %1$s(fields)
-            FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key, source.ctid,
-                         row_number() OVER (PARTITION BY ROW(%4$s)::text COLLATE "C" ORDER BY source.ctid) AS place
-                  FROM %2$s AS source) AS source
-            LEFT JOIN (SELECT ROW(%5$s)::text COLLATE "C" AS key, count(*) AS scored
-                       FROM ONLY %3$s AS result GROUP BY 1) AS result USING (key)
-            WHERE place > coalesce(scored, 0) ORDER BY ctid$sql$ END,
-        pgfcm._json_function(source.relation), source.sql, pgfcm._qualified(result), key, copy);
-END
-$$;
-
--- Whether a queued row's result takes the place of an earlier one with its key: that of a row that was deleted
--- and inserted again, or that a refit wrote without having learnt it.
-CREATE OR REPLACE FUNCTION pgfcm._replaces_results(model pgfcm._model, source pgfcm._source) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN pgfcm._has_source(model, (source).relation) AND pgfcm._is_primary_key((source).relation, (model).key);
-
-CREATE OR REPLACE FUNCTION pgfcm._index_results(result regclass, key text[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
-                   WHERE indrelid = result AND attname = ANY (key) AND indnkeyatts >= cardinality(key)
-                     AND indisvalid AND indpred IS NULL)
-    THEN
-        EXECUTE format('CREATE INDEX ON %s (%s)', pgfcm._qualified(result), pgfcm._list(pgfcm._each('%I', key)));
-    END IF;
-END
-$$;
-
--- Adds the results of queued rows, and returns the change in each cluster's size.
-CREATE OR REPLACE FUNCTION pgfcm._append_results(
-    model pgfcm._model, queued pgfcm._source, result regclass, replace boolean)
-RETURNS bigint[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    key CONSTANT text[] := pgfcm._result_key(model, queued);
-    columns CONSTANT text[] := key || pgfcm._result_names(model);
-    sizes bigint[];
-BEGIN
-    EXECUTE format($sql$
-        WITH scored (%1$s) AS MATERIALIZED (%2$s),
-        replaced AS (DELETE FROM ONLY %3$s AS result USING scored WHERE %4$s RETURNING result.cluster),
-        -- The count makes the deletion come first.
-        added AS (INSERT INTO %3$s (%1$s) SELECT * FROM scored WHERE (SELECT count(*) FROM replaced) >= 0 %5$s
-                  RETURNING cluster)
-        SELECT array_agg(change ORDER BY cluster) FROM (
-            SELECT cluster, sum(change) AS change
-            FROM (SELECT cluster, 1 AS change FROM added UNION ALL SELECT cluster, -1 FROM replaced
-                  UNION ALL SELECT generate_series(1, %6$s), 0) AS changes
-            WHERE cluster BETWEEN 1 AND %6$s GROUP BY cluster) AS sizes$sql$,
-        pgfcm._list(pgfcm._each('%I', columns)), pgfcm._score_sql(model, queued), pgfcm._qualified(result),
-        CASE WHEN replace THEN array_to_string(pgfcm._each('result.%1$I = scored.%1$I', key), ' AND ') ELSE 'false' END,
-        CASE WHEN NOT replace THEN 'ON CONFLICT DO NOTHING' END, model.k)
-    INTO sizes;
-    RETURN sizes;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/streams/shuffled.sql
--- The online pass that ends the fit of a streaming algorithm.
-
--- The model comes warmed up on the sample, with the table's weight. It starts the pass with the weight of the rows
--- that it has really seen, and ends it with the table's again.
-CREATE OR REPLACE FUNCTION pgfcm._learn_shuffled(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    started CONSTANT timestamptz := clock_timestamp();
-    rows pgfcm._rows := pgfcm._level_rows(model, data, 1);
-    size CONSTANT bigint := CASE WHEN data.whole THEN cardinality(data.sample) ELSE data.rows END;
-    seen CONSTANT float8 := least(cardinality(data.sample)::float8 / size, 1);
-    lesson pgfcm._lesson;
-BEGIN
-    model.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(model.moments) AS moments);
-    -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
-    rows.sql := format('(SELECT %1$s, row_number() OVER (ORDER BY %1$s) AS rank FROM %2$s) AS ranked',
-                       pgfcm._list(pgfcm._x_columns(rows) || rows.weight), pgfcm._from(rows));
-    rows.filter := NULL;
-    rows.keep := array_remove(ARRAY['rank', rows.weight], NULL);
-    lesson := pgfcm._learn(model, data, rows, ARRAY[format('hashint8extended(rank, %L::int8)', data.seed)],
-                           least(greatest(size / 32, 1), 256)::int, NULL);
-    lesson.moments := ARRAY(SELECT pgfcm._fade(moments, 1 / (1 + seen)) FROM unnest(lesson.moments) AS moments);
-    lesson.clusters := pgfcm._update(model, lesson.moments);
-    lesson.learnt := data.rows;
-    RETURN pgfcm._taught(model, lesson, started);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/fit/options.sql
--- Checking the options, and the rules for names.
-
--- The options with their defaults in place of NULL.
-CREATE OR REPLACE FUNCTION pgfcm._checked(options pgfcm._options) RETURNS pgfcm._options
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rules pgfcm._algorithm;
-BEGIN
-    options.algorithm := coalesce(options.algorithm, 'fcm');
-    options.eps := coalesce(options.eps, 1e-4);
-    options.max_iter := coalesce(options.max_iter, 300);
-    options.scale := coalesce(options.scale, 'auto');
-    options.missing := coalesce(options.missing, 'skip');
-    options.metric := coalesce(options.metric, 'euclidean');
-    options.covariance := coalesce(options.covariance, 'full');
-    options.init := coalesce(options.init, 'auto');
-    options.seed := coalesce(options.seed, 0);
-    options.method := coalesce(options.method, 'auto');
-    options.store := coalesce(options.store, 'all');
-    options.k := coalesce(options.k, array_length(options.centroids, 1));
-
-    PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
-    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
-    PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
-    PERFORM pgfcm._require_choice('metric', options.metric, '{euclidean,cosine}');
-    PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
-    PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
-    PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
-    PERFORM pgfcm._require_choice('store', options.store, '{all,top,none}');
-
-    PERFORM pgfcm._require(coalesce(options.k, 1) >= 1, format('k must be at least 1, not %s', options.k),
-                           'Use k from 1 to 1000, or leave it out to have it chosen.');
-    PERFORM pgfcm._require_within('clusters', options.k, 1000,
-                                  'Cluster in two stages: first coarsely, then each cluster.');
-    PERFORM pgfcm._require(options.eps >= 0 AND options.eps < 'Infinity',
-                           format('eps must be a number of at least 0, not %s', options.eps), 'The default is 0.0001.');
-    PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
-                           'The default is 300.');
-
-    rules := pgfcm._rules(options.algorithm, 1);
-    PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
-                           format('algorithm %s does not take the cosine metric', options.algorithm),
-                           'Use it with fcm or kmeans.');
-    IF options.m IS NOT NULL THEN
-        PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
-                               'Leave m out, or choose a fuzzy algorithm such as fcm.');
-        PERFORM pgfcm._require(options.m > 1 AND options.m < 'Infinity',
-            format('m must be a number greater than 1, not %s', options.m),
-            CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
-                 ELSE 'Use an m such as 2, or leave it out.' END);
-        PERFORM pgfcm._require(options.m <= 90 / log(greatest(options.k, 2)),
-            format('m = %s is too large: the weights u^m would underflow', options.m),
-            format('Use m <= %s.', floor(90 / log(greatest(options.k, 2)))));
-    END IF;
-    RETURN options;
-END
-$$;
-
--- <source>_<algorithm>, within the 63 bytes of a name.
-CREATE OR REPLACE FUNCTION pgfcm._default_name(source regclass, algorithm text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    stem text := pgfcm._name_of(source);
-BEGIN
-    WHILE octet_length(stem) + 1 + octet_length(algorithm) > 63 LOOP
-        stem := left(stem, -1);
-    END LOOP;
-    RETURN format('%s_%s', stem, algorithm);
-END
-$$;
-
--- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
-CREATE OR REPLACE FUNCTION pgfcm._is_refit(
-    earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
-RETURNS boolean
-LANGUAGE sql STABLE
-RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND (earlier).options - '{name,schema}'::text[] = to_jsonb(options) - '{name,schema}'::text[];
-
-CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
-RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    result CONSTANT regclass := pgfcm._result_table(earlier);
-    reason CONSTANT text := CASE
-        WHEN earlier.learnt > 0 THEN 'has learnt online'
-        WHEN is_refit THEN NULL
-        WHEN NOT pgfcm._has_source(earlier, source) THEN 'comes from another source'
-        WHEN earlier.options ->> 'name' IS NOT NULL THEN 'was named explicitly and fitted with other options'
-        WHEN earlier.readers <> '{}' OR EXISTS (
-            SELECT FROM pg_class, aclexplode(relacl) AS acl
-            WHERE oid = result AND acl.grantee <> relowner AND NOT EXISTS (
-                SELECT FROM pg_default_acl, aclexplode(defaclacl) AS usual
-                WHERE defaclrole = relowner AND usual.grantee = acl.grantee))
-            THEN 'is granted to others and was fitted with other options'
-        WHEN pgfcm._dependent_views(result) <> '{}'
-            THEN 'has views on its result and was fitted with other options' END;
-BEGIN
-    IF reason IS NOT NULL THEN
-        RAISE EXCEPTION 'model % already exists, and %', quote_literal(earlier.name), reason
-            USING ERRCODE = 'duplicate_object', HINT = 'Call pgfcm.fit with another name, or with replace => true.';
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/fit/prepare.sql
--- From a source to a model without clusters, and the data to fit it on. The options are checked and have a k:
--- the largest that will be tried. The report is a few sentences about what was used and left out.
-CREATE OR REPLACE FUNCTION pgfcm._prepare(
-    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    choice CONSTANT record := pgfcm._choose_columns(source, options);
-    census record;
-    rows pgfcm._rows;
-BEGIN
-    model.features := pgfcm._features_of(source, choice.used);
-    model := pgfcm._with_algorithm(model, options.algorithm, options.covariance);
-    IF model.covariance = 'full' THEN
-        PERFORM pgfcm._require_within('features for full covariances', cardinality(model.features), 64,
-                                      'Use covariance => ''diagonal'', or fewer features.');
-    END IF;
-    model.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
-    model.k := options.k;
-    model.m := coalesce(options.m, model.m);
-    model.metric := options.metric;
-    model.missing := options.missing;
-    model.unit := 1;
-    model.key := source.key;
-    model.history := '{}';
-    model.options := to_jsonb(options);
-    model.fitted_at := clock_timestamp();
-
-    census := pgfcm._census(model, source);
-    data := census.data;
-    data.seed := options.seed;
-    data := pgfcm._take_sample(model, data);
-    model := pgfcm._choose_units(model, data, options.scale);
-    model.n := data.rows;
-    model.weight := data.weight;
-    report := concat_ws(' ', choice.report, census.report);
-
-    IF model.metric = 'cosine' OR pgfcm._shape(model, data.vector_schema, 0) <> 'vector' THEN
-        rows := pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model);
-        data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
-            pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed), data.sample);
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/fit/fit.sql
--- A fit from end to end: check, claim the name, prepare, solve, number, write, tell.
-
--- Advice that the fitted model calls for.
-CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    largest record;
-BEGIN
-    IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'
-       AND model.features[cardinality(model.features)].slot > 1
-    THEN
-        SELECT column_name, sum(variance) / nullif(sum(sum(variance)) OVER (), 0) AS share INTO largest
-        FROM unnest(model.features) GROUP BY column_name ORDER BY 2 DESC NULLS LAST LIMIT 1;
-        IF largest.share > 0.8 THEN
-            RAISE NOTICE 'column % holds % of the variance, so it decides the clusters',
-                largest.column_name, format('%s%%', floor(100 * largest.share))
-                USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
-        END IF;
-    END IF;
-    IF options.m IS NULL AND model.m < 1.05 THEN
-        RAISE NOTICE 'with % features m is %, so the memberships are nearly crisp', cardinality(model.features),
-            model.m::real
-            USING HINT = 'algorithm => ''kmeans'' finds much the same clusters sooner.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._announce(
-    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, report text)
-RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
-        CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
-        CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
-             ELSE format('results are in %I.%I', model.result_schema, model.name) END
-        USING DETAIL = concat_ws(' ', report,
-            CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
-            CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
-                 THEN 'The source has no key, so the result copies every column.' END,
-            CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
-                 WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
-    PERFORM pgfcm._advise(model, options);
-END
-$$;
-
--- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
-CREATE OR REPLACE FUNCTION pgfcm._train(
-    source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    prepared record;
-    solved record;
-BEGIN
-    IF options.k IS NULL THEN
-        options.k := pgfcm._recommended_k(source, options);
-    END IF;
-    prepared := pgfcm._prepare(source, options);
-    solved := pgfcm._solve(prepared.model, prepared.data, options);
-    model := solved.model;
-    report := concat_ws(' ', prepared.report,
-                        'Skipped ' || nullif((prepared.data).rows - model.n, 0)
-                            || ' rows of zeros, which have no direction.');
-    model.sizes := ARRAY(SELECT round(size / model.weight * model.n) FROM unnest(solved.sizes) AS size);
-    IF options.init <> 'first' AND options.centroids IS NULL THEN
-        model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
-                                             ELSE pgfcm._order_by_size(model, solved.sizes) END);
-    END IF;
-EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
-END
-$$;
-
--- A refit passes the earlier model's result schema as the only one of the caller's.
-CREATE OR REPLACE FUNCTION pgfcm._fit(
-    relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
-    model_name text = NULL)
-RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    source pgfcm._source := pgfcm._open(relation, options.key, callers_path);
-    copy text;
-    result_schema text;
-    earlier pgfcm._model;
-    earlier_result regclass;
-    is_refit boolean;
-    trained record;
-    model pgfcm._model;
-BEGIN
-    options := pgfcm._checked(options);
-    model_name := coalesce(model_name, options.name, pgfcm._default_name(relation, options.algorithm));
-    earlier := pgfcm._claim_name(model_name);
-    earlier_result := pgfcm._result_table(earlier);
-    IF options.store <> 'none' THEN
-        PERFORM pgfcm._check_copyable(source);
-        result_schema := pgfcm._target_schema(options.schema, callers_schemas);
-        PERFORM pgfcm._check_vacant(result_schema, model_name, earlier_result,
-                                    'Call pgfcm.fit with another name, as in name => ''my_clusters''.');
-    END IF;
-    is_refit := pgfcm._is_refit(earlier, relation, options, result_schema);
-    IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
-        PERFORM pgfcm._check_replaceable(earlier, relation, is_refit);
-    END IF;
-    IF earlier_result IS NOT NULL THEN
-        PERFORM pgfcm._check_refillable(earlier_result, earlier.copied);
-        PERFORM pgfcm._require(earlier_result NOT IN (SELECT pgfcm._relations_behind(relation)),
-                               format('model %L cannot replace the results that it reads', model_name),
-                               'Use another name.');
-    END IF;
-
-    IF pgfcm._is_unsteady(relation) OR pgfcm._fits_a_copy(earlier, source) THEN
-        copy := format('pg_temp.%I', pgfcm._marker(gen_random_uuid()));
-        PERFORM pgfcm._execute(source, format('CREATE TABLE %s AS %s', copy, pgfcm._copy_sql(earlier, source)));
-        source.sql := copy;
-    END IF;
-    PERFORM pgfcm._tune_workers(source);
-    -- One statement, so that a stream's queue loses just the rows that the fit sees.
-    WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = earlier.id AND copy IS NULL)
-    SELECT * INTO trained FROM pgfcm._train(source, options, CASE WHEN is_refit THEN earlier END);
-
-    model := trained.model;
-    model.id := coalesce(earlier.id, gen_random_uuid());
-    model.name := model_name;
-    model.owner := pgfcm._role_named(current_user);
-    model.readers := coalesce(earlier.readers, '{}');
-    model.source_schema := pgfcm._schema_of(relation);
-    model.source_name := pgfcm._name_of(relation);
-    model.result_schema := result_schema;
-    model.copied := pgfcm._copied_names(pgfcm._copied_columns(source));
-    model.store := options.store;
-    model.learnt := 0;
-    model.options := to_jsonb(options);
-    model := pgfcm._write_results(model, source, earlier);
-    PERFORM pgfcm._save(model);
-
-    IF copy IS NOT NULL THEN
-        EXECUTE format('DROP TABLE %s', copy);
-    END IF;
-    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
-    RETURN model_name;
-END
-$$;
-
--- The public functions note the caller's search_path, so they cannot pin their own. Their bodies are bound
--- when they are created, which makes that safe.
-CREATE OR REPLACE FUNCTION pgfcm.fit(
-    source regclass, k int = NULL, algorithm text = 'fcm',
-    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
-    name text = NULL, schema name = NULL, replace boolean = false,
-    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._fit(source,
-                  ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric,
-                      covariance, init, centroids, seed, method, store)::pgfcm._options,
-                  replace, current_setting('search_path'), current_schemas(false));
-COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
-
-CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
-    source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
-
-CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
-
-CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, callers_path text) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
-BEGIN
-    RETURN pgfcm._fit(pgfcm._source_table(model), jsonb_populate_record(NULL::pgfcm._options, model.options),
-                      true, callers_path, ARRAY[model.result_schema], model.name);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.refit(model text) RETURNS text
-LANGUAGE sql
-RETURN pgfcm._refit(model, current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.refit IS 'Fits a model again on its source as it is now, and keeps its cluster numbers';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/fit/numbering.sql
--- Giving the clusters their numbers.
-
--- Largest first. Equal ones go by their centroids, without the digits that depend on the order of the rows.
-CREATE OR REPLACE FUNCTION pgfcm._order_by_size(model pgfcm._model, sizes float8[]) RETURNS int[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT j FROM generate_series(1, model.k) AS j
-                 ORDER BY pgfcm._steady(sizes[j]) DESC,
-                          ARRAY(SELECT round(c * 1e5) FROM unnest(model.clusters[j].centroid) AS c), j);
-END
-$$;
-
--- For each cluster of the earlier model, the new one that matches it.
-CREATE OR REPLACE FUNCTION pgfcm._order_as_before(model pgfcm._model, earlier pgfcm._model) RETURNS int[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- The features may differ, as when a text column has gained a value.
-    places CONSTANT int[] := ARRAY(
-        SELECT old.ordinality FROM unnest(model.features) WITH ORDINALITY AS new
-        LEFT JOIN unnest(earlier.features) WITH ORDINALITY AS old USING (column_name, name) ORDER BY new.ordinality);
-    point float8[];
-    before pgfcm._cluster[];
-BEGIN
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    FOR j IN 1..model.k LOOP
-        point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
-        before[j] := pgfcm._round(coalesce(
-            pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
-            model.clusters[j].centroid));
-    END LOOP;
-    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
-    RETURN pgfcm._match(pgfcm._distance_table(model, before));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._renumber(model pgfcm._model, old_numbers int[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    SELECT array_agg(model.clusters[j] ORDER BY place), array_agg(model.moments[j] ORDER BY place),
-           array_agg(model.sizes[j] ORDER BY place)
-    INTO model.clusters, model.moments, model.sizes
-    FROM unnest(old_numbers) WITH ORDINALITY AS cluster (j, place);
-    RETURN model;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/fit/solve.sql
--- From a prepared model to its clusters. Everything here is STABLE, so it reads the source under one snapshot.
-
--- Fits the model's algorithm on the table from seeds, a K-means model, and returns the report of the outcome too.
-CREATE OR REPLACE FUNCTION pgfcm._solve_from(
-    INOUT model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options, OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rules CONSTANT pgfcm._algorithm := pgfcm._rules(model);
-    level CONSTANT float8 := CASE WHEN rules.streaming THEN 0 ELSE 1 END;
-    solved record;
-BEGIN
-    IF rules.ellipsoidal THEN
-        model := pgfcm._start_ellipsoids(model, seeds, data, options.init = 'auto' AND options.centroids IS NULL);
-    ELSE
-        model := pgfcm._at_clusters_of(model, seeds);
-        model.objective := seeds.objective;
-    END IF;
-
-    IF options.method = 'exact' OR rules.streaming OR rules.stop <> 'membership' AND pgfcm._helper(data, 1) IS NULL THEN
-        solved := pgfcm._iterate(model, data, level, options.eps, options.max_iter);
-    ELSE
-        solved := pgfcm._converge(model, data, level, options.eps, options.max_iter);
-    END IF;
-    model := solved.model;
-    pass := solved.pass;
-    IF rules.streaming THEN
-        model := pgfcm._learn_shuffled(model, data);
-        pass := pgfcm._run_pass(model, data, 1, true);
-    END IF;
-END
-$$;
-
--- Whether two round clusters have ended closer than a tenth of their distance in seeds, a K-means solution.
-CREATE OR REPLACE FUNCTION pgfcm._have_merged(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    now CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, data.vector_schema);
-    before CONSTANT float8[] := pgfcm._distance_table(seeds, seeds.clusters, data.vector_schema);
-BEGIN
-    RETURN EXISTS (SELECT FROM unnest(now, before) AS pair (q, seeded) WHERE q < 0.01 * seeded);
-END
-$$;
-
--- Halves m - 1 until fuzzy c-means keeps the sample's clusters apart.
-CREATE OR REPLACE FUNCTION pgfcm._workable_m(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model := pgfcm._at_clusters_of(model, seeds);
-    LOOP
-        model.m := round((1 + (model.m - 1) / 2)::numeric, 6);
-        EXIT WHEN model.m < 1.0001
-               OR NOT pgfcm._have_merged((pgfcm._converge(model, data, 0, 1e-4, 300, 1e-5)).model, seeds, data);
-    END LOOP;
-    RETURN model.m;
-END
-$$;
-
--- The fitted model, with the weight of the rows that each cluster wins.
-CREATE OR REPLACE FUNCTION pgfcm._solve(
-    INOUT model pgfcm._model, data pgfcm._data, options pgfcm._options, OUT sizes float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    automatic CONSTANT boolean := options.init = 'auto' AND options.centroids IS NULL;
-    seeds pgfcm._model := pgfcm._seed(model, data, options.init, options.centroids);
-    horizon record;
-    look_far boolean := false;
-    solved record;
-    error float8;
-    better_m float8;
-BEGIN
-    IF automatic AND NOT data.whole AND model.k > 1 THEN
-        -- Where it can, the first full pass watches for far rows, which spares a scan when there are none.
-        horizon := pgfcm._horizon(seeds, data);
-        data.far := CASE WHEN model.covariance IS NULL THEN horizon.far
-                         ELSE 30 + 4 * cardinality(model.features) END;  -- beyond any Gaussian row
-        look_far := cardinality(horizon.solid) < model.k OR options.method = 'exact' OR pgfcm._helper(data, 1) IS NULL
-                    OR model.covariance IS NOT NULL AND (horizon.is_crossed OR (pgfcm._rules(model)).streaming);
-    END IF;
-    IF automatic AND cardinality(model.features) > 50 AND pgfcm._helper(data, 1) > 0
-       AND cardinality(data.sample) < 100 * model.k
-    THEN
-        seeds := pgfcm._revive(seeds, data, pgfcm._helper(data, 1));
-    END IF;
-
-    LOOP
-        IF look_far THEN
-            data := pgfcm._with_far_rows(seeds, data, horizon.far, horizon.solid);
-            data.far := NULL;
-            error := seeds.objective;
-            seeds := pgfcm._polish(seeds, data);
-            IF model.k <= 50 OR seeds.objective > 1.01 * error THEN
-                seeds := pgfcm._swap(seeds, data);
-            END IF;
-        END IF;
-        solved := pgfcm._solve_from(model, seeds, data, options);
-        look_far := (solved.model).converged IS NULL;
-        CONTINUE WHEN look_far;
-        data.far := NULL;
-
-        EXIT WHEN model.rule <> 'ratio' OR model.covariance IS NOT NULL OR model.m < 1.0001
-               OR NOT pgfcm._have_merged(solved.model, seeds, data);
-        IF NOT automatic THEN
-            -- A poor start is no yardstick.
-            seeds := pgfcm._polish(seeds, data);
-            EXIT WHEN NOT pgfcm._have_merged(solved.model, seeds, data);
-        END IF;
-        better_m := pgfcm._workable_m(model, seeds, data);
-        IF options.m IS NOT NULL THEN
-            RAISE WARNING 'centroids have merged with m = %', model.m
-                USING DETAIL = 'On wide or weakly separated data, a large m draws the centroids together.',
-                      HINT = format('m = %s keeps them apart. Leave m out to have it chosen.', better_m);
-            EXIT;
-        END IF;
-        model.m := better_m;
-    END LOOP;
-
-    model := pgfcm._adopt(solved.model, solved.pass);
-    model.n := (solved.pass).rows;
-    IF model.metric = 'cosine' AND data.whole THEN
-        -- Only scaling shows which rows have no direction.
-        model.n := pgfcm._select(NULL::bigint, data.source, format(
-            'SELECT count(*) FROM %s', pgfcm._from(pgfcm._scale(pgfcm._read(model, data.source), model))));
-    END IF;
-    sizes := (solved.pass).sizes;
-    IF NOT model.converged THEN
-        RAISE WARNING 'no convergence within max_iter = % iterations', options.max_iter
-            USING HINT = 'Raise max_iter or eps, or try fewer clusters.';
-    END IF;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/choose_k.sql
--- Choosing the number of clusters, on a sample.
-
--- The sample as data of its own, whose weights add up to total.
-CREATE OR REPLACE FUNCTION pgfcm._reweighed(data pgfcm._data, total float8) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    factor CONSTANT float8 := total / pgfcm._total_weight(data.sample);
-BEGIN
-    data.sample := ARRAY(SELECT ROW(i, w * factor, x)::pgfcm._row FROM unnest(data.sample));
-    data.weight := total;
-    data.rows := least(data.rows, ceil(greatest(total, cardinality(data.sample))));
-    data.whole := true;
-    RETURN data;
-END
-$$;
-
--- How many independent rows a sample is worth as evidence. Uneven weights make it fewer (Kish). Copies of a row are
--- rows, unless most rows have them, and there are more than a few different ones.
-CREATE OR REPLACE FUNCTION pgfcm._effective_rows(model pgfcm._model, data pgfcm._data) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT least(data.rows, CASE WHEN count(*) <= 20 THEN 10 * count(*)
-                                         WHEN model.weight_column IS NOT NULL THEN sum(w) ^ 2 / sum(w * w)
-                                         ELSE sum(w) / percentile_disc(0.5) WITHIN GROUP (ORDER BY w) END)
-            FROM unnest(data.sample));
-END
-$$;
-
--- The model's own algorithm on the sample, from seeds, a K-means solution.
-CREATE OR REPLACE FUNCTION pgfcm._trial_fit(
-    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    solved pgfcm._model;
-BEGIN
-    model.k := seeds.k;
-    IF model.covariance IS NOT NULL THEN
-        model := pgfcm._start_ellipsoids(model, seeds, data, true);
-    ELSIF model.rule = 'nearest' THEN
-        RETURN seeds;
-    ELSE
-        model.clusters := seeds.clusters;
-        model.moments := seeds.moments;
-    END IF;
-    LOOP
-        solved := (pgfcm._converge(model, data, 0, options.eps, 30, 0.01)).model;
-        EXIT WHEN model.covariance IS NOT NULL OR options.m IS NOT NULL OR model.m < 1.0001
-               OR NOT pgfcm._have_merged(solved, seeds, data);
-        model.m := pgfcm._workable_m(model, seeds, data);
-    END LOOP;
-    RETURN solved;
-END
-$$;
-
--- For a fit, which goes on to report missing values itself.
-CREATE OR REPLACE FUNCTION pgfcm._prepare_quietly(
-    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
-LANGUAGE sql STABLE SET client_min_messages = error
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._prepare(source, options);
 END;
-
--- A row for each k that the sample has enough different rows for. Round clusters are judged by their K-means
--- solution, so without the indices no other is needed.
-CREATE OR REPLACE FUNCTION pgfcm._trials(source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
-RETURNS TABLE (k int, gaps float8[], indices jsonb)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k_max CONSTANT int := options.k;
-    prepared record;
-    model pgfcm._model;
-    data pgfcm._data;      -- the rows to fit on
-    evidence pgfcm._data;  -- for a large k_max more of them, to look for gaps in
-    few pgfcm._data;       -- for silhouettes
-    seeds pgfcm._model;
-    fitted pgfcm._model;
-BEGIN
-    options.k := greatest(k_max, least(4 * k_max, 100));  -- sets the size of the sample
-    IF with_indices THEN
-        prepared := pgfcm._prepare(source, options);
-    ELSE
-        prepared := pgfcm._prepare_quietly(source, options);
-    END IF;
-    model := prepared.model;
-    data := prepared.data;
-    PERFORM pgfcm._require_distinct(k_min, coalesce(cardinality(data.sample), 0));
-    IF with_indices THEN
-        RAISE NOTICE 'trying k from % to % on % % rows', k_min, k_max,
-            CASE WHEN data.whole AND cardinality(data.sample) <= 2000 THEN 'all' ELSE 'a sample of the' END, data.rows
-            USING DETAIL = prepared.report;
-        few := pgfcm._thinned(data, pgfcm._sample_rows(model),
-                              greatest(pgfcm._silhouette_size(model, data, 2e6), 6 * k_max));
-    END IF;
-    evidence := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
-    data := pgfcm._thinned(data, pgfcm._sample_rows(model), greatest(2000, 10 * k_max));
-    IF NOT data.whole THEN
-        data := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
-    END IF;
-    model.n := data.rows;
-    model.weight := data.weight;
-
-    FOR count IN k_min..least(k_max, cardinality(data.sample)) LOOP
-        k := count;
-        model.k := k;
-        seeds := pgfcm._seed(model, data, 'auto');
-        IF with_indices OR model.covariance IS NOT NULL THEN
-            fitted := pgfcm._trial_fit(model, seeds, data, options);
-        END IF;
-        gaps := pgfcm._gaps(CASE WHEN model.covariance IS NULL THEN seeds ELSE fitted END, evidence);
-        IF with_indices THEN
-            SELECT jsonb_object_agg(metric, value) || jsonb_build_object('silhouette', (pgfcm._silhouettes(
-                       fitted, few, pgfcm._silhouette_size(model, data, 2e6)))[1])
-            INTO indices FROM pgfcm._indices(fitted, data, 0);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-
--- The trials with their verdict. A trial shows groups when it has a gap beyond doubt: all of its clusters if every
--- link has some gap, or else the parts between its clear gaps. The best k is the most groups that a trial shows
--- with at most three clusters to spare, and is more only where stray rows take up clusters of their own.
-CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
-    source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
-RETURNS TABLE (k int, indices jsonb, separation float8, groups int, recommended boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    most int := 1;
-BEGIN
-    FOR k, indices, separation, groups, recommended IN
-        SELECT trial.k, trial.indices, weakest, shown,
-               trial.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= 2 THEN trial.k ELSE shown END)
-                         OVER (ORDER BY merit DESC, weakest < 2, trial.k)
-        FROM pgfcm._trials(source, options, k_min, with_indices) AS trial,
-             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
-                             1 + CASE WHEN max(gap) < 3.5 THEN 0 WHEN min(gap) >= 2 THEN count(*)
-                                      ELSE count(*) FILTER (WHERE gap >= 3) END::int AS shown
-                      FROM unnest(trial.gaps) AS gap) AS tree,
-             LATERAL (SELECT CASE WHEN links + 1 - shown <= 3 THEN shown ELSE 1 END) AS judged (merit)
-        ORDER BY trial.k
-    LOOP
-        IF k = options.k AND groups > most AND groups >= k - 3 THEN
-            RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
-                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
-        END IF;
-        most := greatest(most, groups);
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-
--- The k of a fit that was given none.
-CREATE OR REPLACE FUNCTION pgfcm._recommended_k(source pgfcm._source, options pgfcm._options) RETURNS int
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    best int;
-BEGIN
-    options.k := 10;
-    SELECT k INTO best FROM pgfcm._ranked_trials(source, options, 2, false) WHERE recommended;
-    IF best IS NULL THEN
-        RAISE EXCEPTION 'found no clusters in %: no k from 2 to 10 leaves gaps between them',
-            pgfcm._qualified(source.relation)
-            USING ERRCODE = 'data_exception',
-                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
-    END IF;
-    RETURN best;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._choose_k(relation regclass, k_min int, options pgfcm._options, callers_path text)
-RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
-               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
-               bic float8, separation float8, groups int, recommended boolean)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    source CONSTANT pgfcm._source := pgfcm._open(relation, options.key, callers_path);
-    best int;
-BEGIN
-    PERFORM pgfcm._require(k_min BETWEEN 1 AND options.k,
-        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(options.k::text, 'NULL')),
-        'Use 1 <= k_min <= k_max.');
-    FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
-        log_likelihood, bic, separation, groups, recommended IN
-        SELECT trial.k, i.*, trial.separation, trial.groups, trial.recommended
-        FROM pgfcm._ranked_trials(source, pgfcm._checked(options), k_min, true) AS trial,
-             jsonb_to_record(trial.indices) AS i (
-                 objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
-                 partition_coefficient float8, partition_entropy float8, xie_beni float8,
-                 log_likelihood float8, bic float8)
-    LOOP
-        best := CASE WHEN recommended THEN k ELSE best END;
-        RETURN NEXT;
-    END LOOP;
-    IF best IS NULL THEN
-        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', k_min, options.k
-            USING HINT = 'The data may have no clusters, overlapping ones, or a number outside that range.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.choose_k(
-    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
-    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    seed int = 0)
-RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
-               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
-               bic float8, separation float8, groups int, recommended boolean)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, k_min,
-        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
-            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
-        current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/clusters.sql
--- The clusters in plain words, from the model alone.
-
--- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._phrase(kind text, name text, deviation float8, value float8) RETURNS text
-LANGUAGE sql STABLE
-RETURN concat_ws(' ',
-    CASE WHEN kind IN ('category', 'boolean') THEN
-             CASE WHEN deviation > 0 THEN CASE WHEN value > 0.6 THEN 'mostly' ELSE 'often' END
-                  WHEN value < 0.2 THEN 'rarely' ELSE 'less often' END
-         ELSE concat(CASE WHEN abs(deviation) >= 2 THEN 'very ' END,
-                     CASE WHEN kind IN ('timestamp', 'timestamptz')
-                          THEN CASE WHEN deviation > 0 THEN 'late' ELSE 'early' END
-                          ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
-    name);
-
-CREATE OR REPLACE FUNCTION pgfcm.clusters(model text)
-RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
-    overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
-    variances CONSTANT float8[] := pgfcm._variances(overall);
-    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(fitted.features));
-    names CONSTANT text[] := ARRAY(SELECT name FROM unnest(fitted.features));
-    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(fitted.features));
-BEGIN
-    FOR j IN 1..fitted.k LOOP
-        cluster := j;
-        size := fitted.sizes[j];
-        share := size / total;
-        centroid := pgfcm._to_source(fitted.features, fitted.metric, fitted.clusters[j].centroid);
-        -- The three features that set the cluster apart most. A text column speaks through its most favored value.
-        SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
-                                   ORDER BY abs(z)::real DESC, l), 'near the average')
-        INTO summary
-        FROM (SELECT l, z
-              FROM (SELECT DISTINCT ON (CASE kind WHEN 'category' THEN -slot ELSE l END) l::int, z
-                    FROM unnest(fitted.clusters[j].centroid, overall.mean, variances, kinds, slots)
-                             WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
-                         LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
-                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean)
-                    ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
-              ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/describe.sql
--- Each feature's mean and standard deviation among each cluster's members, in the source's units.
-
--- The members of a level with their values as the source has them: not yet scaled, and never normalized.
-CREATE OR REPLACE FUNCTION pgfcm._raw_members(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
-    rows pgfcm._rows := pgfcm._members(model, data, level, names, false);
-    source pgfcm._source := data.source;
-    features pgfcm._feature[] := model.features;
-    feature pgfcm._feature;
-BEGIN
-    source.sql := format('(SELECT %s FROM %s)',
-        pgfcm._list(rows.keep[:cardinality(names)] || ARRAY['j', rows.weight]), pgfcm._from(rows));
-    FOR l IN 1..cardinality(features) LOOP
-        feature := features[l];
-        feature.column_name := rows.keep[feature.slot];
-        features[l] := feature;
-    END LOOP;
-    model.features := features;
-    model.weight_column := rows.weight;
-    RETURN pgfcm._read(model, source, '{j}');
-END
-$$;
-
--- Features made from those, with the cluster's number named j again.
-CREATE OR REPLACE FUNCTION pgfcm._as_members(rows pgfcm._rows) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    kept CONSTANT text[] := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
-BEGIN
-    rows.sql := format('(SELECT %s AS j, %s FROM %s) AS members', rows.keep[1], pgfcm._list(kept), pgfcm._from(rows));
-    rows.filter := NULL;
-    rows.keep := kept || 'j'::text;
-    RETURN rows;
-END
-$$;
-
--- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
--- engine units.
-CREATE OR REPLACE FUNCTION pgfcm._member_profiles(model pgfcm._model, data pgfcm._data, level float8)
-RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    plain pgfcm._model := model;
-    raw pgfcm._rows;
-    rows pgfcm._rows;
-    pivots pgfcm._cluster[];
-    moments pgfcm._moments[];
-    gaps pgfcm._moments[];
-BEGIN
-    IF model.metric = 'cosine' OR model.missing = 'mean' THEN
-        raw := pgfcm._raw_members(model, data, level);
-        plain.metric := 'euclidean';
-        rows := pgfcm._scale(raw, plain);
-        rows := pgfcm._as_members(rows);
-    ELSE
-        rows := pgfcm._members(model, data, level);
-    END IF;
-    -- Always about the centroids: one feature may be narrow in a cluster that is wide.
-    pivots := coalesce(pgfcm._pivots(model, rows.shape), model.clusters);
-    moments := (pgfcm._member_sums(model, data, level, rows, pivots, 'diagonal')).moments;
-
-    IF model.missing = 'mean' AND data.vector_schema IS NULL THEN
-        -- The share of each cluster that lacks each feature.
-        raw.shape := rows.shape;
-        rows := pgfcm._feature_layer(
-            raw, 'x', pgfcm._each(format('CASE WHEN %s THEN 0 ELSE 1 END::float8', pgfcm._finite_sql('%s')), raw.x),
-            ARRAY[format('%s AS w', pgfcm._weighted(raw))]);
-        rows.weight := 'w';
-        gaps := (pgfcm._member_sums(model, data, level, pgfcm._as_members(rows), NULL, NULL)).moments;
-    END IF;
-
-    -- Takes the values that were filled in back out, and the rounding error out of a variance of 0.
-    RETURN QUERY
-    SELECT cluster.ordinality::int, f.l::int, cluster.weight * present, f.mean + shift,
-           CASE WHEN spread > 1e-12 * (f.variance + pgfcm._flush(f.mean - pivot) ^ 2) THEN spread ELSE 0 END
-    FROM unnest(moments) WITH ORDINALITY AS cluster,
-         unnest(cluster.mean, pgfcm._variances(moments[cluster.ordinality]), gaps[cluster.ordinality].mean,
-                ARRAY(SELECT coalesce(feature.mean, 0) FROM unnest(model.features) AS feature),
-                pivots[cluster.ordinality].centroid) WITH ORDINALITY AS f (mean, variance, lacking, fill, pivot, l),
-         LATERAL (SELECT nullif(1 - coalesce(lacking, 0), 0)) AS share (present),
-         LATERAL (SELECT (f.mean - fill) * (1 / present - 1)) AS correction (shift),
-         LATERAL (SELECT f.variance / present - shift * (f.mean + shift - fill)) AS corrected (spread)
-    WHERE cluster.weight > 0 AND present > 1e-12;
-END
-$$;
-
--- A mean in the source's units, without the rounding error that would hide a 0, or an indicator's 1.
-CREATE OR REPLACE FUNCTION pgfcm._source_mean(kind text, origin float8, factor float8, mean float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN kind IN ('category', 'boolean') AND abs(origin + mean / factor - 0.5) > 0.5 - 1e-11
-            THEN abs(round(origin + mean / factor))
-            WHEN abs(origin + mean / factor) < 1e-13 * abs(origin) OR abs(origin * factor + mean) < 1e-18 THEN 0
-            ELSE origin + mean / factor END;
-
-CREATE OR REPLACE FUNCTION pgfcm._describe(model_name text, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := pgfcm._crisp(subject.model);
-    level float8 := 1;
-BEGIN
-    PERFORM pgfcm._require_max_rows(max_rows);
-    IF max_rows IS NOT NULL THEN
-        level := pgfcm._fair_fraction(model, pgfcm._counted(model, subject.data), max_rows);
-    END IF;
-    RETURN QUERY
-    WITH profiles AS MATERIALIZED (
-        SELECT p.*, sum(p.weight * p.mean) OVER features / sum(p.weight) OVER features AS middle
-        FROM pgfcm._member_profiles(model, subject.data, level) AS p WINDOW features AS (PARTITION BY l)
-    ), overall AS (
-        SELECT l, min(middle) AS middle,
-               sqrt(sum(weight * (variance + pgfcm._flush(p.mean - middle) ^ 2)) / sum(weight)) AS spread
-        FROM profiles AS p GROUP BY l
-    )
-    SELECT j, f.name, pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), sqrt(p.variance) / f.factor,
-           pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
-           CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
-    FROM generate_series(1, model.k) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(model.features) WITH ORDINALITY) AS f
-    LEFT JOIN overall USING (l)
-    LEFT JOIN profiles AS p USING (j, l)
-    ORDER BY j, l;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
-RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._describe(model, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.describe IS
-    'Each feature''s mean and standard deviation in each cluster, in the source''s units';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/evaluate.sql
--- All measures of a model's quality, in its scaled space.
-
-CREATE OR REPLACE FUNCTION pgfcm._evaluate(
-    model_name text, label text, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (metric text, value float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    data pgfcm._data := subject.data;
-    level float8 := 1;
-    indices jsonb;
-    size int := pgfcm._silhouette_size(model, data, 2e7);
-    silhouettes float8[];
-    cells float8[];
-BEGIN
-    PERFORM pgfcm._require_max_rows(max_rows);
-    IF label IS NOT NULL THEN
-        label := (pgfcm._resolve_columns((data.source).relation, ARRAY[label]))[1];
-    END IF;
-    IF max_rows IS NOT NULL THEN
-        data := pgfcm._counted(model, data);
-        level := pgfcm._fair_fraction(model, data, max_rows);
-    END IF;
-    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(model, data, level, 1 / level) AS i;
-    data.rows := coalesce(data.rows, (indices ->> 'rows')::float8);
-    data.weight := coalesce(data.weight, (indices ->> 'weight')::float8);
-
-    IF model.k > 1 THEN
-        IF data.rows > size THEN
-            size := size * 0.6;  -- an estimate in any case, so a cheaper one
-        END IF;
-        silhouettes := pgfcm._silhouettes(model, pgfcm._sampled(model, data, greatest(size, 6 * model.k)), size);
-        indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
-    END IF;
-    IF label IS NOT NULL THEN
-        cells := pgfcm._contingency(model, data, level, label);
-        indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
-                           || to_jsonb(pgfcm._agreement(cells));
-    END IF;
-    RETURN QUERY
-    SELECT name, (indices ->> name)::float8
-    FROM unnest(ARRAY['objective', 'partition_coefficient', 'partition_entropy', 'xie_beni', 'silhouette',
-                      'fuzzy_silhouette', 'davies_bouldin', 'calinski_harabasz', 'log_likelihood', 'bic',
-                      'accuracy', 'ari', 'nmi']) AS name
-    WHERE indices ->> name IS NOT NULL;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
-RETURNS TABLE (metric text, value float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/indices.sql
--- The validity indices that sum over rows. One pass gives them all, but for a correction to Davies-Bouldin.
-
-CREATE OR REPLACE FUNCTION pgfcm._round_model(model pgfcm._model, centroids pgfcm._cluster[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(centroids));
-    model.k := cardinality(centroids);
-    RETURN model;
-END
-$$;
-
--- The squared Euclidean distance between every two of some clusters.
-CREATE OR REPLACE FUNCTION pgfcm._apart(model pgfcm._model, clusters pgfcm._cluster[], vector_schema text)
-RETURNS float8[]
-LANGUAGE sql STABLE
-RETURN pgfcm._distance_table(pgfcm._round_model(model, clusters), clusters, vector_schema);
-
--- One pass over a level: the moments of each cluster's members, and totals[j], which are their number and their
--- weighted sums of: 2 the distance to the centroid, 3 its square, 4 the objective, 5 the sum of u\xb2, 6 the entropy
--- of u, 7 the log-likelihood. Those that do not apply may be left off the end.
-CREATE OR REPLACE FUNCTION pgfcm._survey(
-    model pgfcm._model, data pgfcm._data, level float8, OUT moments pgfcm._moments[], OUT totals float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-    is_soft CONSTANT boolean := model.rule <> 'nearest';
-    figures text[] := '{sqrt(best),best}';
-    purity text := '1::float8';
-    entropy text := '0::float8';
-BEGIN
-    IF is_soft THEN
-        purity := format('top * top * %s', pgfcm._sum(pgfcm._each('pgfcm._power(r%s, ''2''::float8)', model.k)));
-        entropy := format('-ln(top) - top * %s', pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', model.k)));
-    END IF;
-    IF model.covariance IS NOT NULL AND (NOT is_soft OR model.m < 2) THEN
-        model.n := 0;  -- the shortcut for large tables would skip distances that the likelihood needs
-    END IF;
-    rows := pgfcm._members(model, data, level);
-    IF is_soft OR model.covariance IS NOT NULL THEN
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS figure%s', ARRAY[
-            CASE WHEN model.covariance IS NULL THEN 'best'
-                 ELSE pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters) END,
-            pgfcm._objective_sql(model),
-            purity, entropy]));
-        rows.keep := rows.keep || pgfcm._each('figure%s', 4);
-        figures := 'sqrt(figure1)'::text || pgfcm._each('figure%s', 4);
-    END IF;
-    IF model.kernel <> 'distance' THEN
-        rows := pgfcm._likelihood_layer(rows, model);
-        rows.keep := rows.keep || 'log_likelihood'::text;
-        figures := figures || 'log_likelihood'::text;
-    END IF;
-    SELECT * INTO moments, totals
-    FROM pgfcm._member_sums(model, data, level, rows, pgfcm._pivots(model, rows.shape), NULL, figures);
-END
-$$;
-
--- Davies and Bouldin measure from the members' means, which only the survey reveals. So a second pass corrects its
--- distances from the centroids. On a large table whose means are next to the centroids, it reads just enough
--- rows for an error of about 1e-5.
-CREATE OR REPLACE FUNCTION pgfcm._davies_bouldin(
-    model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[], totals float8[])
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    present CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE moments[j].weight > 0);
-    means CONSTANT pgfcm._cluster[] := ARRAY(SELECT pgfcm._round(mean) FROM unnest(moments));
-    apart CONSTANT float8[] := pgfcm._apart(model, means, data.vector_schema);
-    share float8;
-    rows pgfcm._rows;
-    figure text;
-    radii float8[];
-BEGIN
-    SELECT least(1, greatest(50000 / sum(totals[j][1]),
-                             max(1e10 * pgfcm._distance(means[j].centroid, model.clusters[j].centroid, NULL)
-                                 * moments[j].weight / nullif(totals[j][3], 0) / totals[j][1])))
-    INTO share FROM unnest(present) AS j;
-    share := CASE WHEN level = 0 OR share > 0.5 THEN 1 ELSE share END;
-
-    rows := pgfcm._members(pgfcm._crisp(model), data, level * share);
-    figure := format('sqrt(%s)', pgfcm._own_distance_sql(rows, means));
-    IF share < 1 THEN
-        figure := format('%s - sqrt(%s)', figure,
-                         pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters));
-    END IF;
-    radii := pgfcm._ask(NULL::float8[], data, level * share, format(
-        'SELECT pg_catalog.array_agg(radius ORDER BY j) FROM generate_series(1, %s) AS j
-         LEFT JOIN (SELECT j, sum(%s) / sum(%s) AS radius FROM %s GROUP BY j) AS radii USING (j)',
-        model.k, pgfcm._weighted(rows, format('(%s)', figure)), pgfcm._weighted(rows), pgfcm._from(rows)));
-    IF share < 1 THEN
-        radii := ARRAY(SELECT coalesce(radii[j], 0) + totals[j][2] / nullif(moments[j].weight, 0)
-                       FROM generate_series(1, model.k) AS j);
-    END IF;
-    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(apart[a][b], 0))) FROM unnest(present) AS b))
-            FROM unnest(present) AS a);
-END
-$$;
-
--- The indices of a level, without those that do not apply, and then its rows and weight. Sums are multiplied by scale.
-CREATE OR REPLACE FUNCTION pgfcm._indices(model pgfcm._model, data pgfcm._data, level float8, scale float8 = 1)
-RETURNS TABLE (metric text, value float8)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    survey CONSTANT record := pgfcm._survey(model, data, level);
-    moments CONSTANT pgfcm._moments[] := survey.moments;
-    totals CONSTANT float8[] := survey.totals;
-    total CONSTANT float8[] := ARRAY(SELECT (SELECT sum(totals[j][i]) FROM generate_series(1, model.k) AS j)
-                                     FROM generate_series(1, 7) AS i);
-    overall CONSTANT pgfcm._moments := pgfcm._overall(moments);
-    n CONSTANT float8 := scale * greatest(overall.weight, total[1]);  -- a row with a weight below 1 is still a row
-    k CONSTANT int := (SELECT count(*) FROM unnest(moments) WHERE weight > 0);
-    is_soft CONSTANT boolean := model.rule <> 'nearest';
-    objective CONSTANT float8 := coalesce(total[4], total[3]);
-    within CONSTANT float8 := total[3] - pgfcm._pull(moments, model.clusters);
-    among CONSTANT float8 := pgfcm._pull(moments, array_fill(pgfcm._round(overall.mean), ARRAY[model.k]));
-    apart float8[];
-    closest float8;
-BEGIN
-    IF model.covariance IS NULL THEN
-        apart := pgfcm._apart(model, model.clusters, data.vector_schema);
-        SELECT min(q) INTO closest FROM unnest(apart) WITH ORDINALITY AS pair (q, i) WHERE (i - 1) % (model.k + 1) > 0;
-    END IF;
-    RETURN QUERY
-    SELECT * FROM (VALUES
-        ('objective', pgfcm._reported_objective(model.kernel, model.unit, scale * objective)),
-        ('partition_coefficient', CASE WHEN is_soft THEN total[5] / overall.weight END),
-        ('partition_entropy', CASE WHEN is_soft THEN abs(total[6]) / overall.weight END),
-        ('xie_beni', objective / overall.weight / nullif(closest, 0)),
-        ('davies_bouldin', CASE WHEN k > 1 THEN pgfcm._davies_bouldin(model, data, level, moments, totals) END),
-        ('calinski_harabasz', CASE WHEN k > 1 AND within > 1e-14 * total[3]
-                                   THEN among / within * (n - k) / (k - 1) END),
-        ('log_likelihood', scale * total[7]),
-        ('bic', pgfcm._bic(model, scale * total[7], n)),
-        ('rows', total[1]),
-        ('weight', overall.weight)
-    ) AS indices (metric, value) WHERE indices.value IS NOT NULL;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/labels.sql
--- How well clusters agree with known labels.
-
--- The weight of each pair of a cluster and a label that occurs, as rows {cluster, the label's number, weight, rows}.
-CREATE OR REPLACE FUNCTION pgfcm._contingency(model pgfcm._model, data pgfcm._data, level float8, label text)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._members(pgfcm._crisp(model), data, level, ARRAY[label], false);
-    value CONSTANT text := (
-        SELECT rows.keep[1] || CASE WHEN kind = 'number' AND NOT is_array THEN '' ELSE '::text COLLATE "C"' END
-        FROM pgfcm._columns((data.source).relation) WHERE name = label);
-    cells float8[];
-BEGIN
-    rows.filter := format('%s IS NOT NULL', rows.keep[1]);
-    cells := pgfcm._ask(NULL::float8[], data, level, format($sql$
-        SELECT pg_catalog.array_agg(ARRAY[j::float8, number::float8, weight, rows::float8])
-        FROM (SELECT *, dense_rank() OVER (ORDER BY label) AS number
-              FROM (SELECT j, %s AS label, sum(%s) AS weight, count(*) AS rows FROM %s GROUP BY 1, 2) AS cells) AS cells
-        WHERE number <= 1001$sql$, value, pgfcm._weighted(rows), pgfcm._from(rows)));
-    IF cells IS NULL THEN
-        RAISE EXCEPTION 'the label column % is NULL in every row that the model can use', label
-            USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a column of known classes.';
-    ELSIF 1001 = ANY (cells[:][2:2]) THEN
-        RAISE EXCEPTION 'column % has more than 1000 different values, the limit for labels', label
-            USING ERRCODE = 'program_limit_exceeded', HINT = 'Name a column of known classes.';
-    END IF;
-    RETURN cells;
-END
-$$;
-
--- The share of the weight that the best one-to-one matching of clusters and labels gets right.
-CREATE OR REPLACE FUNCTION pgfcm._accuracy(cells float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    sizes CONSTANT int[] := (SELECT ARRAY[max(cells[i][1]), max(cells[i][2])] FROM generate_subscripts(cells, 1) AS i);
-    short CONSTANT int := CASE WHEN sizes[1] <= sizes[2] THEN 1 ELSE 2 END;  -- this side gives the rows of cost
-    cost float8[] := array_fill(0::float8, ARRAY[sizes[short], sizes[3 - short]]);
-    total float8 := 0;
-BEGIN
-    FOR i IN 1..array_length(cells, 1) LOOP
-        cost[cells[i][short]::int][cells[i][3 - short]::int] := -cells[i][3];
-        total := total + cells[i][3];
-    END LOOP;
-    RETURN (SELECT -sum(cost[place::int][partner]) / total
-            FROM unnest(pgfcm._match(cost)) WITH ORDINALITY AS pair (partner, place));
-END
-$$;
-
--- The adjusted Rand index, and the mutual information over the mean of the two entropies.
-CREATE OR REPLACE FUNCTION pgfcm._agreement(cells float8[], OUT ari float8, OUT nmi float8)
-LANGUAGE sql IMMUTABLE
-BEGIN ATOMIC
-    WITH cell AS (
-        SELECT cells[i][1] AS j, cells[i][2] AS label, cells[i][3] / sum(cells[i][3]) OVER () AS share,
-               greatest(sum(cells[i][3]) OVER (), sum(cells[i][4]) OVER ()) AS n
-        FROM generate_subscripts(cells, 1) AS i
-    ), part AS (
-        SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
-        FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
-    ), side AS (
-        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
-        SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
-        FROM part GROUP BY side
-    ), figures AS (
-        SELECT array_agg(together ORDER BY side) AS t, array_agg(entropy ORDER BY side) AS h FROM side
-    )
-    SELECT CASE WHEN abs((t[2] + t[3]) / 2 - t[2] * t[3]) > 1e-14
-                THEN (t[1] - t[2] * t[3]) / ((t[2] + t[3]) / 2 - t[2] * t[3]) ELSE 1 END,
-           CASE WHEN h[2] + h[3] > 1e-14 THEN greatest(2 - 2 * h[1] / (h[2] + h[3]), 0) ELSE 1 END
-    FROM figures;
-END;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/likelihood.sql
--- The log-likelihood of an ellipsoidal model as a mixture of Gaussians or, with the Student kernel, of Student
--- distributions, in scaled units.
-
--- ln \u0393(n / 2)
-CREATE OR REPLACE FUNCTION pgfcm._log_gamma_of_half(n int) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(sum(ln(i / 2::float8)), 0) FROM generate_series(n - 2, 1, -2) AS i) + n % 2 * ln(pi()) / 2;
-
--- On top of the membership layers, those that lead to a row's log_likelihood.
-CREATE OR REPLACE FUNCTION pgfcm._likelihood_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    degrees CONSTANT int := pgfcm._degrees();
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
-    gain CONSTANT float8 := CASE model.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
-    normalizer CONSTANT float8 := d * ln(model.unit) + CASE model.kernel
-        WHEN 'student' THEN d * ln(degrees * pi()) / 2
-                            + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
-        ELSE d * ln(2 * pi()) / 2 END;
-    surprises CONSTANT text[] := pgfcm._each('surprise%s', model.k);
-    costs text[];
-BEGIN
-    FOR j IN 1..model.k LOOP
-        costs[j] := format('pgfcm._cost(%L::text, qs[%s], %s, %s) AS surprise%2$s',
-                           model.kernel, j, pgfcm._literal(gain),
-                           pgfcm._literal(normalizer + pgfcm._log_det(model.clusters[j].whitener, d) / 2
-                                          - ln(greatest(model.moments[j].weight / total, 1e-300))));
-    END LOOP;
-    rows := pgfcm._layer(rows, costs);
-    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS least_surprise', pgfcm._list(surprises))], surprises);
-    RETURN pgfcm._layer(rows, ARRAY[format('ln%s - least_surprise AS log_likelihood', pgfcm._sum(
-        pgfcm._each('pgfcm._affinity(''softmax''::text, %s, least_surprise, ''1''::float8)', surprises)))]);
-END
-$$;
-
--- The Bayesian information criterion of n rows.
-CREATE OR REPLACE FUNCTION pgfcm._bic(model pgfcm._model, log_likelihood float8, n float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN ((model).k * (cardinality((model).features) + cardinality(((model).clusters[1]).whitener) + 1) - 1) * ln(n)
-       - 2 * log_likelihood;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/members.sql
--- Rows with their clusters. A row is a member of the one cluster that the result table gives it.
-
--- The same clusters without the work of soft memberships.
-CREATE OR REPLACE FUNCTION pgfcm._crisp(model pgfcm._model) RETURNS pgfcm._model
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    model.rule := 'nearest';
-    RETURN model;
-END
-$$;
-
--- The membership layers on the rows of a level that have weight. They keep the carried columns first, and
--- with_features the features too.
-CREATE OR REPLACE FUNCTION pgfcm._members(
-    model pgfcm._model, data pgfcm._data, level float8, carried text[] = '{}', with_features boolean = true)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := CASE WHEN carried = '{}' THEN pgfcm._level_rows(model, data, level)
-                             ELSE pgfcm._scale(pgfcm._read(model, data.source, carried, level, data.seed), model) END;
-BEGIN
-    rows.filter := nullif(concat_ws(' AND ', rows.filter, rows.weight || ' > ''0'''), '');
-    IF with_features THEN
-        rows.keep := rows.keep || pgfcm._x_columns(rows);
-    END IF;
-    RETURN pgfcm._memberships(rows, model);
-END
-$$;
-
--- The squared Euclidean distance from a member to the one of these round clusters that has its number.
-CREATE OR REPLACE FUNCTION pgfcm._own_distance_sql(rows pgfcm._rows, clusters pgfcm._cluster[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    branches text[];
-BEGIN
-    FOR j IN 1..cardinality(clusters) LOOP
-        branches[j] := format('WHEN %s THEN %s', j, pgfcm._distance_sql(rows, clusters[j], j, false, false));
-    END LOOP;
-    RETURN format('CASE j %s END', array_to_string(branches, ' '));
-END
-$$;
-
--- A NULL in the place of each of a pass's tallies.
-CREATE OR REPLACE FUNCTION pgfcm._no_tallies(rows pgfcm._rows, model pgfcm._model) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN pgfcm._each('NULL::float8', cardinality(pgfcm._tallies(rows, model, NULL, NULL)));
-
--- The moments of each cluster's members, with variances if covariance is diagonal, and the sum over them of
--- each of the figures, times the weight: totals[j][1] is their number, and totals[j][2] the first such sum.
-CREATE OR REPLACE FUNCTION pgfcm._member_sums(
-    model pgfcm._model, data pgfcm._data, level float8, rows pgfcm._rows, pivots pgfcm._cluster[], covariance text,
-    figures text[] = '{}', OUT moments pgfcm._moments[], OUT totals float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    tallies text[] := pgfcm._no_tallies(rows, model);
-    answer jsonb;
-    sums pgfcm._sums[];
-BEGIN
-    tallies[1] := format('ARRAY[%s]', pgfcm._list(
-        'count(*)::float8'::text || pgfcm._each(format('sum(%s)', pgfcm._weighted(rows, '%s')), figures)));
-    answer := pgfcm._ask(NULL::jsonb, data, level, format(
-        'SELECT pg_catalog.jsonb_agg(sums) FROM (%s) AS sums (j, weight, linear, quadratic, tally)',
-        CASE rows.shape
-            WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, 'j', rows.weight, tallies, pivots, covariance, false)
-            ELSE pgfcm._sums_by_cluster(rows, 'j', rows.weight, tallies, pivots, covariance, false) END));
-    PERFORM pgfcm._require_rows(data, jsonb_array_length(answer));
-    sums := ARRAY(SELECT jsonb_populate_recordset(NULL::pgfcm._sums, answer));
-    moments := (pgfcm._to_pass(sums, model.clusters, pivots)).moments;
-    SELECT array_agg(coalesce(tally, array_fill(0::float8, ARRAY[1 + cardinality(figures)])) ORDER BY j) INTO totals
-    FROM generate_series(1, model.k) AS j LEFT JOIN jsonb_to_recordset(answer) AS s (j int, tally float8[]) USING (j);
-END
-$$;
-
--- The moments of all clusters together.
-CREATE OR REPLACE FUNCTION pgfcm._overall(moments pgfcm._moments[]) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    overall pgfcm._moments := moments[1];
-BEGIN
-    FOR j IN 2..cardinality(moments) LOOP
-        overall := pgfcm._merge(overall, 1, moments[j]);
-    END LOOP;
-    RETURN overall;
-END
-$$;
-
--- Each feature's variance.
-CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(moments.mean);
-    scatter CONSTANT float8[] := moments.scatter;
-    variances float8[];
-BEGIN
-    FOR l IN 1..d LOOP
-        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
-    END LOOP;
-    RETURN variances;
-END
-$$;
-
--- The first count members in an order, as rows of key jsonb, cluster int, and the outputs.
--- rows carries the columns that identify a row, which are named in copied.
-CREATE OR REPLACE FUNCTION pgfcm._first_members(
-    source pgfcm._source, rows pgfcm._rows, copied text[], outputs text[], ordering text, count bigint,
-    only_distinct boolean = false)
-RETURNS SETOF record
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET min_parallel_table_scan_size = 0
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    kept CONSTANT text[] := rows.keep[:cardinality(copied)];
-    key CONSTANT text := format('(SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key)', pgfcm._list(
-        ARRAY(SELECT format('%s AS %I', kept[i], copied[i]) FROM generate_subscripts(copied, 1) AS i)));
-    query CONSTANT text := format(
-        'SELECT %s, j, %s FROM (SELECT %s %s AS place, %s, j, %s FROM %s ORDER BY 1 LIMIT %s) AS first
-         ORDER BY first.place, 1',
-        key, pgfcm._list(pgfcm._each('o%s', cardinality(outputs))),
-        CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, ordering, pgfcm._list(kept),
-        pgfcm._list(pgfcm._each('%s AS o%s', outputs)), pgfcm._from(rows), count);
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    RETURN QUERY EXECUTE query;
-END
-$$;
-
--- The columns that identify a row: the key or, without one, all.
-CREATE OR REPLACE FUNCTION pgfcm._identifying_columns(source pgfcm._source) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN coalesce(nullif((source).key, '{}'), pgfcm._copied_columns(source));
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/outliers.sql
--- The rows that fit no cluster. Memberships cannot tell: those of a far row are merely 1/k.
-
--- A member's squared distance to its centroid, over the mean of that in its cluster.
-CREATE OR REPLACE FUNCTION pgfcm._strangeness_sql(model pgfcm._model) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    spreads float8[];
-BEGIN
-    IF model.covariance IS NOT NULL THEN
-        RETURN format('qs[j] / %s', pgfcm._literal(cardinality(model.features)::float8));
-    END IF;
-    -- A cluster of equal rows has no spread of its own, and gets a thousandth of the usual one.
-    SELECT array_agg(greatest(own, 1e-6 * usual, 1e-24) ORDER BY j) INTO spreads
-    FROM (SELECT j, scatter / nullif(weight, 0) AS own, sum(scatter) OVER () / nullif(sum(weight) OVER (), 0) AS usual
-          FROM (SELECT ordinality AS j, weight, (SELECT sum(s) FROM unnest(scatter) AS s) AS scatter
-                FROM unnest(model.moments) WITH ORDINALITY) AS traces) AS clusters;
-    RETURN format('best / (%s)[j]', pgfcm._literal(spreads));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._outliers(model_name text, fraction float8, relation regclass, callers_path text)
-RETURNS TABLE (key jsonb, cluster int, score float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    data CONSTANT pgfcm._data := subject.data;
-    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
-    model pgfcm._model := pgfcm._crisp(subject.model);
-    rows pgfcm._rows;
-BEGIN
-    PERFORM pgfcm._require(fraction BETWEEN 0 AND 1,
-                           format('fraction must be between 0 and 1, not %s', coalesce(fraction::text, 'NULL')),
-                           'The default, 0.01, gives the worst row in a hundred.');
-    model.weight_column := NULL;
-    rows := pgfcm._members(model, data, 1, copied, false);
-    RETURN QUERY
-    SELECT worst.key, worst.j, sqrt(worst.strangeness)
-    FROM pgfcm._first_members(data.source, rows, copied, ARRAY[pgfcm._strangeness_sql(model)],
-                              '-' || pgfcm._strangeness_sql(model),
-                              ceil(fraction::numeric * (pgfcm._count(model, data))[1]::numeric)::bigint)
-         AS worst (key jsonb, j int, strangeness float8);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
-RETURNS TABLE (key jsonb, cluster int, score float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._outliers(model, fraction, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.outliers IS 'The rows farthest from their cluster, in units of its own spread; worst first';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/principal_axes.sql
--- Principal components of a sample, without forming its covariance: wide data has too many entries.
-
--- The eigenvalues of a small symmetric matrix with their eigenvectors, by Jacobi's rotations.
-CREATE OR REPLACE FUNCTION pgfcm._eigenpairs(a float8[]) RETURNS TABLE (value float8, vector float8[])
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    n CONSTANT int := array_length(a, 1);
-    negligible CONSTANT float8 := 1e-14 * (SELECT max(abs(entry)) FROM unnest(a) AS entry);
-    v float8[] := ARRAY(SELECT ARRAY(SELECT (p = q)::int::float8 FROM generate_series(1, n) AS q)
-                        FROM generate_series(1, n) AS p);
-    turned boolean;
-    angle float8;
-    c float8;
-    s float8;
-    old float8;
-BEGIN
-    FOR sweep IN 1..30 LOOP
-        turned := false;
-        FOR p IN 1..n - 1 LOOP
-            FOR q IN p + 1..n LOOP
-                CONTINUE WHEN abs(a[p][q]) <= negligible;
-                turned := true;
-                angle := CASE WHEN a[p][p] = a[q][q] THEN pi() / 4
-                              ELSE atan(2 * a[p][q] / (a[p][p] - a[q][q])) / 2 END;
-                c := cos(angle);
-                s := sin(angle);
-                FOR i IN 1..n LOOP
-                    old := pgfcm._flush(a[p][i]);
-                    a[p][i] := c * old + s * pgfcm._flush(a[q][i]);
-                    a[q][i] := c * pgfcm._flush(a[q][i]) - s * old;
-                    old := pgfcm._flush(v[p][i]);
-                    v[p][i] := c * old + s * pgfcm._flush(v[q][i]);
-                    v[q][i] := c * pgfcm._flush(v[q][i]) - s * old;
-                END LOOP;
-                FOR i IN 1..n LOOP
-                    old := a[i][p];
-                    a[i][p] := c * old + s * a[i][q];
-                    a[i][q] := c * a[i][q] - s * old;
-                END LOOP;
-            END LOOP;
-        END LOOP;
-        EXIT WHEN NOT turned;
-    END LOOP;
-    RETURN QUERY SELECT a[p][p], ARRAY(SELECT unnest(v[p:p])) FROM generate_series(1, n) AS p;
-END
-$$;
-
--- What is left of a vector at right angles to the unit vectors in basis. One sweep leaves too much rounding error.
-CREATE OR REPLACE FUNCTION pgfcm._orthogonal(vector float8[], basis pgfcm._row[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    b pgfcm._row;
-BEGIN
-    FOREACH b IN ARRAY basis || basis LOOP
-        vector := pgfcm._plus(vector, -pgfcm._flush(pgfcm._dot(vector, b.x)), b.x);
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._flush(entry) FROM unnest(vector) AS entry);
-END
-$$;
-
--- The sample's covariance times a direction. The model has one cluster, at the sample's mean.
-CREATE OR REPLACE FUNCTION pgfcm._covariance_times(model pgfcm._model, data pgfcm._data, direction float8[])
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._sample_rows(model);
-    terms text[] := rows.x;
-BEGIN
-    FOR l IN 1..cardinality(terms) LOOP
-        terms[l] := format('%s * %s', terms[l], pgfcm._literal(direction[l]));
-    END LOOP;
-    rows.keep := pgfcm._x_columns(rows);
-    rows := pgfcm._layer(rows, ARRAY[format('w * (%s - %s) AS g', pgfcm._sum(terms),
-                                            pgfcm._literal(pgfcm._dot(model.clusters[1].centroid, direction)))]);
-    rows.keep := rows.keep || 'g'::text;
-    RETURN pgfcm._times(1 / model.weight, pgfcm._ask(NULL::float8[], data, 0, format(
-        'SELECT linear FROM (%s) AS sums (j, weight, linear)',
-        pgfcm._sums_by_cluster(rows, '1', 'g', pgfcm._no_tallies(rows, model), NULL, NULL, false))));
-END
-$$;
-
--- The leading axes of counted data, by Lanczos's method, with the mean that they pass through, in engine units.
--- It is exact up to 30 features.
-CREATE OR REPLACE FUNCTION pgfcm._principal_axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
-RETURNS TABLE (component int, explained float8, loadings float8[], mean float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    moments pgfcm._moments;
-    total float8;
-    basis pgfcm._row[] := '{}';     -- unit vectors at right angles
-    products pgfcm._row[] := '{}';  -- the covariance times each
-    direction float8[];
-    pair record;
-BEGIN
-    PERFORM pgfcm._require_max_rows(max_rows);
-    PERFORM pgfcm._require(dimensions BETWEEN 1 AND 32,
-                           format('dimensions must be between 1 and 32, not %s', coalesce(dimensions::text, 'NULL')),
-                           'A plot takes 2.');
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.k := 1;
-    data := pgfcm._sampled(model, data, least(max_rows, 500000 / d));
-    data.vector_schema := NULL;
-    PERFORM pgfcm._require_rows(data, cardinality(data.sample));
-    model.clusters := ARRAY[pgfcm._round(data.sample[1].x)];
-    moments := (pgfcm._run_pass(model, data, 0, true)).moments[1];
-    model.clusters := ARRAY[pgfcm._round(moments.mean)];
-    model.weight := moments.weight;
-    total := (SELECT sum(variance) FROM unnest(pgfcm._variances(moments)) AS variance);
-
-    FOR step IN 1..least(d, CASE WHEN d <= 30 THEN d ELSE 14 + 3 * dimensions END) LOOP
-        -- Starts afresh at first, and when the directions so far lead to no new one.
-        IF (sqrt(pgfcm._dot(coalesce(direction, '{}'), direction)) > 1e-10 * total) IS NOT TRUE THEN
-            direction := pgfcm._orthogonal(
-                ARRAY(SELECT pgfcm._random(0, step, l) - 0.5 FROM generate_series(1, d) AS l), basis);
-        END IF;
-        basis[step] := ROW(step, 1, pgfcm._normalize(direction))::pgfcm._row;
-        products[step] := ROW(step, 1, pgfcm._covariance_times(model, data, basis[step].x))::pgfcm._row;
-        direction := pgfcm._orthogonal(products[step].x, basis);
-    END LOOP;
-
-    component := 0;
-    mean := moments.mean;
-    FOR pair IN
-        SELECT * FROM pgfcm._eigenpairs(ARRAY(
-            SELECT ARRAY(SELECT pgfcm._flush(pgfcm._dot(basis[greatest(p, q)].x, products[least(p, q)].x)
-                                             / greatest(total, 1e-100))
-                         FROM generate_subscripts(basis, 1) AS q)
-            FROM generate_subscripts(basis, 1) AS p))
-        ORDER BY value DESC LIMIT dimensions
-    LOOP
-        component := component + 1;
-        explained := least(greatest(pair.value, 0), 1);
-        loadings := array_fill(0::float8, ARRAY[d]);
-        FOR step IN 1..cardinality(basis) LOOP
-            loadings := pgfcm._plus(loadings, pgfcm._flush(pair.vector[step]), basis[step].x);
-        END LOOP;
-        -- An axis has no sign of its own: its largest loading is made positive.
-        loadings := pgfcm._times(
-            (SELECT sign(entry) FROM unnest(loadings) WITH ORDINALITY AS loading (entry, l)
-             ORDER BY abs(entry)::real DESC, l LIMIT 1), loadings);
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/project.sql
--- Rows and clusters on the principal axes, in scaled units, for plots.
-
--- The axes as rows whose x is the direction, and whose w is the mean's coordinate on it.
-CREATE OR REPLACE FUNCTION pgfcm._axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
-RETURNS pgfcm._row[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._row
-                 FROM pgfcm._principal_axes(model, data, dimensions, max_rows));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._row[], unit float8, x float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    coordinates float8[];
-BEGIN
-    FOR i IN 1..cardinality(axes) LOOP
-        coordinates[i] := (pgfcm._dot(x, axes[i].x) - axes[i].w) * unit;
-    END LOOP;
-    RETURN coordinates;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._project(
-    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    data CONSTANT pgfcm._data := pgfcm._counted(model, subject.data);
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, data, dimensions, max_rows);
-    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
-    ample CONSTANT float8 := 1.3 * max_rows + 30;  -- enough that chance leaves max_rows
-    level CONSTANT float8 := pgfcm._fair_fraction(model, data, ample);
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, level, copied);
-BEGIN
-    RETURN QUERY
-    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, model.unit, drawn.x)
-    FROM pgfcm._first_members(
-             data.source, rows, copied,
-             ARRAY[CASE model.rule WHEN 'nearest' THEN '''1''::float8' ELSE 'top' END, pgfcm._x_array(rows)],
-             format('hashtextextended(ROW(%s)::text, %L::int8)',
-                    pgfcm._list(rows.keep[:cardinality(copied)]), data.seed),
-             coalesce(max_rows, data.rows),
-             -- The copies of a few rows would fill the sample.
-             only_distinct => (data.source).key = '{}' AND level = 1 AND data.rows > ample)
-         AS drawn (key jsonb, j int, top float8, x float8[])
-    ORDER BY drawn.key;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.project(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._project(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.project IS 'A sample of the rows on their principal components, for plots';
-
--- a\u1d40 S b for a covariance S.
-CREATE OR REPLACE FUNCTION pgfcm._bilinear_form(matrix float8[], a float8[], b float8[]) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (pgfcm._quadratic_form(matrix, pgfcm._plus(a, 1, b)) - pgfcm._quadratic_form(matrix, pgfcm._plus(a, -1, b))) / 4;
-
-CREATE OR REPLACE FUNCTION pgfcm._project_clusters(
-    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (cluster int, center float8[], covariance float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, pgfcm._counted(model, subject.data), dimensions, max_rows);
-BEGIN
-    RETURN QUERY
-    SELECT c.ordinality::int, pgfcm._on_axes(axes, model.unit, c.centroid),
-           CASE WHEN c.covariance IS NOT NULL THEN ARRAY(
-               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), model.unit)
-                            FROM unnest(axes) AS b)
-               FROM unnest(axes) AS a) END
-    FROM unnest(model.clusters) WITH ORDINALITY AS c;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.project_clusters(
-    model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (cluster int, center float8[], covariance float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._project_clusters(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.project_clusters IS 'Each cluster''s center and covariance on the axes of pgfcm.project';
-
-CREATE OR REPLACE FUNCTION pgfcm._components(
-    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (component int, explained float8, loadings float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    data CONSTANT pgfcm._data := pgfcm._counted(subject.model, subject.data);
-BEGIN
-    RETURN QUERY
-    SELECT axis.component, axis.explained, axis.loadings
-    FROM pgfcm._principal_axes(subject.model, data, dimensions, max_rows) AS axis;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.components(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (component int, explained float8, loadings float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._components(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.components IS
-    'The axes of pgfcm.project: each one''s share of the variance, and its direction';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/separation.sql
--- Whether neighboring clusters are really apart: the rows must thin out between them. Cutting up one cloud, or
--- noise, leaves no such gap, however well the indices rate the pieces.
-
--- The model with the same clusters under one metric for all: the Euclidean one, or that of their pooled covariance.
-CREATE OR REPLACE FUNCTION pgfcm._with_common_metric(model pgfcm._model) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pooled pgfcm._moments := model.moments[1];
-    part pgfcm._moments;
-    shape pgfcm._ellipsoid;
-BEGIN
-    IF model.covariance IS NOT NULL THEN
-        FOREACH part IN ARRAY model.moments[2:] LOOP
-            part.mean := pooled.mean;
-            pooled := pgfcm._merge(pooled, 1, part);
-        END LOOP;
-        SELECT * INTO shape FROM pgfcm._ellipsoids(model, ARRAY[pooled]);
-        FOR j IN 1..model.k LOOP
-            shape.centroid := model.clusters[j].centroid;
-            model.clusters[j] := pgfcm._priced(shape, 1, 0);
-        END LOOP;
-    END IF;
-    RETURN model;
-END
-$$;
-
--- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
-CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    outside int[] := clusters[2:];
-    nearest int[] := array_fill(clusters[1], ARRAY[array_length(apart, 1)]);  -- of those inside
-    c int;
-BEGIN
-    WHILE outside <> '{}' LOOP
-        SELECT nearest[j], j INTO a, b FROM unnest(outside) AS j ORDER BY apart[j][nearest[j]], j LIMIT 1;
-        RETURN NEXT;
-        outside := array_remove(outside, b);
-        FOREACH c IN ARRAY outside LOOP
-            IF apart[c][b] < apart[c][nearest[c]] THEN
-                nearest[c] := b;
-            END IF;
-        END LOOP;
-    END LOOP;
-END
-$$;
-
--- By how many standard deviations a count of rows in one stretch exceeds that in another, given their lengths:
--- the signed root of the likelihood ratio for equal densities.
-CREATE OR REPLACE FUNCTION pgfcm._excess(peak float8, peak_length float8, gap float8, gap_length float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN sign(peak * gap_length - gap * peak_length) * sqrt(2 * abs(
-           peak * ln((peak + 1e-9) / peak_length) + gap * ln((gap + 1e-9) / gap_length)
-           - (peak + gap) * ln((peak + gap + 1e-9) / (peak_length + gap_length))));
-
--- The clearest gap in a histogram of 32 bins that has the two centroids after bins 8 and 24. A gap must be emptier
--- than the stretch around each of them.
-CREATE OR REPLACE FUNCTION pgfcm._clearest_gap(bins float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    below CONSTANT float8[] := ARRAY(SELECT sum(count) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(bins) AS count);
-BEGIN
-    RETURN (
-        SELECT max(least(left_side, right_side))
-        FROM (SELECT max(pgfcm._excess(below[a] - below[8 - reach], a - 8 + reach, count, length)) AS left_side,
-                     max(pgfcm._excess(below[24 + reach] - below[b], 24 + reach - b, count, length)) AS right_side
-              FROM (SELECT start, length, below[start + length] - below[start] AS count
-                    FROM (VALUES (14, 4), (11, 6), (13, 6), (15, 6), (12, 8), (10, 12)) AS stretch (start, length)
-                   ) AS gap,
-                   unnest('{1,2,4}'::int[]) AS reach,
-                   LATERAL (SELECT least(8 + reach, start), greatest(24 - reach, start + length)) AS inner_ends (a, b)
-              GROUP BY start, length) AS gaps);
-END
-$$;
-
--- For each link of the tree that joins the clusters, the evidence of a gap in the sample, in standard deviations.
--- A cluster of a few stray rows is left out. The sample's weights count rows.
---
--- The members of a and b are placed on the line through both centroids, at t = 0 for a's and t = 1 for b's. Only
--- those count that face the border between a and b: toward a corner even uniform noise would thin out.
-CREATE OR REPLACE FUNCTION pgfcm._gaps(model pgfcm._model, data pgfcm._data) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    judge CONSTANT pgfcm._model := pgfcm._with_common_metric(model);
-    apart CONSTANT float8[] := pgfcm._apart(judge, ARRAY(
-        SELECT pgfcm._round(coalesce(shift, centroid)) FROM unnest(judge.clusters)), data.vector_schema);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
-    sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(model.moments));
-    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
-        apart, ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE sizes[j] > 2.5)));
-BEGIN
-    IF links = '{}' THEN
-        RETURN '{}';
-    END IF;
-    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
-        WITH links AS (
-            SELECT (%1$L::int[])[link][1] AS a, (%1$L::int[])[link][2] AS b FROM generate_series(1, %2$s) AS link),
-        members AS (
-            -- A row has drawn its own centroid toward itself, which in many dimensions would open a gap.
-            SELECT w, j, q, q[j] * ((size / greatest(size - least(w, 1), 1)) ^ 2 - 1) AS pull
-            FROM (SELECT w, q, array_position(q, best) AS j
-                  FROM (SELECT w, ARRAY[%3$s] AS q, least(%3$s) AS best FROM %4$s OFFSET 0) AS rows OFFSET 0) AS rows,
-                 LATERAL (SELECT (%5$s)[j]) AS own (size)),
-        placed AS (
-            SELECT a, b, w, q, (q[a] - q[b]) / (2 * $2[a][b]) AS offcenter,
-                   0.5 + (q[a] - q[b] + CASE j WHEN a THEN pull ELSE -pull END) / (2 * $2[a][b]) AS t
-            FROM members JOIN (SELECT a, b, unnest(ARRAY[a, b]) AS j FROM links) AS ends USING (j)
-            WHERE $2[a][b] > 1e-30 OFFSET 0),
-        counted AS (
-            SELECT a, b, width_bucket(t, -0.5, 1.5, 32) AS bin, sum(w) AS count FROM placed
-            WHERE least(%6$s) >= q[a] - 1e-9 * $2[a][b] GROUP BY 1, 2, 3)
-        SELECT array_agg(gap)
-        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin)) AS gap
-              FROM links CROSS JOIN generate_series(1, 32) AS bin LEFT JOIN counted USING (a, b, bin)
-              GROUP BY a, b) AS gaps$sql$,
-        links, array_length(links, 1), pgfcm._list(pgfcm._each('q%s', model.k)),
-        pgfcm._from(pgfcm._distances(pgfcm._sample_rows(judge, data.vector_schema), judge)), pgfcm._literal(sizes),
-        -- The squared distance to each cluster after a move along the line to t = 1/2, less a term common to all.
-        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * ($2[b][%1$s] - $2[a][%1$s] - $2[a][b])', model.k))), apart);
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/silhouette.sql
--- Silhouettes. They compare rows with rows, so they are taken on a sample of bounded size.
-
--- How many rows to compare, for about so many terms of a distance. pgvector's terms are all but free.
-CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(model pgfcm._model, data pgfcm._data, terms float8) RETURNS int
-LANGUAGE sql STABLE
-RETURN sqrt(terms / (10 + cardinality((model).features) * CASE pgfcm._shape(model, (data).vector_schema, 2)
-                          WHEN 'vector' THEN 0.02 WHEN 'columns' THEN 1 ELSE 3 END));
-
--- {the silhouette, the fuzzy silhouette} of the data's sample: the mean over about probes of its rows, each
--- compared with all of them. The fuzzy one weighs a row by how far its top membership leads its next.
-CREATE OR REPLACE FUNCTION pgfcm._silhouettes(model pgfcm._model, data pgfcm._data, probes int) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, 0);
-    -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
-    own CONSTANT float8 := CASE WHEN data.whole THEN 1 ELSE (SELECT min(w) FROM unnest(data.sample)) END;
-BEGIN
-    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
-        WITH members AS MATERIALIZED (SELECT i, w, j, %1$s AS lead, %2$s FROM %3$s),
-        probes AS (
-            SELECT w, j, lead, ARRAY[pgfcm._round(%4$s)] AS clusters FROM members
-            WHERE pgfcm._random(0, 0, i) < %5$s * w / %6$s OFFSET 0),
-        rated AS (
-            SELECT greatest(probes.w, %6$s / %5$s) AS w, lead, other,
-                   coalesce((other - own) / nullif(greatest(own, other), 0), 0) AS s
-            FROM probes, LATERAL (
-                SELECT min(total / nullif(weight - least(probes.w, %6$s), 0)) FILTER (WHERE j = probes.j) AS own,
-                       min(total / weight) FILTER (WHERE j <> probes.j) AS other
-                FROM (SELECT j, sum(w) AS weight, sum(w * %7$s) AS total FROM members GROUP BY j) AS totals) AS means)
-        SELECT ARRAY[sum(w * s) / sum(w), sum(w * lead * s) / nullif(sum(w * lead), 0)] FROM rated
-        WHERE other IS NOT NULL$sql$,
-        CASE model.rule WHEN 'nearest' THEN 'NULL::float8' ELSE format(
-            '(SELECT top - u FROM unnest(%s) AS u ORDER BY u DESC OFFSET 1 LIMIT 1)',
-            pgfcm._memberships_sql(model)) END,
-        pgfcm._list(pgfcm._x_columns(rows)), pgfcm._from(rows), pgfcm._x_array(rows),
-        pgfcm._literal(CASE WHEN probes >= cardinality(data.sample) THEN 1e100
-                            ELSE probes * own / pgfcm._total_weight(data.sample) END),
-        pgfcm._literal(own),
-        format(CASE model.metric WHEN 'cosine' THEN '%s' ELSE 'sqrt(%s)' END,  -- in proportion to the model's metric
-               pgfcm._distance_sql(rows, pgfcm._round(model.clusters[1].centroid), 1, false, true))));
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- src/analysis/subject.sql
--- What every analysis of a model's rows starts from: the model, its source, and a share of the rows.
-
--- The model, fit to read its own source or the given one, and that source as data that is not counted yet.
-CREATE OR REPLACE FUNCTION pgfcm._subject(
-    model_name text, relation regclass, callers_path text, OUT model pgfcm._model, OUT data pgfcm._data)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    present text[];
-BEGIN
-    model := pgfcm._model_named(model_name);
-    IF relation IS NULL AND model.source_name IS NULL THEN
-        RAISE EXCEPTION 'model % was imported, so it has no source to read', quote_literal(model_name)
-            USING ERRCODE = 'undefined_table', HINT = 'Say which rows to read, as in source => ''my_table''.';
-    END IF;
-    relation := coalesce(relation, pgfcm._source_table(model));
-    present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    data.source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
-                                              THEN model.key END, callers_path);
-    model := pgfcm._adapt(model, data.source);
-    IF model.weight_column IS NOT NULL THEN
-        -- Other rows need not have weights.
-        model.weight_column := CASE WHEN pgfcm._has_source(model, relation) OR model.weight_column = ANY (present)
-                                    THEN (pgfcm._resolve_columns(relation, ARRAY[model.weight_column]))[1] END;
-    END IF;
-    data.whole := false;
-    data.seed := coalesce((model.options ->> 'seed')::int, 0);
-    data.vector_schema := (pgfcm._read(model, data.source)).vector_schema;
-END
-$$;
-
--- {the number, the weight} of the usable rows in a fraction of the source.
-CREATE OR REPLACE FUNCTION pgfcm._count(model pgfcm._model, data pgfcm._data, fraction float8 = 1) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
-BEGIN
-    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
-    RETURN pgfcm._select(NULL::float8[], data.source, format(
-        'SELECT ARRAY[count(*)::float8, coalesce(sum(%s), ''0'')] FROM %s', pgfcm._weighted(rows), pgfcm._from(rows)));
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._require_rows(data pgfcm._data, rows float8) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF (rows > 0) IS NOT TRUE THEN
-        RAISE EXCEPTION '% has no row that the model can use', (data.source).sql
-            USING ERRCODE = 'data_exception', HINT = 'It is empty, or its rows have missing values or no weight.';
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._counted(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    counts CONSTANT float8[] := pgfcm._count(model, data);
-BEGIN
-    PERFORM pgfcm._require_rows(data, counts[1]);
-    data.rows := counts[1];
-    data.weight := counts[2];
-    RETURN data;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._require_max_rows(max_rows int) RETURNS void
-LANGUAGE sql STABLE
-RETURN pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
-                      'Give the size of the sample, or NULL for all rows.');
-
--- The fraction of counted data that holds about max_rows rows. A hash takes all copies of a value or none,
--- and knows no weights: where that shows, the answer is the whole table.
-CREATE OR REPLACE FUNCTION pgfcm._fair_fraction(model pgfcm._model, data pgfcm._data, max_rows float8) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    fraction CONSTANT float8 := max_rows / data.rows;
-BEGIN
-    IF fraction < 1 THEN
-        IF (pgfcm._count(model, data, fraction))[2] / fraction / data.weight BETWEEN 0.8 AND 1.25 THEN
-            RETURN fraction;
-        END IF;
-    END IF;
-    RETURN 1;
-END
-$$;
-
--- At most size distinct rows of counted data, in engine units. With whole, they are all of its rows.
-CREATE OR REPLACE FUNCTION pgfcm._sampled(model pgfcm._model, data pgfcm._data, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._thinned(pgfcm._take_sample(model, data),
-                          pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model), size);
-END
-$$;
-
--- The data with at most size rows left in its sample, which rows reads.
-CREATE OR REPLACE FUNCTION pgfcm._thinned(data pgfcm._data, rows pgfcm._rows, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    data.whole := data.whole AND cardinality(data.sample) <= size;
-    data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
-                                 pgfcm._draw_sql(rows, pgfcm._x_array(rows), size, ~data.seed), data.sample);
-    RETURN data;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/1_initialization.sql
--- Steps I1 to I3, which both algorithms start with.
-
--- I1: turn the source into SV. This is the only dynamic statement, since it names the source's columns.
--- Like pgfcm.fit, it chooses the columns and the key itself, and skips rows with a missing value.
-CREATE OR REPLACE FUNCTION pgfcm_paper.i1_vertical_form(source regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
-DECLARE
-    key      text[] := pgfcm._key_columns(source);
-    features text;
-    numbering text;
-    key_is_i boolean := false;
-BEGIN
-    SELECT string_agg(format(CASE t.typcategory WHEN 'N' THEN 'ARRAY[SH.%I::float8]'
-                                                WHEN 'A' THEN 'SH.%I::float8[]'
-                                                ELSE 'SH.%I::float4[]::float8[]' END, a.attname), ' || ' ORDER BY f.l)
-    INTO features
-    FROM unnest(pgfcm._automatic_columns(source)) WITH ORDINALITY AS f(name, l)
-    JOIN pg_attribute a ON a.attrelid = source AND a.attname = f.name
-    JOIN pg_type t ON t.oid = a.atttypid;
-
-    IF features IS NULL THEN
-        RAISE EXCEPTION '% has no numeric column to cluster', source
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Pass a view with numeric columns, or use pgfcm.fit with columns.';
-    END IF;
-
-    -- i is the key when that is one integer column that tells all rows apart, else the row's number in key order.
-    IF cardinality(key) = 1 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = source AND attname = key[1]
-                                        AND atttypid = ANY ('{int2,int4,int8}'::regtype[])) THEN
-        EXECUTE format('SELECT count(DISTINCT SH.%I) = count(*) FROM %s AS SH', key[1], source) INTO key_is_i;
-    END IF;
-    SELECT CASE WHEN key_is_i THEN format('SH.%I', key[1])
-                ELSE format('row_number() OVER (%s)', 'ORDER BY ' || string_agg(format('SH.%I', name), ', ')) END
-    INTO numbering FROM unnest(key) AS name;
-
-    EXECUTE format($sql$
-        INSERT INTO SV
-        SELECT i, l, val
-        FROM (SELECT %s AS i, %s AS x FROM %s AS SH OFFSET 0) AS SH, unnest(x) WITH ORDINALITY AS v(val, l)
-        WHERE 'Infinity' > ALL (x) AND '-Infinity' < ALL (x)
-    $sql$, numbering, features, source);
-END $$;
-COMMENT ON FUNCTION pgfcm_paper.i1_vertical_form IS 'I1: fills SV from the source';
-
--- The first of each set of equal rows.
-CREATE OR REPLACE FUNCTION pgfcm_paper.distinct_rows() RETURNS TABLE (i bigint)
-LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
-    SELECT min(i)
-    FROM (SELECT i, array_agg(val ORDER BY l) AS x FROM SV GROUP BY i) AS SH
-    GROUP BY x;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.distinct_rows IS 'The first of each set of equal rows in SV';
-
--- I2: give each of the first k distinct rows a cluster to itself, so that C1 puts the centroids on them.
--- The paper takes the first d rows, equal or not. Returns how many such rows there were.
-CREATE OR REPLACE FUNCTION pgfcm_paper.i2_first_memberships(k int) RETURNS bigint
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    INSERT INTO U
-    SELECT i, row_number() OVER (ORDER BY i), 1 FROM distinct_rows() ORDER BY i LIMIT k;
-
-    SELECT count(*) FROM U;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.i2_first_memberships IS 'I2: starts U from the first k distinct rows, and returns how many there were';
-
--- I3: P's row for the start. The paper's delta of 0 would pass the stop rule, so it is NULL.
-CREATE OR REPLACE FUNCTION pgfcm_paper.i3_first_progress(k int) RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    INSERT INTO P
-    SELECT max(l), i3_first_progress.k, count(*) FILTER (WHERE l = 1), 0, NULL FROM SV;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.i3_first_progress IS 'I3: starts P';
-
--- Check the arguments, empty the tables, and run I1 to I3.
-CREATE OR REPLACE FUNCTION pgfcm_paper.initialize(source regclass, k int, eps float8) RETURNS void
-LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
-DECLARE
-    starts   bigint;
-    shortest int;
-    longest  int;
-BEGIN
-    IF source IS NULL THEN
-        RAISE EXCEPTION 'source must not be NULL'
-            USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a table or a view.';
-    ELSIF (k BETWEEN 1 AND 1000) IS NOT TRUE THEN
-        RAISE EXCEPTION 'k is %, but must be from 1 to 1000', k
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'k is the number of clusters.';
-    ELSIF (eps >= 0 AND eps < 'Infinity') IS NOT TRUE THEN
-        RAISE EXCEPTION 'eps is %, but must be a finite number of at least 0', eps
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'A usual value is 0.0001.';
-    END IF;
-
-    -- TRUNCATE's lock lasts until the transaction ends, so a second run waits here for the first.
-    TRUNCATE P, SV, C, SD, U, UT, W, R;
-    PERFORM i1_vertical_form(source);
-    -- Without statistics the planner joins these tables row by row. Only their owner may gather them.
-    IF pg_has_role((SELECT relowner FROM pg_class WHERE oid = 'sv'::regclass), 'USAGE') THEN
-        ANALYZE SV;
-    END IF;
-
-    SELECT min(d), max(d) INTO shortest, longest FROM (SELECT max(l) AS d FROM SV GROUP BY i) AS lengths;
-    IF longest IS NULL THEN
-        RAISE EXCEPTION '% has no complete row to cluster', source
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'Rows with NULL, NaN or infinity are skipped.';
-    ELSIF shortest < longest THEN
-        RAISE EXCEPTION 'the arrays of % have from % to % elements', source, shortest, longest
-            USING ERRCODE = 'array_subscript_error', HINT = 'Give every row the same number of features.';
-    END IF;
-
-    starts := i2_first_memberships(k);
-    IF starts < k THEN
-        RAISE EXCEPTION 'cannot make % clusters from % distinct rows', k, starts
-            USING ERRCODE = 'invalid_parameter_value',
-                  HINT = format('Use k <= %s, or add columns that tell the rows apart.', starts);
-    END IF;
-    PERFORM i3_first_progress(k);
-END $$;
-COMMENT ON FUNCTION pgfcm_paper.initialize IS 'Checks the arguments, empties and locks the tables, and runs I1 to I3';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/2_computation.sql
--- Steps C1 to C3: centroids from memberships, distances from centroids, memberships from distances.
-
--- base^exponent for a base from 0 to 1, and 0 below e^-115 (1e-50), because PostgreSQL treats
--- underflow as an error. It has no SET clause, so that the planner inlines it.
-CREATE OR REPLACE FUNCTION pgfcm_paper.safe_power(base float8, exponent float8) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN base = 0 THEN 0 WHEN exponent * ln(base) < -115 THEN 0 ELSE base ^ exponent END;
-COMMENT ON FUNCTION pgfcm_paper.safe_power IS 'A power that is 0 where it would vanish, instead of an underflow error';
-
--- C1, formula 3. The paper prints U.val^2 for U.val^m. A cluster without weight keeps its centroid.
-CREATE OR REPLACE FUNCTION pgfcm_paper.c1_centroids(m float8) RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    WITH UM AS MATERIALIZED (SELECT i, j, safe_power(val, m) AS val FROM U)
-    INSERT INTO C
-    SELECT j, l, sum(UM.val * SV.val) / sum(UM.val)
-    FROM UM JOIN SV USING (i)
-    WHERE UM.val > 0
-    GROUP BY j, l
-    ON CONFLICT (j, l) DO UPDATE SET val = excluded.val;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.c1_centroids IS 'C1: C from U';
-
--- C2, the square of formula 5.
-CREATE OR REPLACE FUNCTION pgfcm_paper.c2_distances() RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    TRUNCATE SD;
-
-    INSERT INTO SD
-    SELECT i, j, sum((SV.val - C.val) * (SV.val - C.val))
-    FROM SV JOIN C USING (l)
-    GROUP BY i, j;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.c2_distances IS 'C2: SD from C';
-
--- C3, formula 7: dist^(1/(1-m)), divided by the row's sum of the same terms. The paper multiplies
--- by a sum with the exponent flipped. Dividing each distance by the row's least one first changes
--- nothing but keeps the powers from 0 to 1, and centroids at distance 0 share the row.
-CREATE OR REPLACE FUNCTION pgfcm_paper.c3_memberships(m float8) RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    TRUNCATE UT;
-
-    WITH ratios AS (
-        SELECT i, j, CASE WHEN dist = 0 THEN 1 ELSE min(dist) OVER (PARTITION BY i) / dist END AS ratio FROM SD
-    ), terms AS (
-        SELECT i, j, safe_power(ratio, 1 / (m - 1)) AS term FROM ratios
-    )
-    INSERT INTO UT
-    SELECT i, j, term / sum(term) OVER (PARTITION BY i) FROM terms;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.c3_memberships IS 'C3: UT from SD';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/3_update.sql
--- Steps U1, U2 and CH1, and the summaries W and R.
-
--- Formula 6. The paper's statement lacks the abs and the join.
-CREATE OR REPLACE FUNCTION pgfcm_paper.membership_change() RETURNS float8
-LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
-    SELECT max(abs(UT.val - U.val)) FROM U JOIN UT USING (i, j);
-$$;
-COMMENT ON FUNCTION pgfcm_paper.membership_change IS 'The largest difference between UT and U';
-
--- U1: one more row in P.
-CREATE OR REPLACE FUNCTION pgfcm_paper.u1_progress(change float8) RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    INSERT INTO P
-    SELECT d, k, n, max(s) + 1, change FROM P GROUP BY d, k, n;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.u1_progress IS 'U1: adds an iteration to P';
-
--- U2: the new memberships become the current ones.
-CREATE OR REPLACE FUNCTION pgfcm_paper.u2_memberships() RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    TRUNCATE U;
-
-    INSERT INTO U SELECT * FROM UT;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.u2_memberships IS 'U2: U from UT';
-
--- CH1: the latest delta.
-CREATE OR REPLACE FUNCTION pgfcm_paper.ch1_delta() RETURNS float8
-LANGUAGE sql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
-    SELECT delta FROM P ORDER BY s DESC LIMIT 1;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.ch1_delta IS 'CH1: the latest delta in P';
-
--- The papers have no limit, and would never end with eps = 0. This one is pgfcm.fit's default.
-CREATE OR REPLACE FUNCTION pgfcm_paper.out_of_iterations(s int) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pgfcm_paper, pg_temp AS $$
-BEGIN
-    IF s < 300 THEN
-        RETURN false;
-    END IF;
-    RAISE WARNING 'stopped after % iterations, with delta still %', s, ch1_delta()
-        USING HINT = 'Use a larger eps, or pgfcm.fit with a larger max_iter.';
-    RETURN true;
-END $$;
-COMMENT ON FUNCTION pgfcm_paper.out_of_iterations IS 'Whether a run must stop unconverged, with a WARNING if so';
-
--- W and R of the K-means paper. A row counts U.val^m, which for K-means is 0 or 1.
-CREATE OR REPLACE FUNCTION pgfcm_paper.shares_and_variances(m float8) RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    TRUNCATE W, R;
-
-    INSERT INTO W
-    SELECT j, sum(safe_power(val, m)) / (SELECT sum(safe_power(val, m)) FROM U) FROM U GROUP BY j;
-
-    WITH weighted AS NOT MATERIALIZED (
-        SELECT l, j, safe_power(U.val, m) AS weight, SV.val FROM U JOIN SV USING (i)
-    ), means AS (
-        SELECT l, j, sum(weight * val) / nullif(sum(weight), 0) AS mean FROM weighted GROUP BY l, j
-    )
-    INSERT INTO R
-    SELECT l, j, coalesce(sum(weight * (val - mean) * (val - mean)) / sum(weight), 0)
-    FROM weighted JOIN means USING (l, j)
-    GROUP BY l, j;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.shares_and_variances IS 'W and R from U';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/4_pgfcm.sql
--- Algorithm 2 of R. Miniakhmetov, "Integrating Fuzzy c-Means Clustering with PostgreSQL" (2011).
-
-CREATE OR REPLACE FUNCTION pgfcm_paper.pgfcm(source regclass, k int, m float8, eps float8) RETURNS int
-LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
-DECLARE
-    s int := 0;
-BEGIN
-    IF (m > 1 AND m < 'Infinity') IS NOT TRUE THEN
-        RAISE EXCEPTION 'm is %, but must be a finite number above 1', m
-            USING ERRCODE = 'invalid_parameter_value', HINT = 'A usual value is 2. For m = 1, call pgfcm_paper.kmeans.';
-    END IF;
-    PERFORM initialize(source, k, eps);
-
-    -- Round 0 only turns the starting rows into centroids and memberships, so it has no delta.
-    LOOP
-        PERFORM c1_centroids(m);
-        PERFORM c2_distances();
-        PERFORM c3_memberships(m);
-        IF s > 0 THEN
-            PERFORM u1_progress(membership_change());
-        END IF;
-        PERFORM u2_memberships();
-        EXIT WHEN ch1_delta() < eps;  -- CH2. The paper's pseudocode has this test the wrong way round.
-        EXIT WHEN out_of_iterations(s);
-        s := s + 1;
-    END LOOP;
-
-    PERFORM shares_and_variances(m);
-    RETURN s;
-END $$;
-COMMENT ON FUNCTION pgfcm_paper.pgfcm(regclass, int, float8, float8) IS
-    'Fuzzy c-means by the paper''s statements, from the first k distinct rows; fills this schema''s tables and returns the number of iterations';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/5_kmeans.sql
--- The steps E and M of Jin, Lv, Zhu and Wang, "K-means Clustering Algorithm with a Relational DBMS" (2015).
--- Its table YV is SV here.
-
--- E: give each row to its nearest centroid. Returns q, the mean squared distance to it.
-CREATE OR REPLACE FUNCTION pgfcm_paper.e_nearest_centroids() RETURNS float8
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    SELECT c2_distances();
-    TRUNCATE UT;
-
-    INSERT INTO UT
-    SELECT i, j, (row_number() OVER (PARTITION BY i ORDER BY dist, j) = 1)::int FROM SD;
-
-    SELECT u2_memberships();
-    -- Not avg(), which also adds up squares and so overflows sooner.
-    SELECT sum(dist) / count(*) FROM SD JOIN U USING (i, j) WHERE U.val = 1;
-$$;
-COMMENT ON FUNCTION pgfcm_paper.e_nearest_centroids IS 'E: SD and U from C; returns the mean squared distance to the nearest centroid';
-
--- M: move each centroid to the mean of its rows, and those without rows to the worst-fitted ones.
-CREATE OR REPLACE FUNCTION pgfcm_paper.m_means() RETURNS void
-LANGUAGE sql SET search_path = pgfcm_paper, pg_temp AS $$
-    SELECT c1_centroids(1);
-
-    WITH empty AS (
-        SELECT j, row_number() OVER (ORDER BY j) AS rank FROM U GROUP BY j HAVING sum(val) = 0
-    ), worst AS (
-        SELECT i, row_number() OVER (ORDER BY min(dist) DESC, i) AS rank FROM SD JOIN distinct_rows() USING (i) GROUP BY i
-    )
-    UPDATE C SET val = SV.val
-    FROM empty JOIN worst USING (rank) JOIN SV USING (i)
-    WHERE C.j = empty.j AND C.l = SV.l AND EXISTS (SELECT FROM empty);
-$$;
-COMMENT ON FUNCTION pgfcm_paper.m_means IS 'M: C from U';
-
-CREATE OR REPLACE FUNCTION pgfcm_paper.kmeans(source regclass, k int, eps float8) RETURNS int
-LANGUAGE plpgsql SET search_path = pgfcm_paper, pg_temp AS $$
-DECLARE
-    s        int := 0;
-    q        float8;
-    q_before float8;
-BEGIN
-    PERFORM initialize(source, k, eps);
-
-    LOOP
-        PERFORM m_means();
-        q := e_nearest_centroids();
-        IF s > 0 THEN
-            -- The paper compares the fall itself with eps, which depends on the units.
-            PERFORM u1_progress(CASE WHEN q > 0 THEN (q_before - q) / q ELSE 0 END);
-        END IF;
-        EXIT WHEN ch1_delta() <= eps;
-        EXIT WHEN out_of_iterations(s);
-        q_before := q;
-        s := s + 1;
-    END LOOP;
-
-    PERFORM shares_and_variances(1);
-    RETURN s;
-END $$;
-COMMENT ON FUNCTION pgfcm_paper.kmeans(regclass, int, float8) IS
-    'K-means by the paper''s steps E and M, from the first k distinct rows; fills this schema''s tables and returns the number of iterations';
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- paper/6_privileges.sql
--- The tables hold a copy of the last run's source, so only the installing role and those it grants may use them.
-
-REVOKE ALL ON SCHEMA pgfcm_paper FROM PUBLIC;
-REVOKE ALL ON ALL TABLES IN SCHEMA pgfcm_paper FROM PUBLIC;
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pgfcm_paper FROM PUBLIC;
-$pgfcm_file$;
 
 EXECUTE $pgfcm_file$ -- install/twin.sql
 -- The twin in public lets pgfcm(...) be called unqualified.
@@ -9270,155 +9729,10 @@ BEGIN
 END
 $$;
 $pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- install/grants.sql
--- Gives every role what it needs to use pgfcm and nothing more, whatever default privileges or a
--- restore have done. Row-level security then keeps each role's rows apart.
-CREATE OR REPLACE FUNCTION pgfcm._reset_grants() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    object record;
-    grantee text;
-BEGIN
-    -- An administrator who has limited the schema to some roles keeps that choice.
-    IF NOT EXISTS (
-        SELECT FROM pg_namespace, aclexplode(nspacl) AS acl
-        WHERE nspname = 'pgfcm' AND acl.grantee <> nspowner)
-    THEN
-        GRANT USAGE ON SCHEMA pgfcm TO PUBLIC;
-    END IF;
-
-    FOR object IN
-        SELECT o.identity,
-               CASE o.kind WHEN 'VIEW' THEN 'TABLE' ELSE o.kind END AS kind,
-               coalesce(c.relacl, p.proacl) AS acl,
-               coalesce(c.relowner, p.proowner) AS owner,
-               CASE
-                   WHEN p.prorettype = 'trigger'::regtype THEN NULL
-                   WHEN p.proname IN ('_drop_objects', '_reset_grants', '_written_objects') THEN NULL
-                   WHEN o.kind = 'ROUTINE' THEN 'EXECUTE'
-                   WHEN o.kind = 'TYPE' THEN 'USAGE'
-                   WHEN o.kind = 'SEQUENCE' THEN 'USAGE, SELECT'
-                   WHEN c.relrowsecurity THEN 'SELECT, INSERT, UPDATE, DELETE'
-                   ELSE 'SELECT'
-               END AS privileges
-        FROM pgfcm._object AS o
-        LEFT JOIN pg_class AS c
-            ON c.oid = CASE WHEN o.kind IN ('TABLE', 'VIEW', 'SEQUENCE') THEN to_regclass(o.identity) END
-        LEFT JOIN pg_proc AS p
-            ON p.oid = CASE WHEN o.kind = 'ROUTINE' THEN to_regprocedure(o.identity) END
-        WHERE o.identity NOT LIKE 'pgfcm\_paper.%'  -- closed by its schema
-        ORDER BY o.identity
-    LOOP
-        FOR grantee IN
-            SELECT 'PUBLIC'
-            UNION
-            SELECT acl.grantee::regrole::text FROM aclexplode(object.acl) AS acl
-            WHERE acl.grantee NOT IN (0, object.owner)
-        LOOP
-            EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.identity, grantee);
-        END LOOP;
-        IF object.privileges IS NOT NULL THEN
-            EXECUTE format('GRANT %s ON %s %s TO PUBLIC', object.privileges, object.kind, object.identity);
-        END IF;
-    END LOOP;
-END
-$$;
-$pgfcm_file$;
-
-EXECUTE $pgfcm_file$ -- install/uninstall.sql
--- Drops everything on the installer's list, but never with CASCADE: while an object of a user's
--- depends on pgfcm, this fails and PostgreSQL's error names that object.
-CREATE OR REPLACE FUNCTION pgfcm._drop_objects() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    statement text;
-    statements text[];
-    blocked text[];
-BEGIN
-    -- Policies and triggers go first, because they tie a table and a function to each other.
-    statements := ARRAY(
-        SELECT format('DROP POLICY %I ON %s', polname, polrelid::regclass) FROM pg_policy
-        WHERE polrelid::regclass::text IN (SELECT identity FROM pgfcm._object)
-        UNION ALL
-        SELECT format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM pg_trigger
-        WHERE tgrelid::regclass::text IN (SELECT identity FROM pgfcm._object) AND NOT tgisinternal
-    ) || ARRAY(
-        -- A sequence may have gone with its table.
-        SELECT format('DROP %s IF EXISTS %s', kind, identity) FROM pgfcm._object
-        ORDER BY array_position(ARRAY['VIEW', 'ROUTINE', 'TABLE', 'SEQUENCE', 'TYPE'], kind));
-
-    WHILE cardinality(statements) > 0 LOOP
-        blocked := '{}';
-        FOREACH statement IN ARRAY statements LOOP
-            BEGIN
-                EXECUTE statement;
-            EXCEPTION WHEN dependent_objects_still_exist THEN
-                blocked := blocked || statement;
-            END;
-        END LOOP;
-        IF blocked = statements THEN
-            EXECUTE blocked[1];  -- nothing of pgfcm's is in the way any more, so let it fail
-        END IF;
-        statements := blocked;
-    END LOOP;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.uninstall(force boolean = false) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
-DECLARE
-    installer CONSTANT regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'pgfcm');
-    models bigint;
-    schema_name name;
-    dependents text;
-BEGIN
-    IF NOT pg_has_role(installer, 'USAGE') THEN
-        RAISE EXCEPTION 'role % cannot uninstall pgfcm', quote_ident(current_user)
-            USING ERRCODE = 'insufficient_privilege', HINT = format('Connect as %s, which installed it.', installer);
-    END IF;
-
-    PERFORM pg_advisory_xact_lock(x'706766636d'::bigint);
-    LOCK TABLE pgfcm._model;  -- waits for running fits, so that their models count
-    models := (SELECT count(*) FROM pgfcm._model);
-    IF models > 0 AND force IS NOT TRUE THEN
-        RAISE EXCEPTION 'uninstalling pgfcm would delete % model%', models, CASE WHEN models > 1 THEN 's' ELSE '' END
-            USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = 'To go ahead, pass --force (in SQL, force => true). Result tables are kept.';
-    END IF;
-
-    PERFORM pgfcm._detach_streams();
-    BEGIN
-        IF EXISTS (SELECT FROM pg_extension WHERE extname = 'pgfcm') THEN
-            DROP EXTENSION pgfcm RESTRICT;
-        ELSE
-            PERFORM pgfcm._drop_objects();
-        END IF;
-    EXCEPTION WHEN dependent_objects_still_exist THEN
-        GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
-        RAISE EXCEPTION 'cannot uninstall pgfcm while other objects depend on it'
-            USING ERRCODE = 'dependent_objects_still_exist', DETAIL = dependents,
-                  HINT = 'Change or drop those objects first. Nothing was removed.';
-    END;
-
-    FOREACH schema_name IN ARRAY ARRAY['pgfcm_paper', 'pgfcm'] LOOP
-        BEGIN
-            EXECUTE format('DROP SCHEMA IF EXISTS %I RESTRICT', schema_name);
-        EXCEPTION WHEN dependent_objects_still_exist THEN
-            RAISE WARNING 'schema % is kept, because it holds objects that are not part of pgfcm', schema_name;
-        END;
-    END LOOP;
-END
-$$;
-
-COMMENT ON FUNCTION pgfcm.uninstall(boolean) IS
-    'Removes pgfcm and keeps result tables and every other object of its users. While models exist it takes force.';
-$pgfcm_file$;
-
 EXECUTE $pgfcm_file$ -- install/record_replaced.sql
--- Brings the list of pgfcm's objects up to date, and drops those that this version no longer has.
+-- Brings the list of pgfcm's objects up to date.
 INSERT INTO pgfcm._object
-SELECT kind, identity, kind IN ('ROUTINE', 'VIEW') AND identity NOT LIKE 'public.%'
+SELECT kind, identity, kind IN ('ROUTINE', 'VIEW', 'TYPE') AND identity NOT LIKE 'public.%'
 FROM pgfcm._written_objects()
 ON CONFLICT DO NOTHING;
 
@@ -9432,26 +9746,7 @@ WHERE identity NOT IN (
     UNION ALL
     SELECT (pg_identify_object(tableoid, oid, 0)).identity FROM pg_type
     WHERE typnamespace IN ('pgfcm'::regnamespace, 'pgfcm_paper'::regnamespace));
-
-DO $$
-DECLARE
-    statement text;
-BEGIN
-    -- Without CASCADE: a user's view on an obsolete function stops the upgrade and is named in the error.
-    FOR statement IN
-        WITH obsolete AS (
-            DELETE FROM pgfcm._object
-            WHERE replaceable AND identity NOT IN (SELECT identity FROM pgfcm._written_objects())
-            RETURNING kind, identity)
-        SELECT format('DROP %s %s', kind, string_agg(identity, ', '))
-        FROM obsolete GROUP BY kind ORDER BY kind = 'ROUTINE'
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
 $pgfcm_file$;
-
 EXECUTE $pgfcm_file$ -- install/finish.sql
 SELECT pgfcm._reset_grants();
 
@@ -9474,7 +9769,6 @@ BEGIN
 END
 $$;
 $pgfcm_file$;
-
 EXECUTE $pgfcm_file$ -- install/citus.sql
 -- On Citus, pgfcm lives on the coordinator. The workers get only what a query on a shard may call: the
 -- parallel-safe functions of built-in types. Citus also hands these to workers that are added later.
@@ -9499,6 +9793,7 @@ BEGIN
 END
 $$;
 $pgfcm_file$;
+EXECUTE format('COMMENT ON TABLE pgfcm._object IS %L', stamp);
 
 FOREACH setting SLICE 1 IN ARRAY callers_settings LOOP
     PERFORM pg_catalog.set_config(setting[1], setting[2], true);
