@@ -10,7 +10,7 @@ It shares no code with the SQL engine, and favors the obvious over the fast.
 """
 
 from . import datasets, indices
-from .batch import Run, fit, step
+from .batch import Run, fit, step, update_gain
 from .features import default_m, first_distinct, scale
 from .model import ALGORITHMS, CRISP, ELLIPSOIDAL, FUZZIFIED, Model
 from .online import partial_fit
@@ -30,4 +30,5 @@ __all__ = [
     "partial_fit",
     "scale",
     "step",
+    "update_gain",
 ]

@@ -87,6 +87,27 @@ def step(model, x, weights=None):
     return before, _progress(model.algorithm, before, after, weights, 0)[0]
 
 
+def update_gain(model, x, weights):
+    """What the next update gains while the memberships stay as they are, in the units of the stop rule's delta.
+
+    It is for the algorithms that stop on their objective. The whole iteration gains at least as much.
+    """
+    pulls = model.score(x).weights * weights[:, None]
+    before, after = (_cost(state, x, pulls) for state in (model, _update(model, x, pulls)))
+    if model.algorithm == "kmeans":
+        return (before - after) / before if before > 0 else 0.0
+    return (before - after) / weights.sum()
+
+
+def _cost(model, x, pulls):
+    """The objective, less a constant, if the rows had the given memberships."""
+    squared, log_det = model.measure(x)
+    costs = squared + log_det
+    if model.algorithm == "gmm":
+        costs = costs / 2 - np.log(np.where(model.shares > 0, model.shares, 1))
+    return float((pulls * costs).sum())
+
+
 def _start_ellipsoids(model, x, weights):
     """The moments of the rows nearest to each centroid, after as many K-means steps as leave none empty."""
     crisp = replace(model, algorithm="kmeans")

@@ -80,9 +80,18 @@ class Model:
         squared = [np.sum(e.T * np.linalg.solve(s, e.T), axis=0) for e, s in zip(differences, sigma, strict=True)]
         return np.column_stack(squared), np.linalg.slogdet(sigma)[1]
 
-    def score(self, x):
+    def measure(self, x):
+        """Return D or M, n x k, and log det of each covariance, which is 0 for a round cluster."""
         x = self.prepare(x)
-        return self._score_ellipsoids(x) if self.algorithm in ELLIPSOIDAL else self._score_round(x)
+        if self.algorithm in ELLIPSOIDAL:
+            return self.mahalanobis(x)
+        return squared_distances(x, self.centroids), np.zeros(len(self.centroids))
+
+    def score(self, x):
+        return self.score_measured(*self.measure(x))
+
+    def score_measured(self, squared, log_det):
+        return self._score_ellipsoids(squared, log_det) if self.algorithm in ELLIPSOIDAL else self._score_round(squared)
 
     def predict(self, x):
         """Return each row's cluster (from 1), its k memberships and its distance to that cluster."""
@@ -90,16 +99,14 @@ class Model:
         best = scores.memberships.argmax(axis=1)
         return best + 1, scores.memberships, scores.distances[np.arange(len(best)), best]
 
-    def _score_round(self, x):
-        squared = squared_distances(x, self.centroids)
+    def _score_round(self, squared):
         distances = squared / 2 if self.metric == "cosine" else np.sqrt(squared)
         if self.algorithm == "kmeans":
             return _crisp(squared, distances)
         return _fuzzy(squared, self.m, distances)
 
-    def _score_ellipsoids(self, x):
-        d = x.shape[1]
-        squared, log_det = self.mahalanobis(x)
+    def _score_ellipsoids(self, squared, log_det):
+        d = self.centroids.shape[1]
         distances = np.sqrt(squared)
         if self.algorithm == "mahalanobis_kmeans":
             return _crisp(squared + log_det, distances)
