@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import reference
-from tests.fitting.harness import fit, load_vectors, refused, said, value
+from tests.fitting.harness import Fitted, fit, load_vectors, refused, said, value
 from tests.streams.learning import as_reference, assert_state, partial_fit, scaled, sizes
 from tests.support import load_array
 
@@ -70,3 +70,28 @@ def test_the_units_do_not_matter(conn, size):
     model = fit(conn, "points", 2, "kmeans", scale="none")
     assert partial_fit(conn, model.name, "points", batch_size=3) == 40
     assert sizes(conn, model.name) == [40, 40]
+
+
+@pytest.mark.parametrize("route", ["partial_fit", "catch_up"])
+@pytest.mark.parametrize("algorithm", reference.ALGORITHMS)
+def test_one_wild_row_moves_no_centroid_far(conn, algorithm, route):
+    x, _ = reference.datasets.blobs([250] * 3, separation=10)  # of standard deviation 1
+    before = fit(conn, load_array(conn, "points", x[:600]), 3, algorithm, scale="standard", name="m")
+    load_array(conn, "later", x[600:])
+    conn.execute("UPDATE later SET id = id + 600")
+    if route == "catch_up":
+        conn.execute("SELECT pgfcm.follow('m', 'points')")
+    predictions = "SELECT array_agg(cluster ORDER BY id) FROM points, pgfcm.predict('m', ARRAY[x1, x2]) WHERE id <= 600"
+    clusters = np.array(value(conn, predictions))
+    for wild in (1e30, 1e12, -1e6):
+        with conn.transaction(force_rollback=True):
+            conn.execute("UPDATE later SET x1 = %s WHERE id = 650", [wild])
+            if route == "catch_up":
+                conn.execute("INSERT INTO points TABLE later")
+                learnt = value(conn, "SELECT pgfcm.catch_up('m')")
+            else:
+                learnt = partial_fit(conn, "m", "later")
+            moves = np.linalg.norm(Fitted(conn, "m").centroids - before.centroids, axis=1)
+            assert learnt >= 149
+            assert 0 < moves.max() < 1, f"after a value of {wild:g}"
+            assert np.mean(value(conn, predictions) == clusters) > 0.99, f"after a value of {wild:g}"
