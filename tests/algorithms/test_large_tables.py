@@ -1,11 +1,10 @@
 """method => 'auto' works on samples, yet what it reports is true of all rows."""
 
-import re
-
 import numpy as np
 import pytest
 
 from tests import reference
+from tests.algorithms.audit import stored_model
 from tests.fitting.harness import assert_close, column, fit, load_vectors, value
 from tests.reference.datasets import blobs
 from tests.reference.indices import accuracy, missed_clusters
@@ -32,16 +31,7 @@ TABLES = {
 def one_more_iteration(model, x, weights=None):
     """The stored model's scores on all rows, and the delta of a plain iteration from it, both by NumPy."""
     z = (x - model.center) / model.scale
-    stored = reference.Model(
-        model.algorithm,
-        totals=model.w,
-        centroids=model.scaled_centroids,
-        scatters=None,
-        variances=z.var(axis=0),
-        m=model.m,
-        given_covariances=model.covariances() / np.outer(model.scale, model.scale),
-    )
-    return reference.step(stored, z, weights)
+    return reference.step(stored_model(model, z, weights), z, weights)
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -115,9 +105,20 @@ def test_a_full_pass_aggregates_in_parallel(conn, algorithm, k):
     assert "Gather" in plan and "Partial" in plan
 
 
-def numbers(result):
-    """The numbers in a query's nested result, sorted, since its groups come in any order."""
-    return sorted(map(float, re.findall(r"(?<![\w.])-?\d[\d.]*(?:e[-+]?\d+)?", str(result.fetchall()))))
+def statistics_of(conn, query):
+    """Each number in a query's nested result, under its place there."""
+    return dict(numbers(value(conn, f"SELECT json_agg(pass) FROM ({query}) AS pass")))
+
+
+def numbers(node, place=()):
+    if isinstance(node, list) and node and isinstance(node[0], dict):
+        # Groups come in any order, and are told apart by their first field, the cluster.
+        node = sorted(node, key=lambda group: str(next(iter(group.values()))))
+    if isinstance(node, dict | list):
+        for position, child in enumerate(node.values() if isinstance(node, dict) else node):
+            yield from numbers(child, (*place, position))
+    elif node is not None:
+        yield place, float(node)
 
 
 @pytest.mark.parametrize(
@@ -139,9 +140,10 @@ def test_the_form_of_a_pass_for_shards_gives_the_same_statistics(conn, algorithm
     model = fit(conn, source, **{"k": 2, **options}, algorithm=algorithm, init="first", max_iter=1, store="none")
     plain, sharded = (value(conn, "SELECT pgfcm.explain(%s, citus => %s)", model.name, form) for form in (False, True))
     assert "LATERAL" in sharded and plain != sharded
-    statistics = numbers(conn.execute(plain))
-    assert len(statistics) > model.k * model.d
-    assert_close(numbers(conn.execute(sharded)), statistics)
+    expected, found = statistics_of(conn, plain), statistics_of(conn, sharded)
+    assert len(expected) > model.k * model.d
+    assert found.keys() == expected.keys()
+    assert_close([found[place] for place in expected], list(expected.values()))
 
 
 @pytest.mark.parametrize(("algorithm", "seed"), [("gmm", 0), ("gmm", 1), ("mahalanobis_kmeans", 2), ("robust_gmm", 3)])

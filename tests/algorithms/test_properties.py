@@ -59,16 +59,8 @@ def tables(draw):
     return names, types, rows
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@examples(10)
-@given(
-    table=tables(),
-    k=st.sampled_from([2, 3, 1]),
-    scale=st.sampled_from(["auto", "none", "minmax"]),
-    missing=st.sampled_from(["skip", "mean"]),
-    variant=st.booleans(),
-)
-def test_a_fit_is_sound_or_deliberately_refused(conn, algorithm, table, k, scale, missing, variant):
+def fit_or_refusal(conn, algorithm, table, k, scale, missing, variant):
+    """Check one example, and return the message that refused it, if any."""
     names, types, rows = table
     options = {"covariance": "diagonal"} if algorithm in ELLIPSOIDAL else {"metric": "cosine"}
     definitions = [sql.Identifier(name) + sql.SQL(f" {kind}") for name, kind in zip(names, types, strict=True)]
@@ -84,9 +76,30 @@ def test_a_fit_is_sound_or_deliberately_refused(conn, algorithm, table, k, scale
         except psycopg.Error as error:
             assert_deliberate(error)
             assert inventory(conn) == before
-        else:
-            assert len(model.rows("cluster")) == len(rows)
-            assert_sound(model, "cluster")
+            return error.diag.message_primary
+        assert len(model.rows("cluster")) == len(rows)
+        assert_sound(model, "cluster")
+        return None
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_most_fits_are_sound_and_the_rest_deliberately_refused(conn, algorithm):
+    outcomes = []
+
+    @examples(10)
+    @given(
+        table=tables(),
+        k=st.sampled_from([2, 3, 1]),
+        scale=st.sampled_from(["auto", "none", "minmax"]),
+        missing=st.sampled_from(["skip", "mean"]),
+        variant=st.booleans(),
+    )
+    def check(table, k, scale, missing, variant):
+        outcomes.append(fit_or_refusal(conn, algorithm, table, k, scale, missing, variant))
+
+    check()
+    refusals = list(filter(None, outcomes))
+    assert len(refusals) <= 0.4 * len(outcomes), refusals
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -1,6 +1,6 @@
 """With default settings, fits find the true clusters.
 
-PGFCM_TEST_SEEDS sets how many seeds each public data set gets; the documented figures use 20.
+PGFCM_TEST_SEEDS sets how many seeds each data set gets: 3, unless it is set. The documented figures use 20.
 The accuracy targets are means over seeds, so judge a change to the starts with at least 10.
 """
 
@@ -18,7 +18,7 @@ from tests.reference.datasets import blobs, thin_ellipses
 from tests.reference.indices import accuracy, missed_clusters
 from tests.support import load_array, load_csv
 
-SEEDS = range(int(os.environ.get("PGFCM_TEST_SEEDS", 1)))
+SEEDS = range(int(os.environ.get("PGFCM_TEST_SEEDS", 3)))
 
 
 @pytest.mark.parametrize("algorithm", ["fcm", "kmeans"])
@@ -30,15 +30,17 @@ def test_every_cluster_of_fraentis_sets_is_found(conn, name, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["fcm", "kmeans"])
-def test_25_far_apart_blobs_are_all_found(conn, algorithm):
-    x, labels = blobs([20] * 25, 8, separation=25)
-    assert_same_partition(fit(conn, load_array(conn, "t", x), 25, algorithm).get("cluster"), labels)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_25_far_apart_blobs_are_all_found(conn, algorithm, seed):
+    x, labels = blobs([20] * 25, 8, separation=25, seed=seed)
+    assert_same_partition(fit(conn, load_array(conn, "t", x), 25, algorithm, seed=seed).get("cluster"), labels)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_algorithm_finds_separated_clusters_and_numbers_the_largest_first(conn, algorithm):
-    x, labels = blobs([90, 60, 30], 3, separation=12)
-    model = fit(conn, load_array(conn, "t", x), 3, algorithm)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_algorithm_finds_separated_clusters_and_numbers_the_largest_first(conn, algorithm, seed):
+    x, labels = blobs([90, 60, 30], 3, separation=12, seed=seed)
+    model = fit(conn, load_array(conn, "t", x), 3, algorithm, scale="none", seed=seed)
     assert model.converged
     assert model.get("cluster").tolist() == (labels + 1).tolist()
 

@@ -24,7 +24,6 @@ def test_old_weight_halves_with_each_half_life(conn, batch_size):
 
 
 def test_robust_gmm_keeps_up_with_turning_ellipses_that_are_six_deviations_apart(conn):
-    # At their own four deviations apart, a half-life of 100 rows loses them, in the NumPy reference too.
     x, labels = reference.datasets.turning_ellipses()
     angles = np.radians(35 + np.linspace(0, 180, len(x)))
     x += 0.8 * (labels - 1)[:, None] * np.column_stack([-np.sin(angles), np.cos(angles)])
