@@ -14,8 +14,21 @@ from pathlib import Path
 from benchmarks.bench import Bench, Skip, scratch_database
 from pgfcm.server import Server, bundled_bindir
 
-SECTIONS = ["headline", "functions", "streams", "embeddings", "postgis", "scale", "grid", "accuracy", "citus"]
-LIBRARIES = ["numpy", "scikit-learn", "scikit-fuzzy", "river", "adbc-driver-postgresql"]
+SECTIONS = [
+    "headline",
+    "functions",
+    "streams",
+    "embeddings",
+    "postgis",
+    "scale",
+    "grid",
+    "shapes",
+    "small",
+    "limits",
+    "accuracy",
+    "citus",
+]
+LIBRARIES = ["numpy", "scikit-learn", "scikit-fuzzy", "faiss-cpu", "river", "adbc-driver-postgresql"]
 
 
 def parse() -> argparse.Namespace:
@@ -33,6 +46,11 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=1, help="the fewest runs behind a median (default: 1)")
     parser.add_argument("--timeout", type=float, default=300, help="seconds that a statement may take (default: 300)")
     parser.add_argument("--no-peers", action="store_true", help="time only pgfcm in the side-by-side fits")
+    parser.add_argument("--peer-cache", type=Path, metavar="FILE", help="keep the peers' results here, and reuse them")
+    parser.add_argument("--no-pgvector", action="store_true", help="leave the extension vector out of the database")
+    parser.add_argument("--script", type=Path, metavar="FILE", help="install this script, such as a released version's")
+    parser.add_argument("--seed", type=int, default=0, help="draws the tables of the section shapes (default: 0)")
+    parser.add_argument("--shapes", type=int, default=12, metavar="N", help="how many of them (default: 12)")
     arguments = parser.parse_args()
     for section in arguments.sections:
         if section.partition(":")[0] not in SECTIONS:
@@ -47,14 +65,20 @@ def describe_setting(bench: Bench) -> str:
     names = ["shared_buffers", "work_mem", "max_parallel_workers_per_gather", "fsync"]
     settings = ", ".join(f"{name} = {bench.value(f'SHOW {name}')}" for name in names)
     jit = "with" if bench.value("SELECT pg_jit_available()") else "without"
+    pgvector = bench.value("SELECT max(extversion) FROM pg_extension WHERE extname = 'vector'")
+    version = bench.value("SELECT pgfcm.version()") + (
+        f" with pgvector {pgvector}" if pgvector else " without pgvector"
+    )
     installed = {package.name: package.version for package in metadata.distributions()}
     libraries = ", ".join(f"{name} {installed[name]}" for name in LIBRARIES if name in installed)
     text = (
         f"{cpu}, {os.cpu_count()} cores. PostgreSQL {bench.value('SHOW server_version')} {jit} JIT ({settings}). "
-        f"Python {platform.python_version()}, {libraries}."
+        f"pgfcm {version}. Python {platform.python_version()}, {libraries}."
     )
     if tuned := [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("OPENBLAS_", "OMP_"))]:
         text += f"\n\n**Set in the environment, which may slow the peers: {', '.join(tuned)}.**"
+    if bench.peer_cache:
+        text += f"\n\n**The peers' results may come from earlier runs, through {bench.peer_cache}.**"
     return text
 
 
@@ -75,6 +99,11 @@ def main() -> int:
             repeats=arguments.repeats,
             timeout=arguments.timeout,
             peers=not arguments.no_peers,
+            peer_cache=arguments.peer_cache,
+            pgvector=not arguments.no_pgvector,
+            script=arguments.script,
+            seed=arguments.seed,
+            shapes=arguments.shapes,
         )
         stack.callback(bench.conn.close)
         print(describe_setting(bench), flush=True)

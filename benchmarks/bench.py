@@ -1,10 +1,11 @@
 """What every section works with: a scratch database, the run's options and a stopwatch."""
 
+import os
 import statistics
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -29,6 +30,13 @@ def library(name: str) -> Any:
         return import_module(name)
     except ImportError as error:
         raise Skip(f"{error.name} is not installed") from error
+
+
+def data_file(name: str) -> Path:
+    """A public data set."""
+    if not os.environ.get("PGFCM_DATA_DIR"):
+        raise Skip("PGFCM_DATA_DIR is not set")
+    return Path(os.environ["PGFCM_DATA_DIR"], name)
 
 
 @contextmanager
@@ -57,12 +65,27 @@ class Bench:
     repeats: int
     timeout: float
     peers: bool
+    peer_cache: Path | None
+    pgvector: bool
+    script: Path | None
+    seed: int
+    shapes: int
     words: list[str] = field(default_factory=list)
     failures: int = 0
 
     def __post_init__(self) -> None:
         self.conn = self.connect()
-        pgfcm.install(self.conn)
+        self.install(self.conn)
+        if not self.pgvector:
+            self.conn.execute("DROP EXTENSION IF EXISTS vector")
+        with suppress(Skip):
+            self.require_extension("vector")
+
+    def install(self, conn: psycopg.Connection[Any]) -> None:
+        if self.script:
+            conn.execute(self.script.read_text(encoding="utf-8"))
+        else:
+            pgfcm.install(conn)
 
     def connect(self) -> psycopg.Connection[Any]:
         conn = psycopg.connect(self.dsn, autocommit=True)
@@ -103,6 +126,8 @@ class Bench:
         return f"failed: {error if isinstance(error, str) else error.diag.message_primary or error}"
 
     def require_extension(self, name: str) -> None:
+        if name == "vector" and not self.pgvector:
+            raise Skip("this run is without pgvector")
         if not self.value("SELECT count(*) FROM pg_available_extensions WHERE name = %s", name):
             raise Skip(f"this server has no extension {name}; choose one that has with --bindir or --dsn")
         self.conn.execute(f"CREATE EXTENSION IF NOT EXISTS {name}")

@@ -24,12 +24,17 @@ class Data:
     form: Literal["columns", "vector"] = "columns"
     nulls: bool = False  # 3% of the rows lack x1
     text: bool = False  # one more column, `region`, which mostly follows the cluster
+    skewed: bool = False  # cluster j has a share in proportion to 1 / j, and every other column is lognormal
     seed: int = 0
 
     def __str__(self) -> str:
-        size = f"{self.n:,} x " + (f"vector({self.d})" if self.form == "vector" else str(self.d))
+        kind = "skewed" if self.skewed else "overlapping" if self.overlapping else "separated"
         extras = ["NULLs"] * self.nulls + ["text"] * self.text
-        return ", ".join([size, f"k = {self.k}", "overlapping" if self.overlapping else "separated", *extras])
+        return ", ".join([self.shape, kind, *extras])
+
+    @property
+    def shape(self) -> str:
+        return f"{self.n:,} x " + (f"vector({self.d})" if self.form == "vector" else str(self.d)) + f", k = {self.k}"
 
     @property
     def gap(self) -> float:
@@ -46,9 +51,13 @@ class Data:
         gaps = np.sqrt(((centers[:, None] - centers) ** 2).sum(axis=2))
         centers *= self.gap / np.median(np.sort(gaps)[:, 1])
         step = CHUNK_VALUES // self.d
+        shares = 1 / np.arange(1, self.k + 1)
         for start in range(0, self.n, step):
-            labels = random.integers(self.k, size=min(step, self.n - start))
+            labels = random.choice(self.k, min(step, self.n - start), p=shares / shares.sum() if self.skewed else None)
             x = centers[labels] + random.standard_normal((len(labels), self.d))
+            if self.skewed:
+                spreads = np.sqrt(centers[:, ::2].var(axis=0) + 1)
+                x[:, ::2] = spreads * np.exp((x[:, ::2] - centers[:, ::2].mean(axis=0)) / spreads)
             yield (x / np.linalg.norm(x, axis=1, keepdims=True) if self.form == "vector" else x), labels
 
     def load(self, conn: psycopg.Connection[Any], table: str = "points") -> None:

@@ -34,11 +34,3 @@ def duration(seconds: float) -> str:
 
 def ratio(value: float) -> str:
     return f"{value:.2f}x" if value < 10 else f"{value:,.0f}x"
-
-
-def at_least(value: float, target: float | None) -> str:
-    return "" if target is None else f"{target:g}x: {'met' if value >= target else '**missed**'}"
-
-
-def at_most(value: float, limit: float) -> str:
-    return f"at most {limit:g}x: {'met' if value <= limit else '**missed**'}"

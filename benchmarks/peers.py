@@ -89,6 +89,15 @@ def _kmeans(x: Array, k: int, m: float, seed: int) -> Fit:
     return Fit(time.perf_counter() - start, model.n_iter_, Solution(model.cluster_centers_), model.labels_)
 
 
+def _faiss(x: Array, k: int, m: float, seed: int) -> Fit:
+    """Its defaults: 25 iterations from random rows, on at most 256 rows for each cluster. Then it assigns all rows."""
+    model = library("faiss").Kmeans(x.shape[1], k, seed=seed)
+    start = time.perf_counter()
+    model.train(x)
+    labels = model.assign(x)[1]
+    return Fit(time.perf_counter() - start, len(model.obj), Solution(model.centroids), labels)
+
+
 def _gaussian_mixture(x: Array, k: int, m: float, seed: int) -> Fit:
     """Full covariances, at pgfcm's tolerance."""
     model = library("sklearn.mixture").GaussianMixture(k, tol=EPS, max_iter=MAX_ITER, random_state=seed)
@@ -111,4 +120,5 @@ def _gaussian_mixture(x: Array, k: int, m: float, seed: int) -> Fit:
 E1071 = Peer("e1071", "fcm", _e1071)
 SCIKIT_FUZZY = Peer("scikit-fuzzy", "fcm", _scikit_fuzzy)
 KMEANS = Peer("KMeans", "kmeans", _kmeans)
+FAISS = Peer("FAISS", "kmeans", _faiss)
 GAUSSIAN_MIXTURE = Peer("GaussianMixture", "gmm", _gaussian_mixture)

@@ -18,6 +18,10 @@ class Usage:
     temporary_bytes: int
     rows_read: int  # from the table `points`
 
+    @property
+    def memory(self) -> str:
+        return "not measured" if self.peak_bytes is None else f"{self.peak_bytes / 2**20:.0f} MB"
+
 
 def measure(bench: Bench, statement: str) -> Usage:
     """Run a statement on a new connection, so that it inherits no memory."""

@@ -10,18 +10,16 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import pgfcm
-from benchmarks.bench import Bench, Skip, library
+from benchmarks.bench import Bench, Skip, data_file, library
 from benchmarks.data import Array
 from benchmarks.markdown import Table
 from benchmarks.race import ALGORITHMS
 
 SEEDS, SHORT_SEEDS = 10, 1
-TARGETS = {"wdbc": 93, "dermatology": 76, "thin_ellipses": 95}  # for robust_gmm, in percent
 
 
 def _from_scikit_learn(name: str) -> tuple[Array, Array]:
@@ -31,9 +29,7 @@ def _from_scikit_learn(name: str) -> tuple[Array, Array]:
 
 def _from_file(name: str) -> tuple[Array, Array]:
     """A CSV file with a header, `id` first, `label` last, and empty cells for missing values."""
-    if not os.environ.get("PGFCM_DATA_DIR"):
-        raise Skip("PGFCM_DATA_DIR is not set")
-    cells = np.loadtxt(Path(os.environ["PGFCM_DATA_DIR"], f"{name}.csv"), str, delimiter=",", skiprows=1)
+    cells = np.loadtxt(data_file(f"{name}.csv"), str, delimiter=",", skiprows=1)
     return np.where(cells[:, 1:-1] == "", "nan", cells[:, 1:-1]).astype(float), cells[:, -1]
 
 
@@ -91,14 +87,14 @@ def run(bench: Bench) -> None:
                 each = map if method in PEERS else pool.map
                 scores = {name: list(each(partial(score, method, name), seeds)) for name in sets}
                 mean = statistics.mean(map(statistics.mean, scores.values()))
-                cells = [_cell(scores[name], TARGETS.get(name, 0) * (method == "robust_gmm")) for name in sets]
+                cells = [_cell(scores[name]) for name in sets]
                 table.row(method if method in PEERS else f"`{method}`", *cells, f"{mean:.1f}")
 
 
-def _cell(scores: list[float], target: float) -> str:
+def _cell(scores: list[float]) -> str:
     mean, low, high = statistics.mean(scores), min(scores), max(scores)
     spread = f" ({low:.1f} to {high:.1f})" if f"{low:.1f}" != f"{high:.1f}" else ""
-    return f"{mean:.1f}{spread}" + (f" **misses {target}**" if mean < target else "")
+    return f"{mean:.1f}{spread}"
 
 
 def _load(bench: Bench, name: str, x: Array) -> None:

@@ -8,7 +8,6 @@ from functools import partial
 
 import psycopg
 
-import pgfcm
 from benchmarks import cluster
 from benchmarks.bench import Bench, Skip
 from benchmarks.data import Data
@@ -35,7 +34,7 @@ def run(bench: Bench) -> None:
     counts = []
     for n in sizes:
         with cluster.database(coordinator) as dsn, psycopg.connect(dsn, autocommit=True) as conn:
-            pgfcm.install(conn)
+            bench.install(conn)
             Data(n, 8, 8).load(conn)
             conn.execute("SELECT create_distributed_table('points', 'id')")
             conn.execute("SELECT truncate_local_data_after_distributing_table('points')")

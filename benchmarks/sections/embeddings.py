@@ -5,7 +5,7 @@ scikit-fuzzy is given the m that pgfcm chose.
 
 from benchmarks.bench import Bench
 from benchmarks.data import Data
-from benchmarks.peers import KMEANS, SCIKIT_FUZZY
+from benchmarks.peers import FAISS, KMEANS, SCIKIT_FUZZY
 from benchmarks.race import Race, run_races
 
 
@@ -15,8 +15,10 @@ def run(bench: Bench) -> None:
     for overlapping in (False, True):
         data = Data(100_000, 384, 16, overlapping, "vector")
         races += [
-            Race("kmeans", data, {KMEANS: 2}, short=True),
-            Race("fcm", data, {SCIKIT_FUZZY: 3}, short=not overlapping),
+            Race("kmeans", data, [KMEANS], short=True),
+            Race("fcm", data, [SCIKIT_FUZZY], short=not overlapping),
         ]
-    races += [Race("kmeans", Data(200_000, 768, 100, overlap, "vector"), {KMEANS: 2}) for overlap in (False, True)]
+    for n, k in (100_000, 25), (200_000, 200):
+        races += [Race("kmeans", Data(n, 384, k, overlap, "vector"), [FAISS]) for overlap in (False, True)]
+    races += [Race("kmeans", Data(200_000, 768, 100, overlap, "vector"), [KMEANS]) for overlap in (False, True)]
     run_races(bench, races)

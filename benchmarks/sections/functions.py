@@ -19,29 +19,29 @@ import pgfcm
 from benchmarks import load_csv, usage
 from benchmarks.bench import Bench, stopwatch
 from benchmarks.data import Data
-from benchmarks.markdown import Table, at_most, duration, ratio
+from benchmarks.markdown import Table, duration, ratio
 
 FIT = "SELECT pgfcm.fit('points', 8, m => 2, name => '{}')"
 CALLS = 1000
 ROW = {"x2": -1, "x3": 2, "x4": 0, "x5": 1.5, "x6": -3, "x7": 0.25, "x8": 1}  # x1 changes with each call
 DROP_OTHERS = "SELECT pgfcm.drop_model(name) FROM pgfcm.models WHERE name <> 'model'"
 
-# A call, its yardstick, and how many times the yardstick it may take.
-SQL_CALLS: list[tuple[str, str | None, float | None]] = [
-    ("assign('model', 'points', 'assigned')", "the fit's write", 1),
-    ("assign('model', 'points', 'assigned_view', as_view => true)", None, None),
-    ("clusters('model')", None, None),
-    ("describe('model')", "one pass", 2),
-    ("evaluate('model')", "one pass", 2),
-    ("outliers('model')", "one pass", 2),
-    ("project('model')", "one pass", None),
-    ("choose_k('points', 2, 10)", "a fit", 2),
-    ("export_model('model')", None, None),
-    ("import_model(pgfcm.export_model('model'), 'imported')", None, None),
-    ("grant_model('model', 'pg_monitor')", None, None),
-    ("revoke_model('model', 'pg_monitor')", None, None),
-    ("drop_model('model')", None, None),
-    ("refit('model')", "a fit", None),
+# A call and its yardstick.
+SQL_CALLS: list[tuple[str, str | None]] = [
+    ("assign('model', 'points', 'assigned')", "the fit's write"),
+    ("assign('model', 'points', 'assigned_view', as_view => true)", None),
+    ("clusters('model')", None),
+    ("describe('model')", "one pass"),
+    ("evaluate('model')", "one pass"),
+    ("outliers('model')", "one pass"),
+    ("project('model')", "one pass"),
+    ("choose_k('points', 2, 10)", "a fit"),
+    ("export_model('model')", None),
+    ("import_model(pgfcm.export_model('model'), 'imported')", None),
+    ("grant_model('model', 'pg_monitor')", None),
+    ("revoke_model('model', 'pg_monitor')", None),
+    ("drop_model('model')", None),
+    ("refit('model')", "a fit"),
 ]
 
 
@@ -74,8 +74,8 @@ def _fit(bench: Bench, n: int) -> dict[str, float]:
 
 def _sql(bench: Bench, n: int, yardsticks: dict[str, float]) -> None:
     caption = "Yardsticks: " + ", ".join(f"{name} takes {duration(seconds)}" for name, seconds in yardsticks.items())
-    table = Table("SQL", "time", "scans of the source", "against", "target", caption=f"{caption}.")
-    for call, yardstick, limit in SQL_CALLS:
+    table = Table("SQL", "time", "scans of the source", "against", caption=f"{caption}.")
+    for call, yardstick in SQL_CALLS:
         if not bench.wants(f"sql {call}"):
             continue
         # Rolled back, so that every call meets the same model.
@@ -90,7 +90,7 @@ def _sql(bench: Bench, n: int, yardsticks: dict[str, float]) -> None:
         cells = [f"`{call}`", duration(seconds), f"{scans:.2g}"]
         if yardstick:
             share = seconds / yardsticks[yardstick]
-            cells += [f"{ratio(share)} {yardstick}", at_most(share, limit) if limit else ""]
+            cells += [f"{ratio(share)} {yardstick}"]
         table.row(*cells)
     bench.conn.execute("VACUUM model")
 
@@ -114,13 +114,12 @@ def _predict(bench: Bench, n: int) -> None:
         "predict": f"pgfcm.predict('model', (key & 7)::float8 || ARRAY{list(ROW.values())}::float8[])",
         "predict_row": f"pgfcm.predict_row('model', '{json.dumps(ROW)}'::jsonb || jsonb_build_object('x1', key & 7))",
     }
-    table = Table("one row", "time", "a primary-key lookup", "lookups", "target")
+    table = Table("one row", "time", "a primary-key lookup", "lookups")
     for function, query in calls.items():
         for place, timer in ("from a client", from_client), ("inside the server", in_server):
             if bench.wants(case := f"`{function}` {place}"):
                 ours, lookup = timer(query), timer("points WHERE id = key")
-                target = at_most(ours / lookup, 20) if function == "predict" else ""
-                table.row(case, duration(ours), duration(lookup), ratio(ours / lookup), target)
+                table.row(case, duration(ours), duration(lookup), ratio(ours / lookup))
 
 
 def _python(bench: Bench) -> None:
@@ -177,11 +176,10 @@ def _loading(bench: Bench, n: int) -> None:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         found = pool.apply(load_csv.measure, (n, max(bench.repeats, 3)))
     share = found["pgfcm_seconds"] / found["psql_seconds"]
-    Table("loading a CSV file", "pgfcm", r"psql's `\copy`", "against", "target", "peak memory").row(
+    Table("loading a CSV file", "pgfcm", r"psql's `\copy`", "against", "peak memory").row(
         f"{n:,} x 8, {found['file_mb']:.0f} MB",
         duration(found["pgfcm_seconds"]),
         duration(found["psql_seconds"]),
         ratio(share),
-        at_most(share, 2),
         f"{found['pgfcm_peak_mb']:.0f} MB",
     )

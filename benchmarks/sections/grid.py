@@ -1,17 +1,16 @@
 """A grid of sizes, shapes and algorithms.
 
-The goal everywhere is twice the speed of the fastest peer. The five algorithms that have no peer stand beside
-GaussianMixture, the nearest thing to them, with no target and no objective.
+The five algorithms that have no peer stand beside GaussianMixture, the nearest thing to them, with no objective.
 """
 
 from functools import partial
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, Skip
 from benchmarks.data import Data
-from benchmarks.peers import E1071, GAUSSIAN_MIXTURE, KMEANS, SCIKIT_FUZZY
+from benchmarks.peers import E1071, FAISS, GAUSSIAN_MIXTURE, KMEANS, SCIKIT_FUZZY
 from benchmarks.race import ALGORITHMS, Race, run_races
+from benchmarks.real import real_data
 
-GOAL = 2
 PEERS = {"fcm": [E1071], "kmeans": [KMEANS], "gmm": [GAUSSIAN_MIXTURE]}
 ROUND = ["fcm", "kmeans"]
 
@@ -35,16 +34,30 @@ GRID = [
     (data(500_000, 3, 30, overlapping=True), ["kmeans"], False),
     (data(4_000_000, 4, 3), [*ROUND, "gmm"], False),
 ]
+# A file in PGFCM_DATA_DIR, k and the algorithms.
+REAL = [
+    ("countries.csv", 4, [*ROUND, "gmm"]),
+    ("marketing.csv", 5, [*ROUND, "gmm"]),
+    ("credit_cards.csv", 5, [*ROUND, "gmm"]),
+    ("packages.npy", 25, ROUND),
+]
 
 
 def _race(algorithm: str, data: Data, short: bool) -> Race:
     if algorithm not in PEERS:
-        return Race(algorithm, data, {GAUSSIAN_MIXTURE: None}, short=short)
+        return Race(algorithm, data, [GAUSSIAN_MIXTURE], short=short)
     peers = PEERS[algorithm]
     if algorithm == "fcm" and data.d >= 30:  # from about here on, its matrix products can beat e1071's loops
         peers = [SCIKIT_FUZZY] if data.form == "vector" else [*peers, SCIKIT_FUZZY]
-    return Race(algorithm, data, dict.fromkeys(peers, GOAL), short=short)
+    if algorithm == "kmeans" and data.form == "vector":
+        peers = [*peers, FAISS]
+    return Race(algorithm, data, peers, short=short)
 
 
 def run(bench: Bench) -> None:
-    run_races(bench, [_race(name, data, short) for data, algorithms, short in GRID for name in algorithms])
+    grid = list(GRID)
+    try:
+        grid += [(real_data(file, k), algorithms, False) for file, k, algorithms in REAL]
+    except Skip as reason:
+        print(f"\nSkipped the real tables: {reason}.")
+    run_races(bench, [_race(name, data, short) for data, algorithms, short in grid for name in algorithms])

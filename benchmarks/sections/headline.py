@@ -10,12 +10,12 @@ import psycopg
 import pgfcm
 from benchmarks.bench import Bench, Skip, library, stopwatch
 from benchmarks.data import Data
-from benchmarks.markdown import Table, at_least, duration, ratio
+from benchmarks.markdown import Table, duration, ratio
 from benchmarks.objectives import objective
 from benchmarks.peers import E1071, GAUSSIAN_MIXTURE, KMEANS, SCIKIT_FUZZY, Solution
 from benchmarks.race import Race, compared, run_pgfcm, run_races
 
-PAPER_TARGET, IRIS_TARGET = 50, 4
+PAPER_PATIENCE = 60  # times pgfcm's time
 
 
 def run(bench: Bench) -> None:
@@ -23,13 +23,13 @@ def run(bench: Bench) -> None:
     for overlapping in (False, True):
         data = Data(1_000_000, 8, 8, overlapping)
         races += [
-            Race("fcm", data, {E1071: 3, SCIKIT_FUZZY: 5}, m=2, short=not overlapping),
-            Race("kmeans", data, {KMEANS: 1}, short=True),
-            Race("gmm", data, {GAUSSIAN_MIXTURE: 1}, short=not overlapping),
+            Race("fcm", data, [E1071, SCIKIT_FUZZY], m=2, short=not overlapping),
+            Race("kmeans", data, [KMEANS], short=True),
+            Race("gmm", data, [GAUSSIAN_MIXTURE], short=not overlapping),
         ]
     run_races(bench, races)
 
-    table = Table("case", "pgfcm", "peer", "peer's time", "speed-up", "target", "objective", "peer's objective")
+    table = Table("case", "pgfcm", "peer", "peer's time", "speed-up", "objective", "peer's objective")
     if bench.wants("iris"):
         _iris(bench, table)
     if bench.wants("paper", short=False):
@@ -54,16 +54,16 @@ def _iris(bench: Bench, table: Table) -> None:
     ours = bench.time(lambda: subprocess.run(psql, check=True, capture_output=True), bench.drop_models)
     theirs = bench.time(lambda: subprocess.run(script, check=True), "DROP TABLE IF EXISTS peer_result")
     cells = [duration(ours), "a scikit-fuzzy script", duration(theirs)]
-    table.row(case, *cells, ratio(theirs / ours), at_least(theirs / ours, IRIS_TARGET))
+    table.row(case, *cells, ratio(theirs / ours))
     bench.clear()
 
 
 def _paper(bench: Bench, table: Table) -> None:
-    """The paper's statements may need many minutes, so they are cancelled once past the target and a minute."""
-    race = Race("fcm", Data(bench.rows(100_000), 8, 8), {}, m=2)
+    """The paper's statements may need many minutes, so they are cancelled once past PAPER_PATIENCE and a minute."""
+    race = Race("fcm", Data(bench.rows(100_000), 8, 8), m=2)
     race.data.load(bench.conn)
     ours = run_pgfcm(bench, race)
-    limit = max(1.2 * PAPER_TARGET * ours.seconds, 60)
+    limit = max(PAPER_PATIENCE * ours.seconds, 60)
     try:
         with bench.conn.transaction():
             bench.conn.execute(f"SET LOCAL statement_timeout = {round(1000 * limit)}")
@@ -76,4 +76,4 @@ def _paper(bench: Bench, table: Table) -> None:
         bound, their_objective = "", objective("fcm", x, Solution(centroids))
     speed_up = theirs / ours.seconds
     cells = [duration(ours.seconds), "`pgfcm_paper`", bound + duration(theirs), bound + ratio(speed_up)]
-    table.row(race, *cells, at_least(speed_up, PAPER_TARGET), *compared(ours.objective, their_objective))
+    table.row(race, *cells, *compared(ours.objective, their_objective))

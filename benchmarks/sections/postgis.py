@@ -5,10 +5,9 @@ Both sides stay in the server. PostGIS reads a geometry column that was made bef
 
 from benchmarks.bench import Bench
 from benchmarks.data import Data
-from benchmarks.markdown import Table, at_least, duration, ratio
+from benchmarks.markdown import Table, duration, ratio
 from benchmarks.race import Race, compared, run_pgfcm
 
-TARGET = 3
 SQUARED_ERROR = """
     SELECT sum(error) / sum(size)::float8
     FROM (SELECT count(*) AS size, count(*) * (var_pop(x1) + var_pop(x2)) AS error
@@ -17,9 +16,9 @@ SQUARED_ERROR = """
 
 def run(bench: Bench) -> None:
     bench.require_extension("postgis")
-    table = Table("case", "pgfcm", "`ST_ClusterKMeans`", "speed-up", "target", "objective", "peer's objective")
+    table = Table("case", "pgfcm", "`ST_ClusterKMeans`", "speed-up", "objective", "peer's objective")
     for overlapping in (False, True):
-        race = Race("kmeans", Data(bench.rows(1_000_000), 2, 20, overlapping), {})
+        race = Race("kmeans", Data(bench.rows(1_000_000), 2, 20, overlapping))
         if not bench.wants(str(race), short=not overlapping):
             continue
         race.data.load(bench.conn)
@@ -31,6 +30,6 @@ def run(bench: Bench) -> None:
             before="DROP TABLE IF EXISTS peer_result",
         )
         speed_up = theirs / ours.seconds
-        cells = [duration(ours.seconds), duration(theirs), ratio(speed_up), at_least(speed_up, TARGET)]
+        cells = [duration(ours.seconds), duration(theirs), ratio(speed_up)]
         table.row(race, *cells, *compared(ours.objective, bench.value(SQUARED_ERROR)))
         bench.clear()

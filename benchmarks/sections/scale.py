@@ -50,9 +50,8 @@ def _fit(bench: Bench, algorithm: str, source: str, n: int) -> list[str]:
         return [bench.failed(error)]
     passes = bench.value("SELECT count(*) FROM pgfcm.p WHERE n = %s", n)
     bench.drop_models()
-    memory = "not measured" if used.peak_bytes is None else f"{used.peak_bytes / 2**20:.0f} MB"
     temporary = f"{figure(used.temporary_bytes / 2**20)} MB" if used.temporary_bytes else "none"
-    return [duration(used.seconds), duration(used.seconds * 1e6 / n), passes, memory, temporary]
+    return [duration(used.seconds), duration(used.seconds * 1e6 / n), passes, used.memory, temporary]
 
 
 def _partition(bench: Bench, n: int) -> None:

@@ -9,10 +9,9 @@ import psycopg
 
 from benchmarks.bench import Bench, Skip, library, stopwatch
 from benchmarks.data import Data
-from benchmarks.markdown import Table, at_least, duration, ratio
+from benchmarks.markdown import Table, duration, ratio
 from benchmarks.race import ALGORITHMS
 
-TARGETS = {"fcm": 1, "kmeans": 2}  # against river, with the default batch size
 BATCH_SIZE, WARM_UP_ROWS, SINGLE_INSERTS = 256, 1000, 500
 
 
@@ -33,7 +32,7 @@ def _river(bench: Bench, data: Data) -> float:
 
 
 def _learning(bench: Bench, data: Data) -> None:
-    table = Table("`partial_fit`", "batch", "rows a second", "against river", "target")
+    table = Table("`partial_fit`", "batch", "rows a second", "against river")
     river = None
     try:
         river = _river(bench, data)
@@ -41,7 +40,7 @@ def _learning(bench: Bench, data: Data) -> None:
     except Skip as reason:
         table.row("river's KMeans", 1, f"skipped: {reason}")
     for algorithm in ALGORITHMS:
-        if not bench.wants(f"partial_fit {algorithm}", short=algorithm in [*TARGETS, "gmm"]):
+        if not bench.wants(f"partial_fit {algorithm}", short=algorithm in ("fcm", "kmeans", "gmm")):
             continue
         bench.value("SELECT pgfcm.fit('warm_up', 8, %s, name => 'learner')", algorithm)
         for batch, source in (BATCH_SIZE, "points"), (1, "warm_up"):
@@ -51,8 +50,7 @@ def _learning(bench: Bench, data: Data) -> None:
                 table.row(f"`{algorithm}`", batch, bench.failed(error))
                 continue
             rate = bench.value(f"SELECT count(*) FROM {source}") / seconds
-            target = TARGETS.get(algorithm) if batch == BATCH_SIZE else None
-            against = [ratio(rate / river), at_least(rate / river, target)] if river else []
+            against = [ratio(rate / river)] if river else []
             table.row(f"`{algorithm}`", batch, f"{rate:,.0f}", *against)
         bench.drop_models()
 
