@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 from tests import reference
 from tests.reference import CRISP, ELLIPSOIDAL
 from tests.reference.features import variance
-from tests.reference.model import squared_distances
+from tests.reference.model import FLOOR, squared_distances
 
 ROUNDINGS = 4  # that a value may go through on its way into a distance
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
@@ -35,15 +35,21 @@ FLOAT4 = Precision(1e-4, 1e-5, SINGLE)
 
 def stored_model(model, z, weights=None):
     """A fitted model's parameters as a reference model. z are the scaled rows that it was fitted on."""
+    covariances = model.covariances() / np.outer(model.scale, model.scale)
+    variances = variance(z, weights)
+    if model.algorithm in ELLIPSOIDAL and model.algorithm != "robust_gmm":
+        # The floor may come from a sample. Where nothing is shrunk, the views tell what it is.
+        floors = np.diagonal(covariances, axis1=1, axis2=2) - model.r / model.scale**2
+        variances = floors[model.r.argmin(axis=0), np.arange(model.d)] / FLOOR
     return reference.Model(
         model.algorithm,
         totals=model.w,
         centroids=model.scaled_centroids,
         scatters=None,
-        variances=variance(z, weights),
+        variances=variances,
         m=model.m,
         covariance=model.options["covariance"],
-        given_covariances=model.covariances() / np.outer(model.scale, model.scale),
+        given_covariances=covariances,
     )
 
 
