@@ -7,7 +7,11 @@ PG_PREFIX ?= $(if $(filter 0,$(shell id -u)),/var/cache/pgfcm,$(CURDIR)/.cache)/
 # A PostgreSQL that has plpgsql_check, such as Debian's with postgresql-15-plpgsql-check.
 CHECK_BINDIR ?= $(shell $(PG_CONFIG) --bindir)
 
-.PHONY: install tle test-versions check-sql
+.PHONY: all install tle test-versions check-sql
+
+# What "pgxn install" runs before install.
+all:
+	$(MAKE) -C sql all PG_CONFIG="$(PG_CONFIG)"
 
 # Copy the extension's files to the server of pg_config, for CREATE EXTENSION.
 install:

@@ -18,6 +18,8 @@ DECLARE
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
     file pg_catalog.text;
+    context pg_catalog.text;
+    culprit pg_catalog.regprocedure;
     types CONSTANT pg_catalog.text[] := ARRAY[
 @types@];
     code CONSTANT pg_catalog.text[] := ARRAY[
@@ -63,6 +65,7 @@ END LOOP;
 @include forward@
 
 @run twin@
+@run pin_strings@
 @run record_replaced@
 @run finish@
 @run citus@
@@ -73,7 +76,16 @@ FOREACH setting SLICE 1 IN ARRAY callers_settings LOOP
 END LOOP;
 
 -- A handler gives the block a transaction id of its own, which pgfcm._written_objects relies on.
-EXCEPTION WHEN dependent_objects_still_exist THEN
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+    SELECT min(oid) INTO culprit FROM pg_proc
+    WHERE prorettype = 'event_trigger'::regtype AND strpos(context, proname || '() line') > 0;
+    IF culprit IS NOT NULL THEN
+        RAISE EXCEPTION 'event trigger function % failed under pgfcm''s search_path: %', culprit, SQLERRM
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = format('Give it its own, as in ALTER FUNCTION %s SET search_path = public.', culprit);
+    END IF;
     RAISE;
 END
 $pgfcm_install$;

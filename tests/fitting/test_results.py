@@ -77,9 +77,30 @@ def test_without_a_key_every_row_and_column_is_copied(conn, notices):
 
 def test_a_key_with_repeats_and_nulls_still_gives_a_row_for_each_row(conn):
     conn.execute("CREATE TABLE t (id int, x int); INSERT INTO t VALUES (1, 1), (1, 2), (NULL, 3), (NULL, 50), (1, 51)")
-    model = fit(conn, "t", 2)
+    model = fit(conn, "t", 2, key=["id"])
     assert model.n == 5
     assert sorted(model.get("cluster")) == [1, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("definition", "ids"),
+    [
+        ("id int", "g / 2"),
+        ("i int", "g / 2"),
+        ("id serial", "g / 2"),
+        ("id int UNIQUE", "nullif(g, 1)"),
+        ("id json", "to_json(g)"),
+    ],
+)
+@pytest.mark.parametrize("source", ["t", "steady", "limited"])
+def test_an_id_that_does_not_tell_rows_apart_is_no_key(conn, definition, ids, source):
+    conn.execute(f"""
+        CREATE TABLE t ({definition}, x float8); INSERT INTO t SELECT {ids}, g % 2 * 99 FROM generate_series(1, 8) AS g;
+        CREATE VIEW steady AS TABLE t; CREATE VIEW limited AS TABLE t LIMIT 8""")
+    model = fit(conn, source, 2)
+    conn.execute("SELECT pgfcm.assign(%s, %s, 'assigned')", [model.name, source])
+    assert model.features == ["x"]
+    assert model.result_columns() == list(columns_of(conn, "assigned")) == [definition.split()[0], "x", *RESULTS]
 
 
 def test_a_prefixed_name_may_clash_again(conn):

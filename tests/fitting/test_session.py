@@ -1,6 +1,7 @@
 """A fit neither depends on the caller's session nor changes it."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -61,3 +62,30 @@ def test_every_update_and_delete_has_a_where_clause(conn):
     statements = re.findall(r"\bDELETE\s+FROM\b[^;]*|\bUPDATE\s+(?!SET\b)\S+(?:\s+(?:AS\s+)?\w+)?\s+SET\b[^;]*", code)
     assert statements
     assert [statement for statement in statements if "WHERE" not in statement] == []
+
+
+def test_backslashes_mean_the_same_without_standard_conforming_strings(conn):
+    conn.execute(r"""CREATE TABLE t AS SELECT g AS id, g AS "StoreID", g % 2 * 9 + sin(g) AS x, 'a\' || g % 2 AS kind
+                     FROM generate_series(1, 20) AS g""")
+    conn.execute("SET standard_conforming_strings = off")
+    assert fit(conn, "t", 2).features == ["x"]
+    model = fit(conn, "t", 2, columns=["x", "kind"], name="m")
+    output = value(conn, "SELECT pgfcm.assign('m', 't', current_schema() || '.live', as_view => true)")
+    assert_close(column(conn, f"SELECT distance FROM {output} ORDER BY id"), model.get("distance"))
+    assert value(conn, "SELECT pgfcm.partial_fit('m', 't', order_by => 'x DESC')") == 20
+
+
+@pytest.mark.parametrize(("sql_type", "base"), [("real", 1e6), ("float8", 1e15)])
+def test_a_live_view_and_the_manuals_trigger_need_no_extra_float_digits(conn, sql_type, base):
+    conn.execute(f"""
+        CREATE TABLE arrivals (id int PRIMARY KEY, sepal_length {sql_type}, sepal_width int DEFAULT 0,
+                               petal_length int, petal_width int, cluster int);
+        INSERT INTO arrivals SELECT g, {base} + g % 2 * 3 + g % 3 / 4.0 FROM generate_series(1, 30) AS g;
+        SELECT pgfcm.fit('arrivals', 2, columns => '{{sepal_length}}', name => 'flowers');
+        SELECT pgfcm.assign('flowers', 'arrivals', 'live', as_view => true), pgfcm.refit('flowers')""")
+    manual = (Path(__file__).parents[2] / "docs" / "using-models.md").read_text(encoding="utf-8")
+    conn.execute(re.search(r"CREATE FUNCTION label_arrival.*?label_arrival\(\);", manual, re.DOTALL)[0])
+    conn.execute("SET extra_float_digits = 0; UPDATE arrivals SET sepal_width = 1 WHERE true")
+    labels = [column(conn, f"SELECT cluster FROM {name} ORDER BY id") for name in ("flowers", "live", "arrivals")]
+    assert set(labels[0]) == {1, 2}
+    assert labels[0] == labels[1] == labels[2]

@@ -13,7 +13,7 @@ from pgfcm import lifecycle
 
 SCRIPT = lifecycle.SQL_DIR / f"pgfcm--{lifecycle.package_version()}.sql"
 ROLES = ("installer", "alice", "bob", "pgfcm")
-VIEWS = ("u", "c", "p", "w", "r", "features", "covariances")
+VIEWS = ("u", "c", "p", "w", "r", "features", "covariances", "moves", "names")
 
 # Three clusters of 30, 20 and 10 rows, near x = 0, 10 and 20.
 POINTS = """

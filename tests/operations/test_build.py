@@ -78,3 +78,9 @@ def test_no_table_stores_an_object_reference_that_could_fail_a_restore(db):
         SELECT attname FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
         WHERE relnamespace = 'pgfcm'::regnamespace AND relkind = 'r' AND atttypid::regtype::text LIKE 'reg%'"""
     assert column(db.admin, references) == []
+
+
+def test_the_makefile_has_the_targets_that_pgxn_runs(private_bindir):
+    config = f"PG_CONFIG={private_bindir / 'pg_config'}"
+    planned = run("make", "--dry-run", "-C", lifecycle.SQL_DIR.parent, config, "all", "install").stdout
+    assert SCRIPT.name in planned

@@ -1,9 +1,10 @@
 """Result tables among users' own objects, and sources that misbehave."""
 
 import pytest
-from psycopg import errors
+from psycopg import errors, sql
 
-from tests.operations.support import column, model_state, rows, value
+from pgfcm import lifecycle, server
+from tests.operations.support import POINTS, VIEWS, Database, column, model_state, rows, value, wait_until
 
 
 def test_a_result_is_the_callers_ordinary_table_and_no_part_of_the_extension(routed):
@@ -46,6 +47,28 @@ def test_a_refit_is_refused_rather_than_losing_what_a_user_wrote_into_the_result
     with pytest.raises(errors.DatabaseError, match="note"):
         db.alice.execute("SELECT pgfcm('points', 3)")
     assert value(db.alice, "SELECT note FROM points_fcm WHERE id = 1") == "checked"
+
+
+@pytest.mark.parametrize("edit", ["'called'", "NULL"])
+def test_a_column_with_a_default_allows_refits_until_someone_writes_to_it(db, edit):
+    db.alice.execute("""
+        SELECT pgfcm('points', 3);
+        ALTER TABLE points_fcm ADD note text DEFAULT 'new', ADD twice int GENERATED ALWAYS AS (2 * cluster) STORED;
+        SELECT pgfcm.refit('points_fcm')""")
+    db.alice.execute(f"UPDATE points_fcm SET note = {edit} WHERE id < 10")
+    with pytest.raises(errors.DependentObjectsStillExist, match="note"):
+        db.alice.execute("SELECT pgfcm.refit('points_fcm')")
+    assert value(db.alice, "SELECT count(*) FROM points_fcm WHERE note = 'new'") == 51
+
+
+def test_a_foreign_key_to_a_result_is_named_unless_it_is_deferred(db):
+    db.alice.execute("""
+        SELECT pgfcm('points', 3); ALTER TABLE points_fcm ADD PRIMARY KEY (id);
+        CREATE TABLE calls (id int CONSTRAINT target REFERENCES points_fcm); INSERT INTO calls VALUES (1)""")
+    with pytest.raises(errors.DependentObjectsStillExist, match="calls has a foreign key"):
+        db.alice.execute("SELECT pgfcm.refit('points_fcm')")
+    db.alice.execute("ALTER TABLE calls ALTER CONSTRAINT target DEFERRABLE INITIALLY DEFERRED")
+    assert value(db.alice, "SELECT pgfcm.refit('points_fcm')") == "points_fcm"
 
 
 def test_a_refit_leaves_the_rows_of_a_table_that_inherits_from_the_result(db):
@@ -149,3 +172,68 @@ def test_a_refit_keeps_working_on_a_result_that_a_publication_covers(db):
     db.alice.execute("INSERT INTO points VALUES (61, 0, 0); SELECT pgfcm.catch_up('points_fcm')")
     assert value(db.alice, "SELECT count(*) FROM points_fcm") == 61
     db.alice.execute("SELECT pgfcm.drop_model('points_fcm')")
+
+
+def test_a_subscriber_follows_a_refit_without_searching_for_each_row(pg_bindir):
+    with server.temporary(pg_bindir, {"wal_level": "logical"}) as running:
+        Database(running, "postgres").psql("postgres", "-c", "CREATE ROLE installer")
+        origin, replica = (Database.create(running, name, "template0") for name in ("origin", "replica"))
+        lifecycle.install(origin.admin)
+        origin.admin.execute(f"""
+            {POINTS}; CREATE TABLE documents AS SELECT x, y, to_json(id) AS body FROM points;
+            SELECT pgfcm.kmeans('documents', 3); CREATE PUBLICATION results FOR TABLE documents_kmeans""")
+        origin.admin.execute("SELECT pg_create_logical_replication_slot('results', 'pgoutput')")
+        # It could not delete these rows one by one: json has no equality.
+        replica.admin.execute(
+            "CREATE TABLE documents_kmeans (x float8, y float8, body json, cluster int, distance float8)"
+        )
+        replica.admin.execute(
+            sql.SQL("CREATE SUBSCRIPTION results CONNECTION {} PUBLICATION results WITH (create_slot = off)").format(
+                origin.dsn()
+            )
+        )
+        count = "SELECT count(*) FROM documents_kmeans"
+        wait_until(lambda: value(replica.admin, count) == 60)
+        origin.admin.execute("DELETE FROM documents WHERE x > 15; SELECT pgfcm.refit('documents_kmeans')")
+        wait_until(lambda: value(replica.admin, count) == 50)
+        origin.close()
+        replica.close()
+
+
+def test_materialized_views_of_an_ordinary_role_are_restored(routed, new_db, tmp_path):
+    routed.alice.execute("""
+        SELECT pgfcm.fit('points', 3, 'gmm', name => 'm'), pgfcm.assign('m', 'points', 'live', as_view => true);
+        SELECT pgfcm.refit('m'), pgfcm.follow('m', 'points'), pgfcm.name_cluster('m', 2, 'middle')""")
+    sources = ["live", "pgfcm.clusters('m')", "pgfcm.describe('m')", "pgfcm.predict('m', '{0, 0}')"]
+    sources += [f"pgfcm.{view}" for view in (*VIEWS, "models", "streams")]
+    for number, source in enumerate(sources):
+        routed.alice.execute(f"CREATE MATERIALIZED VIEW view_{number} AS SELECT * FROM {source}")
+    restored = new_db()
+    routed.program("pg_dump", "postgres", "-f", tmp_path / "dump.sql")
+    restored.psql("postgres", "-f", tmp_path / "dump.sql")
+    for number, source in enumerate(sources):
+        query = f"SELECT * FROM view_{number} AS v ORDER BY v"
+        assert rows(restored.alice, query) == rows(routed.alice, query) != [], source
+
+
+AUDIT = """
+    CREATE TABLE ddl_log (tag text);
+    CREATE FUNCTION audit() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO ddl_log VALUES (tg_tag); END';
+    CREATE EVENT TRIGGER audit ON ddl_command_end EXECUTE FUNCTION audit()"""
+
+
+def test_an_event_trigger_that_relies_on_the_search_path_is_named_with_the_cure(db):
+    db.alice.execute("SELECT pgfcm.fit('points', 3, name => 'm')")
+    db.admin.execute(AUDIT)
+    calls = ["pgfcm('points', 3)", "pgfcm.assign('m', 'points', 'scored')", "pgfcm.follow('m', 'points')"]
+    for call in calls:
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match=r"ALTER FUNCTION public.audit\(\) SET"):
+            db.alice.execute(f"SELECT {call}")
+    with pytest.raises(lifecycle.LifecycleError, match=r"event trigger function public.audit\(\)"):
+        lifecycle.install(db.installer)
+
+    db.admin.execute("ALTER FUNCTION public.audit() SET search_path = public")
+    lifecycle.install(db.installer)
+    db.alice.execute(f"SELECT {', '.join(calls)}")
+    assert value(db.admin, "SELECT count(*) FROM ddl_log WHERE tag = 'CREATE TABLE AS'") == 2

@@ -17,6 +17,7 @@ SOURCE_READS = [f"SELECT * FROM pgfcm.{name}('m')" for name in ("describe", "eva
 WRITES = [
     "SELECT pgfcm.drop_model('m')",
     "SELECT pgfcm.refit('m')",
+    "SELECT pgfcm.name_cluster('m', 1, 'mine')",
     "SELECT pgfcm.grant_model('m', 'pgfcm')",
     "SELECT pgfcm.revoke_model('m', 'bob')",
     "SELECT pgfcm.partial_fit('m', 'points')",
@@ -48,7 +49,7 @@ def assert_refused(conn, statements, expected=(errors.UndefinedObject, errors.In
 
 def test_a_model_is_invisible_to_other_roles(routed):
     fit(routed.alice, options=", algorithm => 'gmm'")
-    routed.alice.execute("SELECT pgfcm.follow('m', 'points'); INSERT INTO points VALUES (61, 0, 0)")
+    routed.alice.execute("SELECT pgfcm.refit('m'), pgfcm.follow('m', 'points'); INSERT INTO points VALUES (61, 0, 0)")
     relations = "SELECT identity FROM pgfcm._object WHERE kind IN ('TABLE', 'VIEW') AND identity LIKE 'pgfcm.%'"
     for relation in set(column(routed.admin, relations)) - {"pgfcm._object", "pgfcm._migration"}:
         assert rows(routed.bob, f"TABLE {relation}") == [], relation
@@ -59,7 +60,7 @@ def test_a_model_is_invisible_to_other_roles(routed):
 
 def test_a_grant_gives_the_model_and_its_result_but_not_its_source(db):
     fit(db.alice)
-    db.alice.execute("SELECT pgfcm.grant_model('m', 'bob')")
+    db.alice.execute("SELECT pgfcm.grant_model('m', 'bob', detail => true)")
     for query in [*READS, "TABLE alice.m ORDER BY id", "TABLE pgfcm.c", "TABLE pgfcm.models"]:
         assert rows(db.bob, query) == rows(db.alice, query) != []
     assert_refused(db.bob, ["TABLE alice.points", *SOURCE_READS], errors.InsufficientPrivilege)
@@ -73,7 +74,7 @@ def test_a_grant_gives_the_model_and_its_result_but_not_its_source(db):
 
 def test_a_grantee_changes_nothing_by_function_or_through_the_catalog(routed):
     fit(routed.alice)
-    routed.alice.execute("SELECT pgfcm.grant_model('m', 'bob'); SELECT pgfcm.follow('m', 'points')")
+    routed.alice.execute("SELECT pgfcm.refit('m'), pgfcm.grant_model('m', 'bob'); SELECT pgfcm.follow('m', 'points')")
     routed.alice.execute("INSERT INTO points VALUES (61, 0, 0)")
     before = model_state(routed.alice, "m")
 
@@ -269,6 +270,7 @@ def test_functions_and_operators_on_the_callers_path_are_not_used(db, source):
     for algorithm in ("fcm", "gustafson_kessel", "robust_gmm", "gmm"):
         fit(db.alice, source, f", algorithm => '{algorithm}', replace => true")
         assert all(rows(db.alice, query) for query in READS)
+    db.alice.execute("SELECT pgfcm.refit('m')")
     for query in [*SOURCE_READS, *(f"TABLE pgfcm.{view}" for view in (*VIEWS, "models"))]:
         assert rows(db.alice, query)
     assert value(db.alice, f"SELECT pgfcm.partial_fit('m', '{source}')") == 60

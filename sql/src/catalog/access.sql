@@ -24,6 +24,10 @@ RETURN CASE WHEN pg_get_userbyid((role).id)::text = (role).name THEN (role).id
             WHEN (role).home = pgfcm._home() THEN (role).id
             ELSE to_regrole(quote_ident((role).name))::oid END;
 
+CREATE OR REPLACE FUNCTION pgfcm._role_ids(roles pgfcm._role[]) RETURNS oid[]
+LANGUAGE sql STABLE
+RETURN array_remove(ARRAY(SELECT pgfcm._role_id(role) FROM unnest(roles) AS role), NULL);
+
 CREATE OR REPLACE FUNCTION pgfcm._is_me(role pgfcm._role) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN coalesce(pg_get_userbyid(pgfcm._role_id(role)) = current_user, false);

@@ -1,19 +1,42 @@
 -- From a name to a model, and from a model to its tables.
+--
+-- Whatever a user's view may call sets row_security, which a restore turns off before it fills materialized views.
 
--- Inlined into a view, this applies the reader's row-level security instead of the view owner's.
+CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+DECLARE
+    model pgfcm._model;
+BEGIN
+    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
+            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
+    END IF;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._model_list() RETURNS TABLE (id uuid, name text)
+LANGUAGE sql STABLE ROWS 10 SET row_security = on AS 'SELECT id, name FROM pgfcm._model';
+
+-- This applies the reader's row-level security, not that of a view's owner. It is inlined, and the comparison of the
+-- names hands a query's "name = ..." on to the list, so that no other model is loaded.
 CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
-LANGUAGE sql STABLE AS 'SELECT * FROM pgfcm._model';
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT model.* FROM pgfcm._model_list() AS listed, pgfcm._current_model(listed.id) AS model
+    WHERE model.name = listed.name;
+END;
 
 -- A name means the caller's own model, else the only visible one.
 CREATE OR REPLACE VIEW pgfcm._named_models AS
 SELECT model.*
 FROM pgfcm._visible_models() AS model
 WHERE pgfcm._is_me(model.owner)
-   OR NOT EXISTS (SELECT FROM pgfcm._visible_models() AS other
-                  WHERE other.name = model.name AND other.id <> model.id);
+   OR NOT EXISTS (SELECT FROM pgfcm._model_list() AS other WHERE other.name = model.name AND other.id <> model.id);
 
 CREATE OR REPLACE FUNCTION pgfcm._model_named(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET row_security = on AS $$
 DECLARE
     model pgfcm._model;
     visible int := 0;
@@ -94,12 +117,13 @@ BEGIN
     UPDATE pgfcm._model AS stored
     SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
          missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
-         weight, learnt, iterations, converged, objective, history, options, fitted_at)
+         weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names)
       = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
          model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
          model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
          model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
-         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at)
+         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at,
+         model.limited_readers, model.names)
     WHERE stored.id = model.id;
     IF NOT FOUND THEN
         INSERT INTO pgfcm._model SELECT (model).*;
@@ -161,3 +185,9 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
+
+-- The table with the model's trigger, if any. No other role can own a function for the model's owner.
+CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
+        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);

@@ -91,6 +91,7 @@ RETURN ARRAY(
     WHERE conrelid = relation AND contype = kind AND (attrelid, attnum) = (conrelid, part.number)
     ORDER BY part.place);
 
+-- The likeliest key. Only pgfcm._identifies tells whether it is one.
 CREATE OR REPLACE FUNCTION pgfcm._key_columns(source regclass) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN coalesce(
@@ -135,6 +136,8 @@ BEGIN
                     WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
                     WHEN c.name = ANY (counters) THEN 'serial'
                     WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
+                    WHEN lower(c.name) = 'i' AND key = '{}'  -- row numbers that repeat
+                     AND c.type = ANY ('{int2,int4,int8}'::regtype[]) THEN 'identifier'
                     WHEN pgfcm._looks_like_identifier(c.name) THEN 'identifier' END AS reason
         FROM pgfcm._columns(source) AS c,
              LATERAL (SELECT c.kind IS NOT DISTINCT FROM 'vector'

@@ -20,16 +20,19 @@ CREATE OR REPLACE FUNCTION pgfcm._open(relation regclass, key text[], callers_pa
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     class pg_class;
+    source pgfcm._source;
 BEGIN
     SELECT * INTO class FROM pg_class WHERE oid = relation;
     IF NOT FOUND OR class.relkind NOT IN ('r', 'p', 'v', 'm', 'f') THEN
         RAISE EXCEPTION '% is not a table or a view', coalesce(relation::text, 'NULL')
             USING ERRCODE = 'wrong_object_type', HINT = 'Pass the name of a table or a view as the source.';
     END IF;
-    RETURN ROW(relation, pgfcm._qualified(relation),
-               coalesce(pgfcm._resolve_columns(relation, key), pgfcm._key_columns(relation)),
-               CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END,
-               pgfcm._distribution_column(relation))::pgfcm._source;
+    source.relation := relation;
+    source.sql := pgfcm._qualified(relation);
+    source.search_path := CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END;
+    source.distribution_column := pgfcm._distribution_column(relation);
+    source.key := coalesce(pgfcm._resolve_columns(relation, key), pgfcm._find_key(source));
+    RETURN source;
 END
 $$;
 

@@ -71,14 +71,20 @@ EXCEPTION WHEN numeric_value_out_of_range THEN
 END
 $$;
 
--- A refit passes the earlier model's result schema as the only one of the caller's.
+-- A refit passes the earlier model's result schema as the only one of the caller's, and that model as the one
+-- whose choices are kept.
 CREATE OR REPLACE FUNCTION pgfcm._fit(
     relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
-    model_name text = NULL)
+    kept pgfcm._model = NULL, max_moved float8 = NULL)
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
-    source pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    -- A guessed key is put to the test below, once it is safe to read the source.
+    source pgfcm._source := pgfcm._open(relation, coalesce(options.key, pgfcm._key_columns(relation)), callers_path);
+    model_name text;
+    asked jsonb;
+    moves pgfcm._moves;
+    numbers int[];
     copy text;
     result_schema text;
     earlier pgfcm._model;
@@ -86,18 +92,19 @@ DECLARE
     is_refit boolean;
     trained record;
     model pgfcm._model;
+    context text;
 BEGIN
     options := pgfcm._checked(options);
-    model_name := coalesce(model_name, options.name, pgfcm._default_name(relation, options.algorithm));
+    asked := to_jsonb(options);
+    model_name := coalesce(kept.name, options.name, pgfcm._default_name(relation, options.algorithm));
     earlier := pgfcm._claim_name(model_name);
     earlier_result := pgfcm._result_table(earlier);
     IF options.store <> 'none' THEN
-        PERFORM pgfcm._check_copyable(source);
         result_schema := pgfcm._target_schema(options.schema, callers_schemas);
         PERFORM pgfcm._check_vacant(result_schema, model_name, earlier_result,
                                     'Call pgfcm.fit with another name, as in name => ''my_clusters''.');
     END IF;
-    is_refit := pgfcm._is_refit(earlier, relation, options, result_schema);
+    is_refit := kept.id IS NOT NULL OR pgfcm._is_refit(earlier, relation, options, result_schema);
     IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
         PERFORM pgfcm._check_replaceable(earlier, relation, is_refit);
     END IF;
@@ -114,6 +121,18 @@ BEGIN
         source.sql := copy;
     END IF;
     PERFORM pgfcm._tune_workers(source);
+    IF options.key IS NULL THEN
+        source.key := pgfcm._find_key(source, coalesce(kept.key, '{}'));
+    END IF;
+    IF options.store <> 'none' THEN
+        PERFORM pgfcm._check_copyable(source);
+    END IF;
+    IF kept.id IS NOT NULL THEN
+        options := pgfcm._keep_choices(options, kept);
+    END IF;
+    PERFORM pgfcm._require(max_moved IS NULL OR pgfcm._shares_key(earlier, source),
+                           format('max_moved needs model %L to have a result table with its source''s key', model_name),
+                           'Without a key there is no telling which rows move. Leave max_moved out.');
     -- One statement, so that a stream's queue loses just the rows that the fit sees.
     WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = earlier.id AND copy IS NULL)
     SELECT * INTO trained FROM pgfcm._train(source, options, CASE WHEN is_refit THEN earlier END);
@@ -123,21 +142,40 @@ BEGIN
     model.name := model_name;
     model.owner := pgfcm._role_named(current_user);
     model.readers := coalesce(earlier.readers, '{}');
+    model.limited_readers := earlier.limited_readers;
     model.source_schema := pgfcm._schema_of(relation);
     model.source_name := pgfcm._name_of(relation);
     model.result_schema := result_schema;
     model.copied := pgfcm._copied_names(pgfcm._copied_columns(source));
     model.store := options.store;
     model.learnt := 0;
-    model.options := to_jsonb(options);
+    model.options := asked;
+    is_refit := is_refit AND model.k = earlier.k;
+    IF is_refit THEN
+        model.names := earlier.names;
+        IF pgfcm._shares_key(earlier, source) THEN
+            moves := pgfcm._count_moves(model, source, earlier);
+            numbers := pgfcm._order_by_shared_rows(moves, model.k);
+            model := pgfcm._renumber(model, numbers);
+            moves.to_clusters := ARRAY(SELECT array_position(numbers, j) FROM unnest(moves.to_clusters) AS j);
+            PERFORM pgfcm._check_moved(moves, max_moved, model_name);
+        END IF;
+    ELSE
+        DELETE FROM pgfcm._moves WHERE model_id = earlier.id;
+    END IF;
     model := pgfcm._write_results(model, source, earlier);
     PERFORM pgfcm._save(model);
+    PERFORM pgfcm._record_moves(moves);
 
     IF copy IS NOT NULL THEN
         EXECUTE format('DROP TABLE %s', copy);
     END IF;
     PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
     RETURN model_name;
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 
@@ -172,17 +210,20 @@ LANGUAGE sql
 RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
 COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
-CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, callers_path text) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, max_moved float8, callers_path text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
 BEGIN
+    PERFORM pgfcm._require(coalesce(max_moved, 0) BETWEEN 0 AND 1,
+                           format('max_moved must be from 0 to 1, not %s', max_moved), 'It is a share of the rows.');
     RETURN pgfcm._fit(pgfcm._source_table(model), jsonb_populate_record(NULL::pgfcm._options, model.options),
-                      true, callers_path, ARRAY[model.result_schema], model.name);
+                      true, callers_path, ARRAY[model.result_schema], model, max_moved);
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.refit(model text) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
 LANGUAGE sql
-RETURN pgfcm._refit(model, current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.refit IS 'Fits a model again on its source as it is now, and keeps its cluster numbers';
+RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.refit IS
+    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';

@@ -29,7 +29,55 @@ BEGIN
             model.clusters[j].centroid));
     END LOOP;
     model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
-    RETURN pgfcm._match(pgfcm._distance_table(model, before));
+    RETURN pgfcm._match_nearest(pgfcm._distance_table(model, before));
+END
+$$;
+
+-- The matching for a table of squared distances. It sums the roots of the distances, which makes one far move cheaper
+-- than a chain of shorter ones: the clusters that stayed keep their partners.
+CREATE OR REPLACE FUNCTION pgfcm._match_nearest(squares float8[]) RETURNS int[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    line float8[];
+    costs float8[];
+BEGIN
+    FOREACH line SLICE 1 IN ARRAY squares LOOP
+        costs := costs || ARRAY[ARRAY(SELECT sqrt(sqrt(greatest(square, 0))) FROM unnest(line) AS square)];
+    END LOOP;
+    RETURN pgfcm._match(costs);
+END
+$$;
+
+-- For each cluster of the earlier model, the new one under which the most rows stay where they were. The present
+-- numbers settle ties. They also stand if the rows agree little better than by chance (Cohen's kappa), as when a
+-- reload has dealt out the keys anew.
+CREATE OR REPLACE FUNCTION pgfcm._order_by_shared_rows(moves pgfcm._moves, k int) RETURNS int[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    least_kappa CONSTANT float8 := 0.25;
+    costs float8[] := array_fill(0, ARRAY[k, k]);
+    old_sizes float8[] := array_fill(0, ARRAY[k]);
+    new_sizes float8[] := old_sizes;
+    total float8 := 0;
+    move record;
+    numbers int[];
+    stayed float8;
+    by_chance float8;
+BEGIN
+    FOR j IN 1..k LOOP
+        costs[j][j] := -0.5 / k;  -- less than one row, all told
+    END LOOP;
+    FOR move IN SELECT * FROM pgfcm._each_move(moves) WHERE from_cluster BETWEEN 1 AND k AND to_cluster IS NOT NULL LOOP
+        costs[move.from_cluster][move.to_cluster] := costs[move.from_cluster][move.to_cluster] - move.rows;
+        old_sizes[move.from_cluster] := old_sizes[move.from_cluster] + move.rows;
+        new_sizes[move.to_cluster] := new_sizes[move.to_cluster] + move.rows;
+        total := total + move.rows;
+    END LOOP;
+    numbers := pgfcm._match(costs);
+    SELECT sum(floor(-costs[j][numbers[j]])), sum(old_sizes[j] * new_sizes[numbers[j]]) / nullif(total, 0)
+    INTO stayed, by_chance FROM generate_series(1, k) AS j;
+    RETURN CASE WHEN stayed - by_chance >= least_kappa * (total - by_chance) THEN numbers
+                ELSE ARRAY(SELECT generate_series(1, k)) END;
 END
 $$;
 

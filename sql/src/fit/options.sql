@@ -69,13 +69,25 @@ BEGIN
 END
 $$;
 
+-- The options with what a model's first fit has chosen, so that a refit does not choose again.
+CREATE OR REPLACE FUNCTION pgfcm._keep_choices(options pgfcm._options, model pgfcm._model) RETURNS pgfcm._options
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    options.k := model.k;
+    options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
+    options.exclude := NULL;
+    RETURN options;
+END
+$$;
+
 -- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND (earlier).options - '{name,schema}'::text[] = to_jsonb(options) - '{name,schema}'::text[];
+   AND jsonb_strip_nulls((earlier).options) - '{name,schema}'::text[]
+       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void

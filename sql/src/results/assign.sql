@@ -1,19 +1,5 @@
 -- Scoring a whole table with the layers of the fit.
 
-CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
-    IF NOT FOUND THEN
-        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
-            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
-    END IF;
-    RETURN model;
-END
-$$;
-
 CREATE OR REPLACE FUNCTION pgfcm._is_unchanged(model_id uuid, fitted_at timestamptz, learnt bigint) RETURNS boolean
 LANGUAGE sql STABLE
 BEGIN ATOMIC
@@ -33,6 +19,14 @@ BEGIN
 END
 $$;
 
+-- With the reader's extra_float_digits, JSON might round the numbers.
+CREATE OR REPLACE FUNCTION pgfcm._exact_jsonb(fields anyelement) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET extra_float_digits = 3 AS $$
+BEGIN
+    RETURN pg_catalog.to_jsonb(fields);
+END
+$$;
+
 -- A live view's query holds the model's numbers, for speed. Once the model has changed, the other half
 -- of its UNION takes over and predicts row by row, so that the view is never out of date.
 CREATE OR REPLACE FUNCTION pgfcm._live_sql(model pgfcm._model, source pgfcm._source) RETURNS text
@@ -44,12 +38,15 @@ BEGIN
         UNION ALL
         SELECT %5$s, %6$s
         FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
-             pgfcm._predict_current(%2$L::uuid, pg_catalog.to_jsonb(pgfcm_features.*)) AS result
+             pgfcm._predict_current(%2$L::uuid, pgfcm._exact_jsonb(pgfcm_features.*)) AS result
         WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
         pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
-        pgfcm._list(ARRAY(SELECT format('source.%I', name) FROM pgfcm._feature_columns(model.features))));
+        pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
+                                        CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8'
+                                             ELSE '::float8[]' END)
+                          FROM pgfcm._feature_columns(model.features))));
 END
 $$;
 
@@ -67,15 +64,30 @@ BEGIN
         RAISE EXCEPTION 'before PostgreSQL 15, a view would bypass the row-level security of %', source.sql
             USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
     END IF;
-    PERFORM pgfcm._execute(source, format('CREATE VIEW %s %s AS %s', target,
+    PERFORM pgfcm._execute(source, format('CREATE OR REPLACE VIEW %s %s AS %s', target,
                                           CASE WHEN has_invoker_views THEN 'WITH (security_invoker)' END,
                                           pgfcm._live_sql(model, source)));
-    PERFORM pgfcm._protect(target::regclass, source.relation);
+    PERFORM pgfcm._trim_default_grants(target::regclass, source.relation);
+EXCEPTION WHEN invalid_table_definition THEN
+    RAISE EXCEPTION 'the columns of % would change: %', target, SQLERRM
+        USING ERRCODE = 'invalid_table_definition', HINT = 'Drop the view first, or choose another name.';
+END
+$$;
+
+-- Whether a relation is a live view, or else a table, that pgfcm.assign has made.
+CREATE OR REPLACE FUNCTION pgfcm._was_assigned(output regclass, as_view boolean) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF as_view THEN
+        RETURN EXISTS (SELECT FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
+                       WHERE ev_class = output AND refobjid = 'pgfcm._predict_current(uuid, jsonb)'::regprocedure);
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_constraint WHERE oid = pgfcm._marker_of(output) AND conname = 'pgfcm_assigned');
 END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm._assign(
-    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text,
+    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text, replace boolean,
     callers_path text, callers_schemas name[])
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
@@ -86,6 +98,10 @@ DECLARE
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
     rows pgfcm._rows;
+    result regclass;
+    copied text[];
+    was_copied text[];
+    context text;
 BEGIN
     IF schema_name IS NULL AND (parts[1] = 'pg_temp' OR to_regnamespace(parts[1]) IS NOT NULL) THEN
         schema_name := (parse_ident(output))[1];
@@ -94,9 +110,15 @@ BEGIN
     PERFORM pgfcm._require(octet_length(table_name) BETWEEN 1 AND 63, format('the output cannot be named %L', output),
                            'Use a name of 1 to 63 bytes.');
     schema_name := pgfcm._target_schema(schema_name, callers_schemas);
-    PERFORM pgfcm._check_vacant(schema_name, table_name, NULL, 'Drop it first, or choose another name for the output.');
+    result := pgfcm._relation(schema_name, table_name);
+    PERFORM pgfcm._check_vacant(
+        schema_name, table_name, CASE WHEN replace AND pgfcm._was_assigned(result, as_view) THEN result END,
+        CASE WHEN pgfcm._was_assigned(result, as_view) THEN 'Pass replace => true, or choose another name.'
+             ELSE 'Drop it first, or choose another name for the output.' END);
 
-    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation)) THEN
+    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation))
+       AND (model.options ->> 'key' IS NOT NULL OR pgfcm._identifies(source, model.key))
+    THEN
         source.key := model.key;
     END IF;
     PERFORM pgfcm._check_copyable(source);
@@ -110,27 +132,46 @@ BEGIN
         END IF;
     END IF;
 
+    PERFORM pgfcm._require(result IS NULL OR result NOT IN (SELECT pgfcm._relations_behind(relation)),
+                           format('%s cannot be replaced, because the source reads it', pgfcm._qualified(result)),
+                           'Choose another name for the output.');
     IF as_view THEN
         PERFORM pgfcm._create_live_view(model, source, format('%I.%I', schema_name, table_name));
     ELSE
         PERFORM pgfcm._tune_workers(source);
-        PERFORM pgfcm._create_results(model, source, schema_name, table_name);
+        copied := pgfcm._copied_names(pgfcm._copied_columns(source));
+        IF result IS NULL THEN
+            result := pgfcm._create_results(model, source, schema_name, table_name, 'pgfcm_assigned');
+        ELSE
+            was_copied := ARRAY(
+                SELECT jsonb_array_elements_text(coalesce(pgfcm._note(result, 'copied'), to_jsonb(copied))));
+            PERFORM pgfcm._check_refillable(result, was_copied);
+            PERFORM pgfcm._refill_results(result, model, source, was_copied);
+        END IF;
+        PERFORM pgfcm._trim_default_grants(result, relation);
+        PERFORM pgfcm._check_gained_columns(result, source, was_copied, key IS NOT NULL);
+        PERFORM pgfcm._take_note(result, 'copied', to_jsonb(copied));
     END IF;
     RETURN format('%I.%I', schema_name, table_name);
 EXCEPTION WHEN numeric_value_out_of_range THEN
     PERFORM pgfcm._refuse_magnitude(source.sql);
     RAISE;
+WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm.assign(
-    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL)
+    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL,
+    replace boolean = false)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm._assign(model, source, output, as_view, key, schema, current_setting('search_path'),
+RETURN pgfcm._assign(model, source, output, as_view, key, schema, replace, current_setting('search_path'),
                      current_schemas(false));
 COMMENT ON FUNCTION pgfcm.assign IS
-    'Scores the rows of a table or a view into a new table or a live view, and returns its name';
+    'Scores the rows of a table or a view into a table or a live view, and returns its name';
 
 CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$

@@ -11,34 +11,53 @@ END
 $$;
 COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
 
-CREATE OR REPLACE FUNCTION pgfcm._share(model_name text, role_name name, share boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
-    reader pgfcm._role;
+CREATE OR REPLACE FUNCTION pgfcm._existing_role(role_name name) RETURNS pgfcm._role
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF to_regrole(quote_ident(role_name)) IS NULL THEN
         RAISE EXCEPTION 'there is no role %', quote_nullable(role_name)
             USING ERRCODE = 'undefined_object', HINT = 'Give the name of a role as pg_roles has it, without quotes.';
     END IF;
-    reader := pgfcm._role_named(role_name);
-    UPDATE pgfcm._model
-    SET readers = ARRAY(SELECT other FROM unnest(readers) AS other
-                        WHERE pgfcm._role_id(other) IS DISTINCT FROM reader.id)
-                  || CASE WHEN share THEN ARRAY[reader] END
-    WHERE id = model.id;
-    PERFORM pgfcm._share_results(pgfcm._result_table(model), reader.id, share);
+    RETURN pgfcm._role_named(role_name);
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, true);
-COMMENT ON FUNCTION pgfcm.grant_model IS 'Lets a role read a model and its result table, but not its source';
+CREATE OR REPLACE FUNCTION pgfcm._without(roles pgfcm._role[], role oid) RETURNS pgfcm._role[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT other FROM unnest(roles) AS other WHERE pgfcm._role_id(other) IS DISTINCT FROM role);
+
+CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name, detail boolean = false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shared pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
+BEGIN
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id) || reader,
+        limited_readers = pgfcm._without(limited_readers, reader.id)
+                          || CASE WHEN detail IS NOT TRUE THEN ARRAY[reader] END
+    WHERE id = shared.id RETURNING * INTO shared;
+    PERFORM pgfcm._open_to_reader(shared, pgfcm._result_table(shared), reader.id);
+END
+$$;
+COMMENT ON FUNCTION pgfcm.grant_model IS
+    'Lets a role read a model and each row''s cluster; with detail, all of the result table';
 
 CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, false);
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shared CONSTANT pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
+    result CONSTANT regclass := pgfcm._result_table(shared);
+BEGIN
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id), limited_readers = pgfcm._without(limited_readers, reader.id)
+    WHERE id = shared.id;
+    IF result IS NOT NULL AND reader.id <> pgfcm._role_id(shared.owner) THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM %I', pgfcm._qualified(result), role);
+    END IF;
+END
+$$;
 COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
 
 CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int

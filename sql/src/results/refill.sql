@@ -55,35 +55,66 @@ BEGIN
 END
 $$;
 
--- Refuses to replace rows where that would lose something of the user's, or miss some.
-CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
+-- Refuses to replace rows while a column of the user's holds anything that new rows would not get by default.
+CREATE OR REPLACE FUNCTION pgfcm._check_added_columns(result regclass, was_copied text[], lock boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
-                                   AND confdeltype <> 'a');
-    added name;
+    target CONSTANT text := pgfcm._qualified(result);
+    added record;
 BEGIN
-    IF referrer IS NOT NULL THEN
-        RAISE EXCEPTION 'replacing the rows of % would act on %', pgfcm._qualified(result), pgfcm._qualified(referrer)
-            USING ERRCODE = 'dependent_objects_still_exist',
-                  HINT = 'Point that foreign key at the source table instead.';
-    ELSIF row_security_active(result) THEN
-        RAISE EXCEPTION 'row-level security hides rows of % from its owner', pgfcm._qualified(result)
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
-    END IF;
     FOR added IN
-        SELECT attname FROM pg_attribute
-        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND NOT atthasdef AND attidentity = ''
+        SELECT attname AS name,
+               format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)) AS fresh, atthasdef
+        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND attgenerated = '' AND attidentity <> 'a'
           AND attname <> ALL (was_copied || pgfcm._result_columns())
     LOOP
-        IF pgfcm._select(NULL::boolean, NULL,
-                         format('SELECT count(%I) > 0 FROM ONLY %s', added, pgfcm._qualified(result))) THEN
-            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', pgfcm._qualified(result),
-                added
+        IF lock THEN
+            EXECUTE format('LOCK ONLY %s IN SHARE ROW EXCLUSIVE MODE', target);
+        END IF;
+        IF pgfcm._select(NULL::boolean, NULL, format(
+            'SELECT true FROM ONLY %s WHERE %I::text IS DISTINCT FROM %s::text LIMIT 1',
+            target, added.name, CASE WHEN added.atthasdef THEN added.fresh ELSE 'NULL' END))
+        THEN
+            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', target, added.name
                 USING ERRCODE = 'dependent_objects_still_exist',
                       HINT = 'Move them to a table of your own, and drop that column.';
         END IF;
     END LOOP;
+END
+$$;
+
+-- Refuses, before any long work, to replace rows where that would lose something of the user's, or fail.
+CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    target CONSTANT text := pgfcm._qualified(result);
+    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
+                                   AND NOT (confdeltype = 'a' AND condeferred));
+BEGIN
+    IF referrer IS NOT NULL THEN
+        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them', target,
+            pgfcm._qualified(referrer)
+            USING ERRCODE = 'dependent_objects_still_exist',
+                  HINT = 'Point that foreign key at the source table instead.';
+    ELSIF row_security_active(result) THEN
+        RAISE EXCEPTION 'row-level security hides rows of % from its owner', target
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
+    END IF;
+    PERFORM pgfcm._check_added_columns(result, was_copied, lock => false);
+END
+$$;
+
+-- Under REPLICA IDENTITY FULL, a subscriber searches its whole table for each deleted row, and cannot compare some
+-- types at all. TRUNCATE spares it that, at the price of making this table's readers wait.
+CREATE OR REPLACE FUNCTION pgfcm._is_better_truncated(result regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT relreplident = 'f' FROM pg_class WHERE oid = result)
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = result)
+       AND (SELECT bool_or(pubdelete) AND bool_and(pubtruncate = pubdelete)
+            FROM pg_publication JOIN pg_publication_tables USING (pubname)
+            WHERE (schemaname, tablename) = (pgfcm._schema_of(result), pgfcm._name_of(result))) IS TRUE;
 END
 $$;
 
@@ -94,8 +125,11 @@ LANGUAGE plpgsql AS $$
 DECLARE
     target CONSTANT text := pgfcm._qualified(result);
     alterations CONSTANT text[] := pgfcm._alterations(result, model, source, was_copied);
+    columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._result_layout(model, source));
 BEGIN
-    PERFORM pgfcm._execute(source, format('DELETE FROM ONLY %s WHERE true', target));
+    PERFORM pgfcm._check_added_columns(result, was_copied, lock => true);  -- someone may have written meanwhile
+    PERFORM pgfcm._execute(source, format(CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s'
+                                               ELSE 'DELETE FROM ONLY %s WHERE true' END, target));
     IF alterations <> '{}' THEN
         BEGIN
             EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));
@@ -106,7 +140,6 @@ BEGIN
         END;
     END IF;
     PERFORM pgfcm._execute(source, format(
-        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', model.copied || pgfcm._result_names(model))),
-        pgfcm._score_sql(model, source)));
+        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', columns)), pgfcm._score_sql(model, source)));
 END
 $$;

@@ -38,32 +38,10 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._has_row_security(source regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id WHERE relrowsecurity);
-
--- Takes back the default privileges on new results from roles that cannot read all of the source.
-CREATE OR REPLACE FUNCTION pgfcm._protect(result regclass, source regclass) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    grantee name;
-BEGIN
-    FOR grantee IN
-        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(acl.grantee) END
-        FROM pg_class, aclexplode(relacl) AS acl WHERE oid = result AND acl.grantee <> relowner
-    LOOP
-        IF pgfcm._has_row_security(source) OR NOT has_table_privilege(grantee, source, 'SELECT')
-           OR NOT has_schema_privilege(grantee, (SELECT relnamespace FROM pg_class WHERE oid = source), 'USAGE')
-        THEN
-            EXECUTE format('REVOKE ALL ON %s FROM %I', pgfcm._qualified(result), grantee);
-        END IF;
-    END LOOP;
-END
-$$;
-
--- A new table of the source's results, on the source's shards if it has any.
+-- A new table of the source's results, on the source's shards if it has any. The marker names a constraint by
+-- which pgfcm knows the table again.
 CREATE OR REPLACE FUNCTION pgfcm._create_results(
-    model pgfcm._model, source pgfcm._source, schema_name text, table_name text)
+    model pgfcm._model, source pgfcm._source, schema_name text, table_name text, marker text)
 RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -79,7 +57,9 @@ BEGIN
                        (pgfcm._copied_names(copied))[array_position(copied, source.distribution_column)], source.sql);
         PERFORM pgfcm._execute(source, format('INSERT INTO %s %s', target, query));
     END IF;
-    PERFORM pgfcm._protect(target::regclass, source.relation);
+    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', target, marker);
+    -- Without this, a publication of all tables would refuse a DELETE.
+    EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', target);
     RETURN target::regclass;
 END
 $$;
@@ -138,26 +118,13 @@ BEGIN
         IF model.result_schema IS NULL THEN
             RETURN model;
         END IF;
-        result := pgfcm._create_results(model, source, model.result_schema, model.name);
-        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', pgfcm._qualified(result),
-                       pgfcm._marker(model.id));
-        -- Without this, a publication of all tables would refuse a refit's DELETE.
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', pgfcm._qualified(result));
+        result := pgfcm._create_results(model, source, model.result_schema, model.name, pgfcm._marker(model.id));
         FOREACH reader IN ARRAY model.readers LOOP
-            PERFORM pgfcm._share_results(result, pgfcm._role_id(reader), true);
+            PERFORM pgfcm._open_to_reader(model, result, pgfcm._role_id(reader));
         END LOOP;
     END IF;
+    PERFORM pgfcm._protect_results(model, result, source.relation);
+    PERFORM pgfcm._check_gained_columns(result, source, earlier.copied, model.options ->> 'key' IS NOT NULL);
     RETURN pgfcm._count_results(model, result);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._share_results(result regclass, role oid, share boolean) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-BEGIN
-    IF role <> (SELECT relowner FROM pg_class WHERE oid = result)
-        AND EXISTS (SELECT FROM pg_roles WHERE oid = role) THEN
-        EXECUTE format(CASE WHEN share THEN 'GRANT SELECT ON %s TO %s' ELSE 'REVOKE SELECT ON %s FROM %s' END,
-                       pgfcm._qualified(result), role::regrole);
-    END IF;
 END
 $$;

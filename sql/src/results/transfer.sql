@@ -1,5 +1,5 @@
--- Moving a model between databases as JSON. It holds numbers and the names of features, and nothing of the
--- source, the owner or the results.
+-- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
+-- of the source, the owner or the results.
 
 CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
@@ -9,7 +9,8 @@ BEGIN
     exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
     RETURN jsonb_build_object('format', 1)
         || to_jsonb(exported)
-           - '{id,owner,readers,source_schema,source_name,key,result_schema,copied,rule,kernel}'::text[];
+           - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
+           - '{rule,kernel}'::text[];
 END
 $$;
 COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
@@ -30,6 +31,7 @@ BEGIN
     RETURN (SELECT part FROM (VALUES
         ('k', model.k BETWEEN 1 AND 1000 AND model.k = ALL (
             ARRAY[array_length(model.clusters, 1), array_length(model.moments, 1), array_length(model.sizes, 1)])),
+        ('names', model.names IS NULL OR array_dims(model.names) = format('[1:%s]', model.k)),
         ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
         ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
                             ELSE model.covariance IS NULL END),
@@ -91,6 +93,7 @@ BEGIN
     imported.id := gen_random_uuid();
     imported.owner := pgfcm._role_named(current_user);
     imported.readers := '{}';
+    imported.limited_readers := NULL;
     imported.rule := rules.rule;
     imported.kernel := rules.kernel;
     PERFORM pgfcm._save(imported);

@@ -72,7 +72,7 @@ DECLARE
     present text[];
     number text;
 BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id AND pgfcm._is_me(owner);
+    SELECT * INTO model FROM pgfcm._current_model(model_id) WHERE pgfcm._is_me(owner);
     result := pgfcm._result_table(model);
     SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
            min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'

@@ -54,6 +54,7 @@ DECLARE
     result CONSTANT regclass := pgfcm._result_table(fitted);
     opened pgfcm._source;
     queued bigint;
+    context text;
 BEGIN
     batch_size := coalesce(batch_size, 256);
     PERFORM pgfcm._check_pace(batch_size, half_life_rows);
@@ -87,6 +88,10 @@ BEGIN
     END IF;
     DELETE FROM pgfcm._stream WHERE model_id = fitted.id;
     INSERT INTO pgfcm._stream VALUES (fitted.id, half_life_rows, batch_size);
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';

@@ -74,7 +74,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._streams()
 RETURNS TABLE (model text, source text, queued bigint, oldest timestamptz, learnt bigint,
                half_life_rows float8, batch_size int)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 BEGIN
     RETURN QUERY
     SELECT fitted.name, pgfcm._qualified(pgfcm._followed_table(fitted.id, fitted.owner)), queue.*, fitted.learnt,

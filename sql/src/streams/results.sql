@@ -41,12 +41,13 @@ BEGIN
             WHERE NOT EXISTS (SELECT FROM ONLY %3$s AS result WHERE (%4$s) = (%5$s)) ORDER BY %4$s$sql$
         ELSE $sql$
             SELECT %1$s(fields)
-            FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key, source.ctid,
-                         row_number() OVER (PARTITION BY ROW(%4$s)::text COLLATE "C" ORDER BY source.ctid) AS place
-                  FROM %2$s AS source) AS source
+            FROM (SELECT *, row_number() OVER (PARTITION BY key ORDER BY arrival) AS place
+                  FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key,
+                               row_number() OVER () AS arrival
+                        FROM %2$s AS source) AS numbered) AS source
             LEFT JOIN (SELECT ROW(%5$s)::text COLLATE "C" AS key, count(*) AS scored
                        FROM ONLY %3$s AS result GROUP BY 1) AS result USING (key)
-            WHERE place > coalesce(scored, 0) ORDER BY ctid$sql$ END,
+            WHERE place > coalesce(scored, 0) ORDER BY arrival$sql$ END,
         pgfcm._json_function(source.relation), source.sql, pgfcm._qualified(result), key, copy);
 END
 $$;
@@ -79,6 +80,7 @@ DECLARE
     columns CONSTANT text[] := key || pgfcm._result_names(model);
     sizes bigint[];
 BEGIN
+    PERFORM pgfcm._protect_results(model, result, queued.relation);
     EXECUTE format($sql$
         WITH scored (%1$s) AS MATERIALIZED (%2$s),
         replaced AS (DELETE FROM ONLY %3$s AS result USING scored WHERE %4$s RETURNING result.cluster),

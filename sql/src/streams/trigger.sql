@@ -78,12 +78,6 @@ BEGIN
 END
 $$;
 
--- NULL when the table, or its trigger, is gone. No other role can own a function for the model's owner.
-CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
-        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);
-
 -- Drops the model's trigger function, and with it the trigger. With skip, only if the caller may.
 CREATE OR REPLACE FUNCTION pgfcm._detach(model_id uuid, owner pgfcm._role, skip boolean = false) RETURNS void
 LANGUAGE plpgsql SET client_min_messages = warning AS $$
