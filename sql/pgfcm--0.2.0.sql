@@ -13,11 +13,13 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 85cc4c0bcbce0dfedd156d2ea311659f41b01f8a54135bd80c9c8aa38d8b7eac';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c93486793cc508f4e5c2da8ab4b5eddb933d290c0b42d9b7dc310d57bec52e28';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
     file pg_catalog.text;
+    context pg_catalog.text;
+    culprit pg_catalog.regprocedure;
     types CONSTANT pg_catalog.text[] := ARRAY[
 $pgfcm_file$ -- src/types/fitting.sql
 -- What the stages of a fit hand to each other.
@@ -166,6 +168,26 @@ LANGUAGE sql STABLE PARALLEL SAFE
 AS $$SELECT '0.2.0'$$;
 
 COMMENT ON FUNCTION pgfcm.version() IS 'The installed version of pgfcm.';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/util/event_triggers.sql
+-- An event trigger, such as one that audits DDL, runs under pgfcm's pinned search_path unless it sets its own.
+-- Given an error and its context, this blames such a trigger if the error arose in one. install/frame.sql does the
+-- same for itself, because a failed install leaves no function to call.
+CREATE OR REPLACE FUNCTION pgfcm._blame_event_trigger(message text, context text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    culprit CONSTANT regprocedure := (
+        SELECT min(oid) FROM pg_proc WHERE prorettype = 'event_trigger'::regtype
+                                       AND strpos(context, proname || '() line') > 0);
+BEGIN
+    IF culprit IS NOT NULL THEN
+        RAISE EXCEPTION 'event trigger function % failed under pgfcm''s search_path: %', culprit, message
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = format('Give it its own, as in ALTER FUNCTION %s SET search_path = public.', culprit);
+    END IF;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/util/text.sql
@@ -553,6 +575,10 @@ RETURN CASE WHEN pg_get_userbyid((role).id)::text = (role).name THEN (role).id
             WHEN (role).home = pgfcm._home() THEN (role).id
             ELSE to_regrole(quote_ident((role).name))::oid END;
 
+CREATE OR REPLACE FUNCTION pgfcm._role_ids(roles pgfcm._role[]) RETURNS oid[]
+LANGUAGE sql STABLE
+RETURN array_remove(ARRAY(SELECT pgfcm._role_id(role) FROM unnest(roles) AS role), NULL);
+
 CREATE OR REPLACE FUNCTION pgfcm._is_me(role pgfcm._role) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN coalesce(pg_get_userbyid(pgfcm._role_id(role)) = current_user, false);
@@ -579,21 +605,44 @@ $pgfcm_file$,
 
 $pgfcm_file$ -- src/catalog/lookup.sql
 -- From a name to a model, and from a model to its tables.
+--
+-- Whatever a user's view may call sets row_security, which a restore turns off before it fills materialized views.
 
--- Inlined into a view, this applies the reader's row-level security instead of the view owner's.
+CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+DECLARE
+    model pgfcm._model;
+BEGIN
+    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
+            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
+    END IF;
+    RETURN model;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._model_list() RETURNS TABLE (id uuid, name text)
+LANGUAGE sql STABLE ROWS 10 SET row_security = on AS 'SELECT id, name FROM pgfcm._model';
+
+-- This applies the reader's row-level security, not that of a view's owner. It is inlined, and the comparison of the
+-- names hands a query's "name = ..." on to the list, so that no other model is loaded.
 CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
-LANGUAGE sql STABLE AS 'SELECT * FROM pgfcm._model';
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT model.* FROM pgfcm._model_list() AS listed, pgfcm._current_model(listed.id) AS model
+    WHERE model.name = listed.name;
+END;
 
 -- A name means the caller's own model, else the only visible one.
 CREATE OR REPLACE VIEW pgfcm._named_models AS
 SELECT model.*
 FROM pgfcm._visible_models() AS model
 WHERE pgfcm._is_me(model.owner)
-   OR NOT EXISTS (SELECT FROM pgfcm._visible_models() AS other
-                  WHERE other.name = model.name AND other.id <> model.id);
+   OR NOT EXISTS (SELECT FROM pgfcm._model_list() AS other WHERE other.name = model.name AND other.id <> model.id);
 
 CREATE OR REPLACE FUNCTION pgfcm._model_named(model_name text) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET row_security = on AS $$
 DECLARE
     model pgfcm._model;
     visible int := 0;
@@ -674,12 +723,13 @@ BEGIN
     UPDATE pgfcm._model AS stored
     SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
          missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
-         weight, learnt, iterations, converged, objective, history, options, fitted_at)
+         weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names)
       = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
          model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
          model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
          model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
-         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at)
+         model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at,
+         model.limited_readers, model.names)
     WHERE stored.id = model.id;
     IF NOT FOUND THEN
         INSERT INTO pgfcm._model SELECT (model).*;
@@ -741,6 +791,12 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._has_source(model pgfcm._model, source regclass) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN coalesce(pgfcm._relation((model).source_schema, (model).source_name) = source, false);
+
+-- The table with the model's trigger, if any. No other role can own a function for the model's owner.
+CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
+        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/columns.sql
@@ -837,6 +893,7 @@ RETURN ARRAY(
     WHERE conrelid = relation AND contype = kind AND (attrelid, attnum) = (conrelid, part.number)
     ORDER BY part.place);
 
+-- The likeliest key. Only pgfcm._identifies tells whether it is one.
 CREATE OR REPLACE FUNCTION pgfcm._key_columns(source regclass) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN coalesce(
@@ -881,6 +938,8 @@ BEGIN
                     WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
                     WHEN c.name = ANY (counters) THEN 'serial'
                     WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
+                    WHEN lower(c.name) = 'i' AND key = '{}'  -- row numbers that repeat
+                     AND c.type = ANY ('{int2,int4,int8}'::regtype[]) THEN 'identifier'
                     WHEN pgfcm._looks_like_identifier(c.name) THEN 'identifier' END AS reason
         FROM pgfcm._columns(source) AS c,
              LATERAL (SELECT c.kind IS NOT DISTINCT FROM 'vector'
@@ -978,16 +1037,19 @@ CREATE OR REPLACE FUNCTION pgfcm._open(relation regclass, key text[], callers_pa
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     class pg_class;
+    source pgfcm._source;
 BEGIN
     SELECT * INTO class FROM pg_class WHERE oid = relation;
     IF NOT FOUND OR class.relkind NOT IN ('r', 'p', 'v', 'm', 'f') THEN
         RAISE EXCEPTION '% is not a table or a view', coalesce(relation::text, 'NULL')
             USING ERRCODE = 'wrong_object_type', HINT = 'Pass the name of a table or a view as the source.';
     END IF;
-    RETURN ROW(relation, pgfcm._qualified(relation),
-               coalesce(pgfcm._resolve_columns(relation, key), pgfcm._key_columns(relation)),
-               CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END,
-               pgfcm._distribution_column(relation))::pgfcm._source;
+    source.relation := relation;
+    source.sql := pgfcm._qualified(relation);
+    source.search_path := CASE WHEN class.relkind = 'v' OR class.relrowsecurity THEN callers_path END;
+    source.distribution_column := pgfcm._distribution_column(relation);
+    source.key := coalesce(pgfcm._resolve_columns(relation, key), pgfcm._find_key(source));
+    RETURN source;
 END
 $$;
 
@@ -1444,6 +1506,52 @@ BEGIN
         data.whole := cardinality(data.sample) < size;
     END IF;
     RETURN data;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/keys.sql
+-- Whether columns that look like a key are one.
+
+-- True if every row has values in these columns, and no two have the same. It reads the source only where no
+-- unique index proves that.
+CREATE OR REPLACE FUNCTION pgfcm._identifies(source pgfcm._source, key text[]) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    names CONSTANT text := pgfcm._list(pgfcm._each('%I', key));
+    numbers int2[];
+    never_null boolean;
+    indexed boolean;
+BEGIN
+    SELECT array_agg(attnum), bool_and(attnotnull) INTO numbers, never_null
+    FROM pg_attribute WHERE attrelid = source.relation AND attname = ANY (key) AND attnum > 0;
+    IF cardinality(numbers) IS DISTINCT FROM cardinality(key) THEN
+        RETURN false;
+    END IF;
+    indexed := EXISTS (SELECT FROM pg_index
+                       WHERE indrelid = source.relation AND indisunique AND indisvalid AND indpred IS NULL
+                         AND (indkey::int2[])[:indnkeyatts - 1] <@ numbers);
+    IF indexed AND never_null THEN
+        RETURN true;
+    END IF;
+    RETURN pgfcm._select(NULL::boolean, source, format(
+        CASE WHEN indexed THEN 'SELECT NOT EXISTS (SELECT FROM %2$s WHERE (%1$s) IS NULL)'
+             ELSE 'SELECT pg_catalog.count(DISTINCT (%s)) = pg_catalog.count(*) FROM %s' END, names, source.sql));
+EXCEPTION WHEN undefined_function THEN  -- a type without equality
+    RETURN false;
+END
+$$;
+
+-- The primary key; else the preferred columns or the likeliest ones, if they are a key; else none.
+CREATE OR REPLACE FUNCTION pgfcm._find_key(source pgfcm._source, preferred text[] = '{}') RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    likeliest CONSTANT text[] := pgfcm._key_columns(source.relation);
+BEGIN
+    RETURN CASE WHEN pgfcm._constrained_columns(source.relation, 'p') <> '{}' THEN likeliest
+                WHEN preferred <> likeliest AND pgfcm._identifies(source, preferred) THEN preferred
+                WHEN pgfcm._identifies(source, likeliest) THEN likeliest
+                ELSE '{}' END;
 END
 $$;
 $pgfcm_file$,
@@ -4821,32 +4929,10 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._has_row_security(source regclass) RETURNS boolean
-LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id WHERE relrowsecurity);
-
--- Takes back the default privileges on new results from roles that cannot read all of the source.
-CREATE OR REPLACE FUNCTION pgfcm._protect(result regclass, source regclass) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    grantee name;
-BEGIN
-    FOR grantee IN
-        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(acl.grantee) END
-        FROM pg_class, aclexplode(relacl) AS acl WHERE oid = result AND acl.grantee <> relowner
-    LOOP
-        IF pgfcm._has_row_security(source) OR NOT has_table_privilege(grantee, source, 'SELECT')
-           OR NOT has_schema_privilege(grantee, (SELECT relnamespace FROM pg_class WHERE oid = source), 'USAGE')
-        THEN
-            EXECUTE format('REVOKE ALL ON %s FROM %I', pgfcm._qualified(result), grantee);
-        END IF;
-    END LOOP;
-END
-$$;
-
--- A new table of the source's results, on the source's shards if it has any.
+-- A new table of the source's results, on the source's shards if it has any. The marker names a constraint by
+-- which pgfcm knows the table again.
 CREATE OR REPLACE FUNCTION pgfcm._create_results(
-    model pgfcm._model, source pgfcm._source, schema_name text, table_name text)
+    model pgfcm._model, source pgfcm._source, schema_name text, table_name text, marker text)
 RETURNS regclass
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -4862,7 +4948,9 @@ BEGIN
                        (pgfcm._copied_names(copied))[array_position(copied, source.distribution_column)], source.sql);
         PERFORM pgfcm._execute(source, format('INSERT INTO %s %s', target, query));
     END IF;
-    PERFORM pgfcm._protect(target::regclass, source.relation);
+    EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', target, marker);
+    -- Without this, a publication of all tables would refuse a DELETE.
+    EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', target);
     RETURN target::regclass;
 END
 $$;
@@ -4921,47 +5009,20 @@ BEGIN
         IF model.result_schema IS NULL THEN
             RETURN model;
         END IF;
-        result := pgfcm._create_results(model, source, model.result_schema, model.name);
-        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (true) NOT VALID', pgfcm._qualified(result),
-                       pgfcm._marker(model.id));
-        -- Without this, a publication of all tables would refuse a refit's DELETE.
-        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', pgfcm._qualified(result));
+        result := pgfcm._create_results(model, source, model.result_schema, model.name, pgfcm._marker(model.id));
         FOREACH reader IN ARRAY model.readers LOOP
-            PERFORM pgfcm._share_results(result, pgfcm._role_id(reader), true);
+            PERFORM pgfcm._open_to_reader(model, result, pgfcm._role_id(reader));
         END LOOP;
     END IF;
+    PERFORM pgfcm._protect_results(model, result, source.relation);
+    PERFORM pgfcm._check_gained_columns(result, source, earlier.copied, model.options ->> 'key' IS NOT NULL);
     RETURN pgfcm._count_results(model, result);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._share_results(result regclass, role oid, share boolean) RETURNS void
-LANGUAGE plpgsql STRICT AS $$
-BEGIN
-    IF role <> (SELECT relowner FROM pg_class WHERE oid = result)
-        AND EXISTS (SELECT FROM pg_roles WHERE oid = role) THEN
-        EXECUTE format(CASE WHEN share THEN 'GRANT SELECT ON %s TO %s' ELSE 'REVOKE SELECT ON %s FROM %s' END,
-                       pgfcm._qualified(result), role::regrole);
-    END IF;
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/results/assign.sql
 -- Scoring a whole table with the layers of the fit.
-
-CREATE OR REPLACE FUNCTION pgfcm._current_model(model_id uuid) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id;
-    IF NOT FOUND THEN
-        RAISE EXCEPTION 'the model behind this view is gone, or is not yours to use'
-            USING ERRCODE = 'undefined_object', HINT = 'Ask its owner for pgfcm.grant_model, or drop the view.';
-    END IF;
-    RETURN model;
-END
-$$;
 
 CREATE OR REPLACE FUNCTION pgfcm._is_unchanged(model_id uuid, fitted_at timestamptz, learnt bigint) RETURNS boolean
 LANGUAGE sql STABLE
@@ -4982,6 +5043,14 @@ BEGIN
 END
 $$;
 
+-- With the reader's extra_float_digits, JSON might round the numbers.
+CREATE OR REPLACE FUNCTION pgfcm._exact_jsonb(fields anyelement) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET extra_float_digits = 3 AS $$
+BEGIN
+    RETURN pg_catalog.to_jsonb(fields);
+END
+$$;
+
 -- A live view's query holds the model's numbers, for speed. Once the model has changed, the other half
 -- of its UNION takes over and predicts row by row, so that the view is never out of date.
 CREATE OR REPLACE FUNCTION pgfcm._live_sql(model pgfcm._model, source pgfcm._source) RETURNS text
@@ -4993,12 +5062,15 @@ BEGIN
         UNION ALL
         SELECT %5$s, %6$s
         FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
-             pgfcm._predict_current(%2$L::uuid, pg_catalog.to_jsonb(pgfcm_features.*)) AS result
+             pgfcm._predict_current(%2$L::uuid, pgfcm._exact_jsonb(pgfcm_features.*)) AS result
         WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
         pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
-        pgfcm._list(ARRAY(SELECT format('source.%I', name) FROM pgfcm._feature_columns(model.features))));
+        pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
+                                        CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8'
+                                             ELSE '::float8[]' END)
+                          FROM pgfcm._feature_columns(model.features))));
 END
 $$;
 
@@ -5016,15 +5088,30 @@ BEGIN
         RAISE EXCEPTION 'before PostgreSQL 15, a view would bypass the row-level security of %', source.sql
             USING ERRCODE = 'feature_not_supported', HINT = 'Assign to a table instead.';
     END IF;
-    PERFORM pgfcm._execute(source, format('CREATE VIEW %s %s AS %s', target,
+    PERFORM pgfcm._execute(source, format('CREATE OR REPLACE VIEW %s %s AS %s', target,
                                           CASE WHEN has_invoker_views THEN 'WITH (security_invoker)' END,
                                           pgfcm._live_sql(model, source)));
-    PERFORM pgfcm._protect(target::regclass, source.relation);
+    PERFORM pgfcm._trim_default_grants(target::regclass, source.relation);
+EXCEPTION WHEN invalid_table_definition THEN
+    RAISE EXCEPTION 'the columns of % would change: %', target, SQLERRM
+        USING ERRCODE = 'invalid_table_definition', HINT = 'Drop the view first, or choose another name.';
+END
+$$;
+
+-- Whether a relation is a live view, or else a table, that pgfcm.assign has made.
+CREATE OR REPLACE FUNCTION pgfcm._was_assigned(output regclass, as_view boolean) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF as_view THEN
+        RETURN EXISTS (SELECT FROM pg_rewrite JOIN pg_depend ON (classid, objid) = (pg_rewrite.tableoid, pg_rewrite.oid)
+                       WHERE ev_class = output AND refobjid = 'pgfcm._predict_current(uuid, jsonb)'::regprocedure);
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_constraint WHERE oid = pgfcm._marker_of(output) AND conname = 'pgfcm_assigned');
 END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm._assign(
-    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text,
+    model_name text, relation regclass, output text, as_view boolean, key text[], schema_name text, replace boolean,
     callers_path text, callers_schemas name[])
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
@@ -5035,6 +5122,10 @@ DECLARE
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
     rows pgfcm._rows;
+    result regclass;
+    copied text[];
+    was_copied text[];
+    context text;
 BEGIN
     IF schema_name IS NULL AND (parts[1] = 'pg_temp' OR to_regnamespace(parts[1]) IS NOT NULL) THEN
         schema_name := (parse_ident(output))[1];
@@ -5043,9 +5134,15 @@ BEGIN
     PERFORM pgfcm._require(octet_length(table_name) BETWEEN 1 AND 63, format('the output cannot be named %L', output),
                            'Use a name of 1 to 63 bytes.');
     schema_name := pgfcm._target_schema(schema_name, callers_schemas);
-    PERFORM pgfcm._check_vacant(schema_name, table_name, NULL, 'Drop it first, or choose another name for the output.');
+    result := pgfcm._relation(schema_name, table_name);
+    PERFORM pgfcm._check_vacant(
+        schema_name, table_name, CASE WHEN replace AND pgfcm._was_assigned(result, as_view) THEN result END,
+        CASE WHEN pgfcm._was_assigned(result, as_view) THEN 'Pass replace => true, or choose another name.'
+             ELSE 'Drop it first, or choose another name for the output.' END);
 
-    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation)) THEN
+    IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation))
+       AND (model.options ->> 'key' IS NOT NULL OR pgfcm._identifies(source, model.key))
+    THEN
         source.key := model.key;
     END IF;
     PERFORM pgfcm._check_copyable(source);
@@ -5059,27 +5156,46 @@ BEGIN
         END IF;
     END IF;
 
+    PERFORM pgfcm._require(result IS NULL OR result NOT IN (SELECT pgfcm._relations_behind(relation)),
+                           format('%s cannot be replaced, because the source reads it', pgfcm._qualified(result)),
+                           'Choose another name for the output.');
     IF as_view THEN
         PERFORM pgfcm._create_live_view(model, source, format('%I.%I', schema_name, table_name));
     ELSE
         PERFORM pgfcm._tune_workers(source);
-        PERFORM pgfcm._create_results(model, source, schema_name, table_name);
+        copied := pgfcm._copied_names(pgfcm._copied_columns(source));
+        IF result IS NULL THEN
+            result := pgfcm._create_results(model, source, schema_name, table_name, 'pgfcm_assigned');
+        ELSE
+            was_copied := ARRAY(
+                SELECT jsonb_array_elements_text(coalesce(pgfcm._note(result, 'copied'), to_jsonb(copied))));
+            PERFORM pgfcm._check_refillable(result, was_copied);
+            PERFORM pgfcm._refill_results(result, model, source, was_copied);
+        END IF;
+        PERFORM pgfcm._trim_default_grants(result, relation);
+        PERFORM pgfcm._check_gained_columns(result, source, was_copied, key IS NOT NULL);
+        PERFORM pgfcm._take_note(result, 'copied', to_jsonb(copied));
     END IF;
     RETURN format('%I.%I', schema_name, table_name);
 EXCEPTION WHEN numeric_value_out_of_range THEN
     PERFORM pgfcm._refuse_magnitude(source.sql);
     RAISE;
+WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm.assign(
-    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL)
+    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL,
+    replace boolean = false)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm._assign(model, source, output, as_view, key, schema, current_setting('search_path'),
+RETURN pgfcm._assign(model, source, output, as_view, key, schema, replace, current_setting('search_path'),
                      current_schemas(false));
 COMMENT ON FUNCTION pgfcm.assign IS
-    'Scores the rows of a table or a view into a new table or a live view, and returns its name';
+    'Scores the rows of a table or a view into a table or a live view, and returns its name';
 
 CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
@@ -5109,34 +5225,53 @@ END
 $$;
 COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
 
-CREATE OR REPLACE FUNCTION pgfcm._share(model_name text, role_name name, share boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model CONSTANT pgfcm._model := pgfcm._lock_model(model_name);
-    reader pgfcm._role;
+CREATE OR REPLACE FUNCTION pgfcm._existing_role(role_name name) RETURNS pgfcm._role
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF to_regrole(quote_ident(role_name)) IS NULL THEN
         RAISE EXCEPTION 'there is no role %', quote_nullable(role_name)
             USING ERRCODE = 'undefined_object', HINT = 'Give the name of a role as pg_roles has it, without quotes.';
     END IF;
-    reader := pgfcm._role_named(role_name);
-    UPDATE pgfcm._model
-    SET readers = ARRAY(SELECT other FROM unnest(readers) AS other
-                        WHERE pgfcm._role_id(other) IS DISTINCT FROM reader.id)
-                  || CASE WHEN share THEN ARRAY[reader] END
-    WHERE id = model.id;
-    PERFORM pgfcm._share_results(pgfcm._result_table(model), reader.id, share);
+    RETURN pgfcm._role_named(role_name);
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, true);
-COMMENT ON FUNCTION pgfcm.grant_model IS 'Lets a role read a model and its result table, but not its source';
+CREATE OR REPLACE FUNCTION pgfcm._without(roles pgfcm._role[], role oid) RETURNS pgfcm._role[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT other FROM unnest(roles) AS other WHERE pgfcm._role_id(other) IS DISTINCT FROM role);
+
+CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name, detail boolean = false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shared pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
+BEGIN
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id) || reader,
+        limited_readers = pgfcm._without(limited_readers, reader.id)
+                          || CASE WHEN detail IS NOT TRUE THEN ARRAY[reader] END
+    WHERE id = shared.id RETURNING * INTO shared;
+    PERFORM pgfcm._open_to_reader(shared, pgfcm._result_table(shared), reader.id);
+END
+$$;
+COMMENT ON FUNCTION pgfcm.grant_model IS
+    'Lets a role read a model and each row''s cluster; with detail, all of the result table';
 
 CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
-LANGUAGE sql
-RETURN pgfcm._share(model, role, false);
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shared CONSTANT pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
+    result CONSTANT regclass := pgfcm._result_table(shared);
+BEGIN
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id), limited_readers = pgfcm._without(limited_readers, reader.id)
+    WHERE id = shared.id;
+    IF result IS NOT NULL AND reader.id <> pgfcm._role_id(shared.owner) THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM %I', pgfcm._qualified(result), role);
+    END IF;
+END
+$$;
 COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
 
 CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
@@ -5168,6 +5303,350 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/moves.sql
+-- Which rows a refit moves to another cluster.
+
+-- Made only once, because a policy's DDL would wait for every running refit.
+DO $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = 'pgfcm._moves'::regclass) THEN
+        CREATE POLICY owners ON pgfcm._moves
+            USING (model_id IN (SELECT id FROM pgfcm._model WHERE pgfcm._acts_as(owner)));
+        CREATE POLICY readers ON pgfcm._moves FOR SELECT USING (model_id IN (SELECT id FROM pgfcm._model));
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._each_move(moves pgfcm._moves)
+RETURNS TABLE (from_cluster int, to_cluster int, rows bigint)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT * FROM unnest((moves).from_clusters, (moves).to_clusters, (moves).rows);
+END;
+
+-- Whether the rows of a model's result can be found again in the source.
+CREATE OR REPLACE FUNCTION pgfcm._shares_key(model pgfcm._model, source pgfcm._source) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN coalesce((source).key <> '{}' AND (source).key = (model).key
+                AND pgfcm._copied_names((source).key) || 'cluster'::text
+                    <@ ARRAY(SELECT name FROM pgfcm._columns(pgfcm._result_table(model))), false);
+
+-- Compares each row's cluster in the earlier model's result with the one that the new model gives it. Grouping, unlike
+-- a join, needs no operator on the search_path, and a named key that repeats cannot multiply the rows.
+CREATE OR REPLACE FUNCTION pgfcm._count_moves(model pgfcm._model, source pgfcm._source, earlier pgfcm._model)
+RETURNS pgfcm._moves
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    result CONSTANT regclass := pgfcm._result_table(earlier);
+    -- A column whose type has changed is compared as text.
+    key CONSTANT text := pgfcm._list(ARRAY(
+        SELECT format('%I%s AS key%s', pair.copy, CASE WHEN old.type <> new.type THEN '::text COLLATE "C"' END, place)
+        FROM unnest(source.key, pgfcm._copied_names(source.key)) WITH ORDINALITY AS pair (name, copy, place)
+        JOIN pgfcm._columns(result) AS old ON old.name = pair.copy
+        JOIN pgfcm._columns(source.relation) AS new ON new.name = pair.name));
+    counts CONSTANT bigint[] := pgfcm._select(NULL::bigint[], source, format($sql$
+        SELECT pg_catalog.array_agg(ARRAY[old, new, rows] ORDER BY old, new)
+        FROM (SELECT old, new, pg_catalog.count(*) AS rows
+              FROM (SELECT min(old) AS old, min(new) AS new
+                    FROM (SELECT %1$s, cluster AS old, NULL::int AS new FROM ONLY %2$s
+                          UNION ALL
+                          SELECT %1$s, NULL::int, cluster FROM (%3$s) AS scored) AS either
+                    GROUP BY %4$s) AS pairs
+              WHERE coalesce(old, new) IS NOT NULL GROUP BY old, new) AS counts$sql$,
+        key, pgfcm._qualified(result), pgfcm._score_sql(model, source),
+        pgfcm._list(pgfcm._each('key%s', cardinality(source.key)))));
+    moves pgfcm._moves;
+BEGIN
+    SELECT model.id, model.fitted_at, array_agg(counts[i][1]), array_agg(counts[i][2]), array_agg(counts[i][3])
+    INTO moves FROM generate_subscripts(counts, 1) AS i;
+    RETURN moves;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._check_moved(moves pgfcm._moves, max_moved float8, model_name text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    moved bigint;
+    shared bigint;
+BEGIN
+    SELECT sum(rows) FILTER (WHERE from_cluster <> to_cluster), sum(rows) INTO moved, shared
+    FROM pgfcm._each_move(moves) WHERE from_cluster IS NOT NULL AND to_cluster IS NOT NULL;
+    IF moved::float8 / shared > max_moved THEN
+        RAISE EXCEPTION 'refitting model % would move % of % rows to another cluster, more than max_moved = %',
+            quote_literal(model_name), moved, shared, max_moved::real
+            USING ERRCODE = 'check_violation',
+                  HINT = 'The model is unchanged. Look at the source, or refit with a larger max_moved.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._record_moves(moves pgfcm._moves) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    refits_kept CONSTANT int := 20;
+BEGIN
+    IF moves.rows IS NOT NULL THEN
+        INSERT INTO pgfcm._moves SELECT (moves).*;
+        DELETE FROM pgfcm._moves WHERE model_id = moves.model_id AND fitted_at IN (
+            SELECT fitted_at FROM pgfcm._moves WHERE model_id = moves.model_id
+            ORDER BY fitted_at DESC OFFSET refits_kept);
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._past_moves(id uuid)
+RETURNS TABLE (fitted_at timestamptz, from_cluster int, to_cluster int, rows bigint)
+LANGUAGE sql STABLE ROWS 50 SET row_security = on
+BEGIN ATOMIC
+    SELECT refit.fitted_at, move.* FROM pgfcm._moves AS refit, pgfcm._each_move(refit) AS move WHERE model_id = id;
+END;
+
+CREATE OR REPLACE VIEW pgfcm.moves AS
+SELECT model.name AS model, move.* FROM pgfcm._named_models AS model, pgfcm._past_moves(model.id) AS move;
+COMMENT ON VIEW pgfcm.moves IS 'How many rows went from which cluster to which, in each of a model''s latest refits';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/notes.sql
+-- What pgfcm must remember about a table of results. It is JSON in the comment on the table's marker, so that it
+-- follows the table through renames and dumps, and goes with it.
+
+CREATE OR REPLACE FUNCTION pgfcm._marker_of(result regclass) RETURNS oid
+LANGUAGE sql STABLE
+RETURN (SELECT min(oid) FROM pg_constraint
+        WHERE conrelid = result AND conname ~ '^pgfcm_(assigned|[0-9a-f]{32})$' AND NOT convalidated);
+
+-- NULL if there is no such note, as on a view.
+CREATE OR REPLACE FUNCTION pgfcm._note(result regclass, topic text) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN obj_description(pgfcm._marker_of(result), 'pg_constraint')::jsonb -> topic;
+
+CREATE OR REPLACE FUNCTION pgfcm._take_note(result regclass, topic text, note jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    marker record;
+BEGIN
+    SELECT conname AS name, coalesce(obj_description(oid, 'pg_constraint'), '{}')::jsonb AS notes INTO marker
+    FROM pg_constraint WHERE oid = pgfcm._marker_of(result);
+    IF FOUND AND marker.notes -> topic IS DISTINCT FROM note THEN
+        EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', marker.name, pgfcm._qualified(result),
+                       marker.notes || jsonb_build_object(topic, note));
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/readable.sql
+-- Whether a role could see for itself what a result tells about its source. In doubt it could not.
+
+CREATE OR REPLACE FUNCTION pgfcm._has_row_security(source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id WHERE relrowsecurity);
+
+-- Whether two roles that may read a source might get different rows: through a policy, a foreign table's user
+-- mapping, or a view that asks who is reading. Any function of a user's could ask that.
+CREATE OR REPLACE FUNCTION pgfcm._depends_on_reader(source regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- In a view's stored tree, the operations before the ninth are CURRENT_DATE and its like.
+    role_keyword CONSTANT text := 'SQLVALUEFUNCTION :op (9|1[0-9]) ';
+    session_function CONSTANT text := '^(current_|has_|inet_|pg_|row_security|ts_stat)|user|_to_xml';
+    first_user_oid CONSTANT oid := 16384;
+BEGIN
+    RETURN pgfcm._has_row_security(source) OR EXISTS (
+        SELECT FROM pgfcm._relations_behind(source) AS id
+        JOIN pg_class ON pg_class.oid = id
+        LEFT JOIN pg_rewrite ON ev_class = id AND ev_type = '1' AND relkind = 'v'
+        WHERE relkind = 'f' OR ev_action::text ~ role_keyword OR EXISTS (
+            SELECT FROM regexp_matches(ev_action::text, ':(?:op|agg|win)?(?:funcid|fnoid) ([0-9]+)', 'g') AS call
+            JOIN pg_proc AS called ON called.oid = call[1]::oid JOIN pg_language ON pg_language.oid = prolang
+            WHERE CASE WHEN called.oid < first_user_oid THEN provolatile <> 'i' AND proname ~ session_function
+                       ELSE provolatile <> 'i' OR lanname <> 'c' END));
+END
+$$;
+
+-- Those of a source's columns that a role can read in every row. Role 0 is PUBLIC.
+CREATE OR REPLACE FUNCTION pgfcm._readable_columns(role oid, source regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pgfcm._depends_on_reader(source) OR EXISTS (
+        -- A security_invoker view also takes rights on what it reads.
+        SELECT FROM pgfcm._relations_behind(source) AS id JOIN pg_class ON oid = id,
+                    pg_options_to_table(reloptions), pgfcm._relations_behind(id) AS behind
+        WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END
+          AND behind <> id AND NOT has_table_privilege(role, behind, 'SELECT'))
+    THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT attname FROM pg_attribute JOIN pg_class ON oid = attrelid
+                 WHERE attrelid = source AND attnum > 0 AND has_schema_privilege(role, relnamespace, 'USAGE')
+                   AND has_column_privilege(role, attrelid, attnum, 'SELECT'));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._reads_all(role oid, source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN source IS NOT NULL AND pgfcm._readable_columns(role, source) @> ARRAY(SELECT name FROM pgfcm._columns(source));
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/readers.sql
+-- Who may read a result. Every write applies this one rule:
+--
+--   What default privileges gave is kept only as far as the role has the same on all of the source.
+--   What pgfcm.grant_model gave without detail is the key, the cluster, and what the role can read in the source.
+--   What the owner gave outright stays, but never comes to cover more of the source's columns unasked.
+
+CREATE OR REPLACE FUNCTION pgfcm._grantee_sql(role oid) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END;
+
+-- The grants on a result that came from default privileges. Without a note of them, it is those that the defaults
+-- would give now.
+CREATE OR REPLACE FUNCTION pgfcm._default_grants(result regclass)
+RETURNS TABLE (grantee oid, privilege text, is_grantable boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    noted CONSTANT jsonb := pgfcm._note(result, 'default_grants');
+BEGIN
+    RETURN QUERY
+    SELECT acl.grantee, acl.privilege_type, acl.is_grantable
+    FROM pg_class, aclexplode(relacl) AS acl
+    WHERE oid = result AND acl.grantee <> relowner AND acl.grantor = relowner
+      AND (acl.grantee, acl.privilege_type) IN (
+          SELECT pgfcm._role_id(note.role), note.privilege
+          FROM jsonb_to_recordset(noted) AS note (role pgfcm._role, privilege text)
+          UNION ALL
+          SELECT usual.grantee, usual.privilege_type FROM pg_default_acl, aclexplode(defaclacl) AS usual
+          WHERE noted IS NULL AND defaclrole = relowner AND defaclobjtype = 'r'
+            AND defaclnamespace IN (0, relnamespace));
+END
+$$;
+
+-- Takes back what default privileges gave beyond a role's rights on the source. The SELECT of a model's readers is
+-- not the defaults' to decide.
+CREATE OR REPLACE FUNCTION pgfcm._trim_default_grants(result regclass, source regclass, readers oid[] = '{}')
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    given record;
+    kept jsonb := '[]';
+BEGIN
+    FOR given IN
+        SELECT * FROM pgfcm._default_grants(result)
+        WHERE NOT (privilege = 'SELECT' AND grantee = ANY (readers)) ORDER BY grantee, privilege
+    LOOP
+        IF NOT (has_table_privilege(given.grantee, source, given.privilege) AND pgfcm._reads_all(given.grantee, source))
+        THEN
+            EXECUTE format('REVOKE %s ON %s FROM %s CASCADE', given.privilege, pgfcm._qualified(result),
+                           pgfcm._grantee_sql(given.grantee));
+            IF given.privilege = 'SELECT' THEN
+                RAISE NOTICE '% may not read %, because it cannot read all of %', pgfcm._grantee_sql(given.grantee),
+                    pgfcm._qualified(result), pgfcm._qualified(source)
+                    USING HINT = 'Default privileges do not apply. To share it, use pgfcm.grant_model or GRANT.';
+            END IF;
+            CONTINUE;
+        ELSIF given.is_grantable
+              AND NOT has_table_privilege(given.grantee, source, given.privilege || ' WITH GRANT OPTION') THEN
+            EXECUTE format('REVOKE GRANT OPTION FOR %s ON %s FROM %s CASCADE', given.privilege,
+                           pgfcm._qualified(result), pgfcm._grantee_sql(given.grantee));
+        END IF;
+        kept := kept || jsonb_build_object(
+            'role', ROW(given.grantee, pg_get_userbyid(given.grantee), pgfcm._home())::pgfcm._role,
+            'privilege', given.privilege);
+    END LOOP;
+    PERFORM pgfcm._take_note(result, 'default_grants', kept);
+END
+$$;
+
+-- The columns of its result that a model shows to one of its readers; NULL for the whole table. Distances and
+-- memberships would give the features away.
+CREATE OR REPLACE FUNCTION pgfcm._shown_columns(model pgfcm._model, result regclass, role oid) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source CONSTANT regclass := pgfcm._relation(model.source_schema, model.source_name);
+    followed CONSTANT regclass := coalesce(pgfcm._followed_table(model.id, model.owner), source);
+    readable text[];
+BEGIN
+    IF role <> ALL (pgfcm._role_ids(model.limited_readers))
+       OR pgfcm._reads_all(role, source) AND pgfcm._reads_all(role, followed) THEN
+        RETURN NULL;
+    END IF;
+    readable := ARRAY(SELECT unnest(pgfcm._readable_columns(role, source))
+                      INTERSECT SELECT unnest(pgfcm._readable_columns(role, followed)));
+    RETURN ARRAY(
+        SELECT name FROM pgfcm._columns(result)
+        WHERE CASE WHEN name = 'cluster' THEN true
+                   WHEN name = ANY (model.copied)
+                       THEN name = ANY (pgfcm._copied_names(model.key) || pgfcm._copied_names(readable))
+                   WHEN name = ANY (pgfcm._result_columns())
+                       THEN readable @> ARRAY(SELECT f.name FROM pgfcm._feature_columns(model.features) AS f) END);
+END
+$$;
+
+-- Gives one of a model's readers just those columns, and says so if that is news.
+CREATE OR REPLACE FUNCTION pgfcm._open_to_reader(model pgfcm._model, result regclass, role oid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    target CONSTANT text := pgfcm._qualified(result);
+    shown text[];
+    has_table boolean;
+    has_columns text[];
+BEGIN
+    IF result IS NULL OR role = pgfcm._role_id(model.owner) OR NOT EXISTS (SELECT FROM pg_roles WHERE oid = role) THEN
+        RETURN;
+    END IF;
+    shown := pgfcm._shown_columns(model, result, role);
+    has_table := EXISTS (SELECT FROM pg_class, aclexplode(relacl)
+                         WHERE oid = result AND grantee = role AND privilege_type = 'SELECT');
+    has_columns := ARRAY(SELECT attname FROM pg_attribute, aclexplode(attacl)
+                         WHERE attrelid = result AND grantee = role AND privilege_type = 'SELECT' AND NOT attisdropped
+                         ORDER BY attnum);
+    IF shown IS NULL AND NOT has_table THEN
+        EXECUTE format('GRANT SELECT ON %s TO %s', target, role::regrole);
+    ELSIF shown IS NOT NULL AND (has_table OR has_columns <> shown) THEN
+        EXECUTE format('REVOKE SELECT ON %1$s FROM %2$s CASCADE; GRANT SELECT (%3$s) ON %1$s TO %2$s',
+                       target, role::regrole, pgfcm._list(pgfcm._each('%I', shown)));
+        RAISE NOTICE 'role % cannot read all of the source, so it gets only these columns of %: %', role::regrole,
+            target, pgfcm._some(shown)
+            USING HINT = 'pgfcm.grant_model with detail => true gives the rest, which can reveal the features.';
+    END IF;
+END
+$$;
+
+-- Applies the rule to a model's result, which has just got rows from this source.
+CREATE OR REPLACE FUNCTION pgfcm._protect_results(model pgfcm._model, result regclass, source regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgfcm._trim_default_grants(result, source, pgfcm._role_ids(model.readers));
+    PERFORM pgfcm._open_to_reader(model, result, role) FROM unnest(pgfcm._role_ids(model.limited_readers)) AS role;
+END
+$$;
+
+-- Refuses a result that now copies more of the source than it did, if that shows a role something new. The owner
+-- asks for columns by naming them as the key.
+CREATE OR REPLACE FUNCTION pgfcm._check_gained_columns(
+    result regclass, source pgfcm._source, was_copied text[], key_was_named boolean)
+RETURNS void
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    copied CONSTANT text[] := pgfcm._copied_columns(source);
+    gained CONSTANT text[] := ARRAY(
+        SELECT name FROM unnest(copied, pgfcm._copied_names(copied)) AS pair (name, copy)
+        WHERE copy <> ALL (was_copied) AND NOT (key_was_named AND name = ANY (source.key)));
+    outsider oid;
+BEGIN
+    SELECT grantee INTO outsider FROM pg_class, aclexplode(relacl)
+    WHERE gained <> '{}' AND oid = result AND grantee <> relowner AND privilege_type = 'SELECT'
+      AND NOT pgfcm._readable_columns(grantee, source.relation) @> gained;
+    IF FOUND THEN
+        RAISE EXCEPTION '% is shared with %, and would gain these columns of the source: %', pgfcm._qualified(result),
+            pgfcm._grantee_sql(outsider), pgfcm._some(gained)
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Give the source its key back, name one with key => ARRAY[...], or revoke that grant first.';
+    END IF;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/results/refill.sql
@@ -5228,35 +5707,66 @@ BEGIN
 END
 $$;
 
--- Refuses to replace rows where that would lose something of the user's, or miss some.
-CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
+-- Refuses to replace rows while a column of the user's holds anything that new rows would not get by default.
+CREATE OR REPLACE FUNCTION pgfcm._check_added_columns(result regclass, was_copied text[], lock boolean) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
-                                   AND confdeltype <> 'a');
-    added name;
+    target CONSTANT text := pgfcm._qualified(result);
+    added record;
 BEGIN
-    IF referrer IS NOT NULL THEN
-        RAISE EXCEPTION 'replacing the rows of % would act on %', pgfcm._qualified(result), pgfcm._qualified(referrer)
-            USING ERRCODE = 'dependent_objects_still_exist',
-                  HINT = 'Point that foreign key at the source table instead.';
-    ELSIF row_security_active(result) THEN
-        RAISE EXCEPTION 'row-level security hides rows of % from its owner', pgfcm._qualified(result)
-            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
-    END IF;
     FOR added IN
-        SELECT attname FROM pg_attribute
-        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND NOT atthasdef AND attidentity = ''
+        SELECT attname AS name,
+               format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)) AS fresh, atthasdef
+        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+        WHERE attrelid = result AND attnum > 0 AND NOT attisdropped AND attgenerated = '' AND attidentity <> 'a'
           AND attname <> ALL (was_copied || pgfcm._result_columns())
     LOOP
-        IF pgfcm._select(NULL::boolean, NULL,
-                         format('SELECT count(%I) > 0 FROM ONLY %s', added, pgfcm._qualified(result))) THEN
-            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', pgfcm._qualified(result),
-                added
+        IF lock THEN
+            EXECUTE format('LOCK ONLY %s IN SHARE ROW EXCLUSIVE MODE', target);
+        END IF;
+        IF pgfcm._select(NULL::boolean, NULL, format(
+            'SELECT true FROM ONLY %s WHERE %I::text IS DISTINCT FROM %s::text LIMIT 1',
+            target, added.name, CASE WHEN added.atthasdef THEN added.fresh ELSE 'NULL' END))
+        THEN
+            RAISE EXCEPTION 'replacing the rows of % would lose the values in its column %', target, added.name
                 USING ERRCODE = 'dependent_objects_still_exist',
                       HINT = 'Move them to a table of your own, and drop that column.';
         END IF;
     END LOOP;
+END
+$$;
+
+-- Refuses, before any long work, to replace rows where that would lose something of the user's, or fail.
+CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    target CONSTANT text := pgfcm._qualified(result);
+    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
+                                   AND NOT (confdeltype = 'a' AND condeferred));
+BEGIN
+    IF referrer IS NOT NULL THEN
+        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them', target,
+            pgfcm._qualified(referrer)
+            USING ERRCODE = 'dependent_objects_still_exist',
+                  HINT = 'Point that foreign key at the source table instead.';
+    ELSIF row_security_active(result) THEN
+        RAISE EXCEPTION 'row-level security hides rows of % from its owner', target
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY.';
+    END IF;
+    PERFORM pgfcm._check_added_columns(result, was_copied, lock => false);
+END
+$$;
+
+-- Under REPLICA IDENTITY FULL, a subscriber searches its whole table for each deleted row, and cannot compare some
+-- types at all. TRUNCATE spares it that, at the price of making this table's readers wait.
+CREATE OR REPLACE FUNCTION pgfcm._is_better_truncated(result regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT relreplident = 'f' FROM pg_class WHERE oid = result)
+       AND NOT EXISTS (SELECT FROM pg_constraint WHERE confrelid = result)
+       AND (SELECT bool_or(pubdelete) AND bool_and(pubtruncate = pubdelete)
+            FROM pg_publication JOIN pg_publication_tables USING (pubname)
+            WHERE (schemaname, tablename) = (pgfcm._schema_of(result), pgfcm._name_of(result))) IS TRUE;
 END
 $$;
 
@@ -5267,8 +5777,11 @@ LANGUAGE plpgsql AS $$
 DECLARE
     target CONSTANT text := pgfcm._qualified(result);
     alterations CONSTANT text[] := pgfcm._alterations(result, model, source, was_copied);
+    columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._result_layout(model, source));
 BEGIN
-    PERFORM pgfcm._execute(source, format('DELETE FROM ONLY %s WHERE true', target));
+    PERFORM pgfcm._check_added_columns(result, was_copied, lock => true);  -- someone may have written meanwhile
+    PERFORM pgfcm._execute(source, format(CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s'
+                                               ELSE 'DELETE FROM ONLY %s WHERE true' END, target));
     IF alterations <> '{}' THEN
         BEGIN
             EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));
@@ -5279,15 +5792,14 @@ BEGIN
         END;
     END IF;
     PERFORM pgfcm._execute(source, format(
-        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', model.copied || pgfcm._result_names(model))),
-        pgfcm._score_sql(model, source)));
+        'INSERT INTO %s (%s) %s', target, pgfcm._list(pgfcm._each('%I', columns)), pgfcm._score_sql(model, source)));
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/results/transfer.sql
--- Moving a model between databases as JSON. It holds numbers and the names of features, and nothing of the
--- source, the owner or the results.
+-- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
+-- of the source, the owner or the results.
 
 CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
@@ -5297,7 +5809,8 @@ BEGIN
     exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
     RETURN jsonb_build_object('format', 1)
         || to_jsonb(exported)
-           - '{id,owner,readers,source_schema,source_name,key,result_schema,copied,rule,kernel}'::text[];
+           - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
+           - '{rule,kernel}'::text[];
 END
 $$;
 COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
@@ -5318,6 +5831,7 @@ BEGIN
     RETURN (SELECT part FROM (VALUES
         ('k', model.k BETWEEN 1 AND 1000 AND model.k = ALL (
             ARRAY[array_length(model.clusters, 1), array_length(model.moments, 1), array_length(model.sizes, 1)])),
+        ('names', model.names IS NULL OR array_dims(model.names) = format('[1:%s]', model.k)),
         ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
         ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
                             ELSE model.covariance IS NULL END),
@@ -5379,6 +5893,7 @@ BEGIN
     imported.id := gen_random_uuid();
     imported.owner := pgfcm._role_named(current_user);
     imported.readers := '{}';
+    imported.limited_readers := NULL;
     imported.rule := rules.rule;
     imported.kernel := rules.kernel;
     PERFORM pgfcm._save(imported);
@@ -5463,7 +5978,7 @@ DECLARE
     present text[];
     number text;
 BEGIN
-    SELECT * INTO model FROM pgfcm._model WHERE id = model_id AND pgfcm._is_me(owner);
+    SELECT * INTO model FROM pgfcm._current_model(model_id) WHERE pgfcm._is_me(owner);
     result := pgfcm._result_table(model);
     SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
            min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'
@@ -5573,12 +6088,6 @@ BEGIN
     RETURN signature;
 END
 $$;
-
--- NULL when the table, or its trigger, is gone. No other role can own a function for the model's owner.
-CREATE OR REPLACE FUNCTION pgfcm._followed_table(model_id uuid, owner pgfcm._role) RETURNS regclass
-LANGUAGE sql STABLE
-RETURN (SELECT min(tgrelid) FROM pg_proc JOIN pg_trigger ON tgfoid = pg_proc.oid AND tgname = proname
-        WHERE proname = pgfcm._marker(model_id)::name AND proowner = pgfcm._role_id(owner) AND tgparentid = 0);
 
 -- Drops the model's trigger function, and with it the trigger. With skip, only if the caller may.
 CREATE OR REPLACE FUNCTION pgfcm._detach(model_id uuid, owner pgfcm._role, skip boolean = false) RETURNS void
@@ -5691,7 +6200,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._streams()
 RETURNS TABLE (model text, source text, queued bigint, oldest timestamptz, learnt bigint,
                half_life_rows float8, batch_size int)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 BEGIN
     RETURN QUERY
     SELECT fitted.name, pgfcm._qualified(pgfcm._followed_table(fitted.id, fitted.owner)), queue.*, fitted.learnt,
@@ -6064,6 +6573,7 @@ DECLARE
     result CONSTANT regclass := pgfcm._result_table(fitted);
     opened pgfcm._source;
     queued bigint;
+    context text;
 BEGIN
     batch_size := coalesce(batch_size, 256);
     PERFORM pgfcm._check_pace(batch_size, half_life_rows);
@@ -6097,6 +6607,10 @@ BEGIN
     END IF;
     DELETE FROM pgfcm._stream WHERE model_id = fitted.id;
     INSERT INTO pgfcm._stream VALUES (fitted.id, half_life_rows, batch_size);
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
@@ -6471,12 +6985,13 @@ BEGIN
             WHERE NOT EXISTS (SELECT FROM ONLY %3$s AS result WHERE (%4$s) = (%5$s)) ORDER BY %4$s$sql$
         ELSE $sql$
             SELECT %1$s(fields)
-            FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key, source.ctid,
-                         row_number() OVER (PARTITION BY ROW(%4$s)::text COLLATE "C" ORDER BY source.ctid) AS place
-                  FROM %2$s AS source) AS source
+            FROM (SELECT *, row_number() OVER (PARTITION BY key ORDER BY arrival) AS place
+                  FROM (SELECT source.*::%2$s AS fields, ROW(%4$s)::text COLLATE "C" AS key,
+                               row_number() OVER () AS arrival
+                        FROM %2$s AS source) AS numbered) AS source
             LEFT JOIN (SELECT ROW(%5$s)::text COLLATE "C" AS key, count(*) AS scored
                        FROM ONLY %3$s AS result GROUP BY 1) AS result USING (key)
-            WHERE place > coalesce(scored, 0) ORDER BY ctid$sql$ END,
+            WHERE place > coalesce(scored, 0) ORDER BY arrival$sql$ END,
         pgfcm._json_function(source.relation), source.sql, pgfcm._qualified(result), key, copy);
 END
 $$;
@@ -6509,6 +7024,7 @@ DECLARE
     columns CONSTANT text[] := key || pgfcm._result_names(model);
     sizes bigint[];
 BEGIN
+    PERFORM pgfcm._protect_results(model, result, queued.relation);
     EXECUTE format($sql$
         WITH scored (%1$s) AS MATERIALIZED (%2$s),
         replaced AS (DELETE FROM ONLY %3$s AS result USING scored WHERE %4$s RETURNING result.cluster),
@@ -6631,13 +7147,25 @@ BEGIN
 END
 $$;
 
+-- The options with what a model's first fit has chosen, so that a refit does not choose again.
+CREATE OR REPLACE FUNCTION pgfcm._keep_choices(options pgfcm._options, model pgfcm._model) RETURNS pgfcm._options
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    options.k := model.k;
+    options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
+    options.exclude := NULL;
+    RETURN options;
+END
+$$;
+
 -- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND (earlier).options - '{name,schema}'::text[] = to_jsonb(options) - '{name,schema}'::text[];
+   AND jsonb_strip_nulls((earlier).options) - '{name,schema}'::text[]
+       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void
@@ -6786,14 +7314,20 @@ EXCEPTION WHEN numeric_value_out_of_range THEN
 END
 $$;
 
--- A refit passes the earlier model's result schema as the only one of the caller's.
+-- A refit passes the earlier model's result schema as the only one of the caller's, and that model as the one
+-- whose choices are kept.
 CREATE OR REPLACE FUNCTION pgfcm._fit(
     relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
-    model_name text = NULL)
+    kept pgfcm._model = NULL, max_moved float8 = NULL)
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
-    source pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    -- A guessed key is put to the test below, once it is safe to read the source.
+    source pgfcm._source := pgfcm._open(relation, coalesce(options.key, pgfcm._key_columns(relation)), callers_path);
+    model_name text;
+    asked jsonb;
+    moves pgfcm._moves;
+    numbers int[];
     copy text;
     result_schema text;
     earlier pgfcm._model;
@@ -6801,18 +7335,19 @@ DECLARE
     is_refit boolean;
     trained record;
     model pgfcm._model;
+    context text;
 BEGIN
     options := pgfcm._checked(options);
-    model_name := coalesce(model_name, options.name, pgfcm._default_name(relation, options.algorithm));
+    asked := to_jsonb(options);
+    model_name := coalesce(kept.name, options.name, pgfcm._default_name(relation, options.algorithm));
     earlier := pgfcm._claim_name(model_name);
     earlier_result := pgfcm._result_table(earlier);
     IF options.store <> 'none' THEN
-        PERFORM pgfcm._check_copyable(source);
         result_schema := pgfcm._target_schema(options.schema, callers_schemas);
         PERFORM pgfcm._check_vacant(result_schema, model_name, earlier_result,
                                     'Call pgfcm.fit with another name, as in name => ''my_clusters''.');
     END IF;
-    is_refit := pgfcm._is_refit(earlier, relation, options, result_schema);
+    is_refit := kept.id IS NOT NULL OR pgfcm._is_refit(earlier, relation, options, result_schema);
     IF earlier.id IS NOT NULL AND replace IS NOT TRUE THEN
         PERFORM pgfcm._check_replaceable(earlier, relation, is_refit);
     END IF;
@@ -6829,6 +7364,18 @@ BEGIN
         source.sql := copy;
     END IF;
     PERFORM pgfcm._tune_workers(source);
+    IF options.key IS NULL THEN
+        source.key := pgfcm._find_key(source, coalesce(kept.key, '{}'));
+    END IF;
+    IF options.store <> 'none' THEN
+        PERFORM pgfcm._check_copyable(source);
+    END IF;
+    IF kept.id IS NOT NULL THEN
+        options := pgfcm._keep_choices(options, kept);
+    END IF;
+    PERFORM pgfcm._require(max_moved IS NULL OR pgfcm._shares_key(earlier, source),
+                           format('max_moved needs model %L to have a result table with its source''s key', model_name),
+                           'Without a key there is no telling which rows move. Leave max_moved out.');
     -- One statement, so that a stream's queue loses just the rows that the fit sees.
     WITH emptied AS (DELETE FROM pgfcm._queue WHERE model_id = earlier.id AND copy IS NULL)
     SELECT * INTO trained FROM pgfcm._train(source, options, CASE WHEN is_refit THEN earlier END);
@@ -6838,21 +7385,40 @@ BEGIN
     model.name := model_name;
     model.owner := pgfcm._role_named(current_user);
     model.readers := coalesce(earlier.readers, '{}');
+    model.limited_readers := earlier.limited_readers;
     model.source_schema := pgfcm._schema_of(relation);
     model.source_name := pgfcm._name_of(relation);
     model.result_schema := result_schema;
     model.copied := pgfcm._copied_names(pgfcm._copied_columns(source));
     model.store := options.store;
     model.learnt := 0;
-    model.options := to_jsonb(options);
+    model.options := asked;
+    is_refit := is_refit AND model.k = earlier.k;
+    IF is_refit THEN
+        model.names := earlier.names;
+        IF pgfcm._shares_key(earlier, source) THEN
+            moves := pgfcm._count_moves(model, source, earlier);
+            numbers := pgfcm._order_by_shared_rows(moves, model.k);
+            model := pgfcm._renumber(model, numbers);
+            moves.to_clusters := ARRAY(SELECT array_position(numbers, j) FROM unnest(moves.to_clusters) AS j);
+            PERFORM pgfcm._check_moved(moves, max_moved, model_name);
+        END IF;
+    ELSE
+        DELETE FROM pgfcm._moves WHERE model_id = earlier.id;
+    END IF;
     model := pgfcm._write_results(model, source, earlier);
     PERFORM pgfcm._save(model);
+    PERFORM pgfcm._record_moves(moves);
 
     IF copy IS NOT NULL THEN
         EXECUTE format('DROP TABLE %s', copy);
     END IF;
     PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
     RETURN model_name;
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    PERFORM pgfcm._blame_event_trigger(SQLERRM, context);
+    RAISE;
 END
 $$;
 
@@ -6887,20 +7453,23 @@ LANGUAGE sql
 RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
 COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
-CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, callers_path text) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, max_moved float8, callers_path text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     model CONSTANT pgfcm._model := pgfcm._lock_own_model(model_name);
 BEGIN
+    PERFORM pgfcm._require(coalesce(max_moved, 0) BETWEEN 0 AND 1,
+                           format('max_moved must be from 0 to 1, not %s', max_moved), 'It is a share of the rows.');
     RETURN pgfcm._fit(pgfcm._source_table(model), jsonb_populate_record(NULL::pgfcm._options, model.options),
-                      true, callers_path, ARRAY[model.result_schema], model.name);
+                      true, callers_path, ARRAY[model.result_schema], model, max_moved);
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.refit(model text) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
 LANGUAGE sql
-RETURN pgfcm._refit(model, current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.refit IS 'Fits a model again on its source as it is now, and keeps its cluster numbers';
+RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.refit IS
+    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/fit/numbering.sql
@@ -6935,7 +7504,55 @@ BEGIN
             model.clusters[j].centroid));
     END LOOP;
     model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
-    RETURN pgfcm._match(pgfcm._distance_table(model, before));
+    RETURN pgfcm._match_nearest(pgfcm._distance_table(model, before));
+END
+$$;
+
+-- The matching for a table of squared distances. It sums the roots of the distances, which makes one far move cheaper
+-- than a chain of shorter ones: the clusters that stayed keep their partners.
+CREATE OR REPLACE FUNCTION pgfcm._match_nearest(squares float8[]) RETURNS int[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    line float8[];
+    costs float8[];
+BEGIN
+    FOREACH line SLICE 1 IN ARRAY squares LOOP
+        costs := costs || ARRAY[ARRAY(SELECT sqrt(sqrt(greatest(square, 0))) FROM unnest(line) AS square)];
+    END LOOP;
+    RETURN pgfcm._match(costs);
+END
+$$;
+
+-- For each cluster of the earlier model, the new one under which the most rows stay where they were. The present
+-- numbers settle ties. They also stand if the rows agree little better than by chance (Cohen's kappa), as when a
+-- reload has dealt out the keys anew.
+CREATE OR REPLACE FUNCTION pgfcm._order_by_shared_rows(moves pgfcm._moves, k int) RETURNS int[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    least_kappa CONSTANT float8 := 0.25;
+    costs float8[] := array_fill(0, ARRAY[k, k]);
+    old_sizes float8[] := array_fill(0, ARRAY[k]);
+    new_sizes float8[] := old_sizes;
+    total float8 := 0;
+    move record;
+    numbers int[];
+    stayed float8;
+    by_chance float8;
+BEGIN
+    FOR j IN 1..k LOOP
+        costs[j][j] := -0.5 / k;  -- less than one row, all told
+    END LOOP;
+    FOR move IN SELECT * FROM pgfcm._each_move(moves) WHERE from_cluster BETWEEN 1 AND k AND to_cluster IS NOT NULL LOOP
+        costs[move.from_cluster][move.to_cluster] := costs[move.from_cluster][move.to_cluster] - move.rows;
+        old_sizes[move.from_cluster] := old_sizes[move.from_cluster] + move.rows;
+        new_sizes[move.to_cluster] := new_sizes[move.to_cluster] + move.rows;
+        total := total + move.rows;
+    END LOOP;
+    numbers := pgfcm._match(costs);
+    SELECT sum(floor(-costs[j][numbers[j]])), sum(old_sizes[j] * new_sizes[numbers[j]]) / nullif(total, 0)
+    INTO stayed, by_chance FROM generate_series(1, k) AS j;
+    RETURN CASE WHEN stayed - by_chance >= least_kappa * (total - by_chance) THEN numbers
+                ELSE ARRAY(SELECT generate_series(1, k)) END;
 END
 $$;
 
@@ -8547,6 +9164,30 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/api/names.sql
+-- The names that people give to clusters.
+
+CREATE OR REPLACE FUNCTION pgfcm.name_cluster(model text, cluster int, name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named CONSTANT pgfcm._model := pgfcm._lock_model(model);
+    given text[] := coalesce(named.names, array_fill(NULL::text, ARRAY[named.k]));
+BEGIN
+    PERFORM pgfcm._require(cluster BETWEEN 1 AND named.k,
+                           format('model %L has no cluster %s', model, coalesce(cluster::text, 'NULL')),
+                           format('Its clusters are 1 to %s.', named.k));
+    given[cluster] := name;
+    UPDATE pgfcm._model SET names = given WHERE id = named.id;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.name_cluster IS 'Gives a cluster a name for pgfcm.names; NULL removes it';
+
+CREATE OR REPLACE VIEW pgfcm.names AS
+SELECT model.name AS model, c.cluster, coalesce(model.names[c.cluster], c.summary) AS name
+FROM pgfcm._named_models AS model, pgfcm.clusters(model.name) AS c;
+COMMENT ON VIEW pgfcm.names IS 'Each cluster''s name, or its summary where none was given';
+$pgfcm_file$,
+
 $pgfcm_file$ -- paper/1_initialization.sql
 -- Steps I1 to I3, which both algorithms start with.
 
@@ -9577,6 +10218,27 @@ DELETE FROM pgfcm._object WHERE CASE kind WHEN 'TYPE' THEN to_regtype(identity) 
 $pgfcm_file$;
 INSERT INTO pgfcm._migration VALUES ('005_transient_types');
 END IF;
+
+IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '006_sharing_names_moves') THEN
+EXECUTE $pgfcm_file$ -- migrations/006_sharing_names_moves.sql
+ALTER TABLE pgfcm._model
+    ADD limited_readers pgfcm._role[],  -- those of the readers who were granted no detail
+    ADD names text[];                   -- by cluster; NULL where none was given
+
+-- How many rows went from which cluster to which in a refit. The arrays run in step.
+CREATE TABLE pgfcm._moves (
+    model_id uuid REFERENCES pgfcm._model ON DELETE CASCADE,
+    fitted_at timestamptz,
+    from_clusters int[] NOT NULL,
+    to_clusters int[] NOT NULL,
+    rows bigint[] NOT NULL,
+    PRIMARY KEY (model_id, fitted_at)
+);
+
+ALTER TABLE pgfcm._moves ENABLE ROW LEVEL SECURITY;
+$pgfcm_file$;
+INSERT INTO pgfcm._migration VALUES ('006_sharing_names_moves');
+END IF;
 EXECUTE $pgfcm_file$ -- install/record_migrated.sql
 -- Default privileges may have opened the new schemas to other roles. Later runs leave an
 -- administrator's own grants alone.
@@ -9729,6 +10391,23 @@ BEGIN
 END
 $$;
 $pgfcm_file$;
+EXECUTE $pgfcm_file$ -- install/pin_strings.sql
+-- PL/pgSQL reads its string constants when a session first calls it, and backslashes in them must mean the same
+-- in every session. The functions through which callers enter are those that pin their search_path.
+DO $$
+DECLARE
+    routine text;
+BEGIN
+    FOR routine IN
+        SELECT identity FROM pgfcm._written_objects()
+        JOIN pg_proc ON oid = CASE kind WHEN 'ROUTINE' THEN to_regprocedure(identity) END
+        WHERE proconfig::text LIKE '%search_path=%'
+    LOOP
+        EXECUTE format('ALTER ROUTINE %s SET standard_conforming_strings = on', routine);
+    END LOOP;
+END
+$$;
+$pgfcm_file$;
 EXECUTE $pgfcm_file$ -- install/record_replaced.sql
 -- Brings the list of pgfcm's objects up to date.
 INSERT INTO pgfcm._object
@@ -9800,7 +10479,16 @@ FOREACH setting SLICE 1 IN ARRAY callers_settings LOOP
 END LOOP;
 
 -- A handler gives the block a transaction id of its own, which pgfcm._written_objects relies on.
-EXCEPTION WHEN dependent_objects_still_exist THEN
+EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+    SELECT min(oid) INTO culprit FROM pg_proc
+    WHERE prorettype = 'event_trigger'::regtype AND strpos(context, proname || '() line') > 0;
+    IF culprit IS NOT NULL THEN
+        RAISE EXCEPTION 'event trigger function % failed under pgfcm''s search_path: %', culprit, SQLERRM
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = format('Give it its own, as in ALTER FUNCTION %s SET search_path = public.', culprit);
+    END IF;
     RAISE;
 END
 $pgfcm_install$;
