@@ -1,6 +1,9 @@
 """Assembles the one SQL script that installs, repairs and upgrades pgfcm.
 
 Without options it writes sql/pgfcm--VERSION.sql. sql/install/frame.sql is the outline.
+
+To release a version, set it in sql/pgfcm.control, META.json and pgfcm/__init__.py, run this with --release, and copy
+the script to sql/released for the upgrade tests.
 """
 
 import argparse

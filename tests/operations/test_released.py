@@ -27,7 +27,10 @@ MODELS = {
     "gappy": "columns => '{x, y, rating}', missing => 'mean', weight => 'visits', scale => 'minmax'",
     "packed": "columns => '{embedding}', scale => 'none'",
     "directions": "algorithm => 'kmeans', columns => '{embedding}', metric => 'cosine'",
-    "automatic": "exclude => '{embedding, rating}'",
+    "wide": "columns => '{spectrum}', scale => 'none'",
+    "wide_ellipsoids": "algorithm => 'gmm', columns => '{spectrum}', covariance => 'diagonal'",
+    "vectors": "columns => '{direction}', metric => 'cosine'",
+    "automatic": "exclude => '{embedding, spectrum, direction, rating}'",
 }
 # Three groups of 60, 40 and 20 rows, which every column tells apart.
 CUSTOMERS = """
@@ -36,13 +39,16 @@ CUSTOMERS = """
            (20 * g + i % 4)::numeric(6, 2) AS price, g = 1 AS member, date '2000-01-01' + 400 * g + i % 9 AS born,
            timestamptz '2020-01-01 00:00+00' + (30 * g + i % 3) * interval '1 day' AS seen,
            (ARRAY['free', 'pro', 'team'])[g + 1] AS plan, nullif(3 * g + i % 2, 4) AS rating, 1 + i % 3 AS visits,
-           ARRAY[cos(g) + sin(i) / 20, sin(g) + cos(i) / 20, 0.1] AS embedding
+           ARRAY[cos(g) + sin(i) / 20, sin(g) + cos(i) / 20, 0.1] AS embedding,
+           ARRAY(SELECT cos(g * l) + sin(i * l) / 20 FROM generate_series(1, 300) AS l) AS spectrum,
+           ARRAY[cos(g), sin(g), sin(i) / 20]::real[] AS direction
     FROM generate_series(1, 120) AS i, LATERAL (SELECT (i > 60)::int + (i > 100)::int AS g) AS groups;
     ALTER TABLE customers ADD PRIMARY KEY (id)"""
 USERS_OBJECTS = """
     SELECT pgfcm.grant_model('fcm', 'bob'), pgfcm.grant_model('gmm', 'pgfcm');
     GRANT SELECT ON customers TO bob;
 
+    ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO bob;
     CREATE TABLE events AS SELECT id, x, y FROM customers;
     ALTER TABLE events ADD PRIMARY KEY (id);
     SELECT pgfcm.fit('events', 3, name => 'followed'), pgfcm.follow('followed', 'events');
@@ -106,6 +112,9 @@ def upgraded(request, cluster, private_bindir, templates):
         db.installer.execute("CREATE EXTENSION pgfcm VERSION '0.1.0'")
     db.admin.execute("CREATE SCHEMA AUTHORIZATION alice; GRANT USAGE ON SCHEMA alice TO PUBLIC")
     db.alice.execute(CUSTOMERS)
+    if rows(db.admin, "SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+        db.admin.execute("CREATE EXTENSION vector SCHEMA alice")
+        db.alice.execute("ALTER TABLE customers ALTER direction TYPE vector(3)")
     for name, options in MODELS.items():
         db.alice.execute(f"SELECT pgfcm.fit('customers', 3, name => '{name}', {options})")
         db.alice.execute(f"SELECT pgfcm.assign('{name}', 'customers', '{name}_live', as_view => true)")
@@ -175,7 +184,19 @@ def test_users_triggers_and_routines_work(alice):
 def test_shared_models_stay_shared(upgraded):
     assert len(rows(upgraded.bob, "SELECT * FROM alice.fcm, pgfcm.predict('fcm', '{0, 0}')")) == 120
     assert column(upgraded.bob, "SELECT name FROM pgfcm.models") == ["fcm"]
-    assert len(rows(upgraded.connect("pgfcm"), "SELECT id, cluster FROM alice.gmm")) == 120
+    assert len(rows(upgraded.connect("pgfcm"), "TABLE alice.gmm")) == 120
+
+
+def test_a_write_keeps_earlier_grants_whole_and_checks_those_from_default_privileges(alice):
+    reads = "SELECT has_table_privilege('pgfcm', 'gmm', 'SELECT'), has_table_privilege('bob', 'followed', 'SELECT')"
+    assert rows(alice, reads) == [(True, True)]
+    alice.execute("REVOKE ALL ON events FROM bob; SELECT pgfcm.refit('gmm'), pgfcm.catch_up('followed')")
+    assert rows(alice, reads) == [(True, False)]
+
+
+def test_an_earlier_live_view_can_be_replaced(upgraded, alice):
+    alice.execute("SELECT pgfcm.assign('mixed', 'customers', 'mixed_live', as_view => true, replace => true)")
+    np.testing.assert_allclose(scores(alice, "mixed_live"), upgraded.predictions["mixed"], rtol=1e-6)
 
 
 def test_it_can_be_dumped_and_restored(upgraded, new_db, tmp_path):

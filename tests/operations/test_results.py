@@ -130,6 +130,16 @@ def test_a_damaged_result_does_not_break_the_memberships_of_other_models(db, dam
     assert column(db.alice, "SELECT model FROM pgfcm.u").count("points_fcm") == 180
 
 
+def test_following_a_table_without_a_key_reads_no_system_column(db):
+    """Some storage engines have no ctid. Here, column privileges put it out of reach."""
+    db.alice.execute("""
+        CREATE TABLE bare AS SELECT x, y FROM points; SELECT pgfcm('bare', 3);
+        INSERT INTO bare SELECT x, y FROM points WHERE id <= 4;
+        REVOKE SELECT ON bare FROM alice; GRANT SELECT (x, y) ON bare TO alice;
+        SELECT pgfcm.follow('bare_fcm', 'bare')""")
+    assert value(db.alice, "SELECT pgfcm.catch_up('bare_fcm')") == 4
+
+
 def test_a_volatile_source_is_read_once(db):
     db.alice.execute("""
         CREATE SEQUENCE reads;

@@ -144,6 +144,19 @@ def test_types_and_results_of_private_functions_change_without_a_migration(empty
     assert value(empty.bob, "SELECT pgfcm._a(ROW('x', 3))") == 3
 
 
+def test_only_another_script_waits_for_a_running_fit(empty, old_sources):
+    lifecycle.install(empty.installer)
+    empty.installer.execute("SET lock_timeout = '100ms'")
+    with empty.admin.transaction():
+        empty.admin.execute(f"{POINTS}; SELECT pgfcm('points', 3)")
+        lifecycle.install(empty.installer)
+        write_next(old_sources)
+        with pytest.raises(lifecycle.LifecycleError, match="in use"):
+            lifecycle.upgrade(empty.installer)
+    lifecycle.upgrade(empty.installer)
+    assert value(empty.admin, "SELECT pgfcm.refit('points_fcm')")
+
+
 def test_there_is_nothing_to_upgrade_in_an_empty_database(empty):
     with pytest.raises(lifecycle.LifecycleError, match="not installed"):
         lifecycle.upgrade(empty.installer)

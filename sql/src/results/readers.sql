@@ -37,7 +37,7 @@ RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     given record;
-    kept jsonb := '[]';
+    kept jsonb := '[]'::jsonb;
 BEGIN
     FOR given IN
         SELECT * FROM pgfcm._default_grants(result)
