@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c93486793cc508f4e5c2da8ab4b5eddb933d290c0b42d9b7dc310d57bec52e28';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 39299be5909c5b56bf0563c8230384c185f74c92fc9cc6bbd8b171081f281e37';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5530,7 +5530,7 @@ RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     given record;
-    kept jsonb := '[]';
+    kept jsonb := '[]'::jsonb;
 BEGIN
     FOR given IN
         SELECT * FROM pgfcm._default_grants(result)
