@@ -47,7 +47,9 @@ def measure(bench: Bench, statement: str) -> Usage:
 def _counters(bench: Bench) -> list[int]:
     bench.conn.execute("SELECT pg_stat_force_next_flush()")
     temporary_bytes = bench.value("SELECT temp_bytes FROM pg_stat_database WHERE datname = current_database()")
-    rows_read = bench.value("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'points'")
+    rows_read = bench.value(
+        "SELECT seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_user_tables WHERE relname = 'points'"
+    )
     return [temporary_bytes, rows_read]
 
 
