@@ -29,6 +29,8 @@ services:
     volumes:
       - data:/var/lib/postgresql
       - ./sql/pgfcm--0.2.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
+    configs:
+      - { source: pgvector, target: /docker-entrypoint-initdb.d/150-pgvector.sql }
 
   citus:
     <<: *citus
@@ -40,11 +42,15 @@ services:
       - ./sql/pgfcm--0.2.0.sql:/docker-entrypoint-initdb.d/200-pgfcm.sql:ro
     configs:
       - { source: citus-nodes, target: /docker-entrypoint-initdb.d/100-nodes.sql }
+      - { source: pgvector, target: /docker-entrypoint-initdb.d/150-pgvector.sql }
 
   worker1: *citus
   worker2: *citus
 
 configs:
+  pgvector: # it makes fits faster, where the image has it
+    content: |
+      SELECT 'CREATE EXTENSION IF NOT EXISTS vector' FROM pg_available_extensions WHERE name = 'vector' \gexec
   citus-nodes:
     content: |
       SELECT citus_set_coordinator_host('citus', 5432);

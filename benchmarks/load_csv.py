@@ -26,11 +26,13 @@ duckdb.execute("SET enable_progress_bar = false")
 duckdb.sql(f"SELECT {values} FROM range({rows}) AS numbers (i)").write_csv(path)
 """
 LOAD = """
-import sys, pathlib, psycopg
-from pgfcm.files import ReadOptions, loading, reading
+import sys, pathlib
+from pgfcm.database import connect
+from pgfcm.files import ReadOptions, columns, loading, reading
 dsn, path = sys.argv[1:]
-with psycopg.connect(dsn) as conn, reading.open_file(pathlib.Path(path), ReadOptions()) as sheet:
-    loading.load(conn, sheet, ReadOptions(), "loaded")
+with connect(dsn) as db, reading.open_file(pathlib.Path(path), ReadOptions()) as sheet:
+    columns.give_types(sheet, ReadOptions())
+    loading.load(db, sheet, "loaded")
 """
 
 

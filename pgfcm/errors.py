@@ -1,5 +1,7 @@
 """The exception for everything that the user can put right."""
 
+import importlib.util
+
 
 class Error(Exception):
     """A failure outside the database. Those inside it are psycopg's own exceptions."""
@@ -13,3 +15,8 @@ class Error(Exception):
 
 class FitWarning(UserWarning):
     """A WARNING from the database, such as a fit that did not converge."""
+
+
+def require_plot_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("matplotlib", "jinja2"))):
+        raise Error("plots and reports need the `plot` extra", "Run: pip install matplotlib jinja2")

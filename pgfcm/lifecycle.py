@@ -11,18 +11,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import psycopg
 from psycopg import errors, sql
-from psycopg.rows import tuple_row
 
+from pgfcm.database import Connectable, Database, connect
 from pgfcm.errors import Error
 
 # A wheel carries the SQL inside the package; a clone has it next to the package.
 _PACKAGE = Path(__file__).resolve().parent
 SQL_DIR = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 
+PGVECTOR_NEEDED = (0, 7)
 _INSTALLER_LOCK = int.from_bytes(b"pgfcm", "big")  # the one that the script takes
 
 # Only system catalogs: anyone may have made the schema pgfcm, and its code is not to be run unchecked.
@@ -48,6 +47,8 @@ class Status:
     extension: bool = False
     owner: str | None = None
     models: int = 0
+    pgvector: str | None = None  # the version that the database has created
+    pgvector_available: str | None = None  # the one that the server offers
 
     @property
     def installed(self) -> bool:
@@ -59,73 +60,67 @@ def package_version() -> str:
     return _default_version(SQL_DIR / "pgfcm.control")
 
 
-def status(conn: psycopg.Connection[Any]) -> Status:
+def status(conn: Connectable) -> Status:
     """Report what is installed. It changes nothing, so it also works on a standby."""
-    with conn.transaction():
-        found = _installation(conn)
+    with connect(conn) as db:
+        found = _installation(db)
+        pgvector = "SELECT installed_version, default_version FROM pg_catalog.pg_available_extensions WHERE name = %s"
+        for created, available in db.execute(pgvector, ["vector"]):
+            found = replace(found, pgvector=created, pgvector_available=available)
+        # The table and not the view pgfcm.models, which would run code.
         readable = """
             SELECT FROM pg_catalog.pg_class
             WHERE relnamespace = pg_catalog.to_regnamespace('pgfcm')::pg_catalog.oid
               AND relname = '_model' AND relkind = 'r'
               AND pg_catalog.has_schema_privilege(relnamespace, 'USAGE')
               AND pg_catalog.has_table_privilege(oid, 'SELECT')"""
-        if not _rows(conn, readable):
+        if not db.execute(readable).rowcount:
             return found
-        return replace(found, models=_rows(conn, "SELECT pg_catalog.count(*) FROM pgfcm._model")[0][0])
+        return replace(found, models=db.value("SELECT pg_catalog.count(*) FROM pgfcm._model"))
 
 
-def install(conn: psycopg.Connection[Any], extension: bool = False) -> None:
+def is_usable_pgvector(version: str | None) -> bool:
+    return version is not None and _number(version) >= PGVECTOR_NEEDED
+
+
+def install(conn: Connectable, extension: bool = False) -> None:
     """Install pgfcm by its plain script or as an extension.
 
     An installation that is already there keeps its route and its models. It is brought up to this version, and its
     grants are put back.
     """
-    with _request(conn) as found:
-        if found.installed and found.owner != _rows(conn, "SELECT current_user")[0][0]:
-            raise LifecycleError(
-                f"pgfcm in this database belongs to role {found.owner}",
-                'If you trust that installation, use it as it is or run "pgfcm upgrade".',
-            )
-        if found.version and _number(found.version) > _number(found.package_version):
-            raise LifecycleError(
-                f"the database has pgfcm {found.version}, which is newer than this package's {found.package_version}",
-                f"Use pgfcm {found.version} or later; there is no downgrade.",
-            )
-        if extension and found.installed and not found.extension:
-            raise LifecycleError(
-                "pgfcm is already installed by its plain script",
-                'Leave out --extension, or run "pgfcm uninstall" first.',
-            )
+    with _request(conn) as (db, found):
         if extension or found.extension:
-            _install_extension(conn, found)
+            _install_extension(db, found)
         else:
-            conn.execute(_script().read_text(encoding="utf-8"))
+            db.execute(_script().read_text(encoding="utf-8"))
 
 
-def upgrade(conn: psycopg.Connection[Any]) -> None:
+def upgrade(conn: Connectable) -> None:
     """Bring an existing installation up to this version, by the route that it came in by."""
-    with _request(conn) as found:
+    with _request(conn) as (db, found):
         _require_installed(found)
-        with _as_owner(conn, found):
-            install(conn)
+        with _as_owner(db, found):
+            install(db)
 
 
-def uninstall(conn: psycopg.Connection[Any], force: bool = False) -> None:
+def uninstall(conn: Connectable, force: bool = False) -> None:
     """Remove pgfcm, but no result table or other object of a user's. While models exist it takes `force`."""
-    with _request(conn) as found:
+    with _request(conn) as (db, found):
         _require_installed(found)
-        _rows(conn, "SELECT pgfcm.uninstall(%s)", force)
+        db.execute("SELECT pgfcm.uninstall(%s)", [force])
 
 
 @contextmanager
-def _request(conn: psycopg.Connection[Any]) -> Iterator[Status]:
+def _request(conn: Connectable) -> Iterator[tuple[Database, Status]]:
     """A transaction in which no other installer runs, and whose refusals are LifecycleErrors."""
     try:
-        with conn.transaction():
-            _rows(conn, "SELECT pg_catalog.pg_advisory_xact_lock(%s)", _INSTALLER_LOCK)
-            yield _installation(conn)
+        with connect(conn) as db:
+            db.execute("SELECT pg_catalog.pg_advisory_xact_lock(%s)", [_INSTALLER_LOCK])
+            yield db, _installation(db)
     except (
         errors.DependentObjectsStillExist,
+        errors.DuplicateObject,
         errors.FeatureNotSupported,
         errors.InsufficientPrivilege,
         errors.LockNotAvailable,
@@ -144,32 +139,36 @@ def _require_installed(found: Status) -> None:
 
 
 @contextmanager
-def _as_owner(conn: psycopg.Connection[Any], found: Status) -> Iterator[None]:
+def _as_owner(db: Database, found: Status) -> Iterator[None]:
     """Act as the role that installed pgfcm, so that it stays the owner of every part."""
-    [(caller, allowed)] = _rows(
-        conn, "SELECT pg_catalog.current_setting('role'), pg_catalog.pg_has_role(%s, 'MEMBER')", found.owner
-    )
-    if not allowed:
+    if not db.value("SELECT pg_catalog.pg_has_role(%s, 'MEMBER')", [found.owner]):
         raise LifecycleError(f"pgfcm in this database belongs to role {found.owner}", "Connect as that role.")
-    _rows(conn, "SELECT pg_catalog.set_config('role', %s, true)", found.owner)
+    caller = db.value("SELECT pg_catalog.current_setting('role')")
+    db.set_locally({"role": found.owner})
     yield  # after an error, the rollback restores the role
-    _rows(conn, "SELECT pg_catalog.set_config('role', %s, true)", caller)
+    db.set_locally({"role": caller})
 
 
-def _installation(conn: psycopg.Connection[Any]) -> Status:
-    server_version = conn.info.parameter_status("server_version") or ""
-    rows = _rows(conn, _INSTALLATION)
-    return Status(package_version(), server_version, *(rows[0] if rows else ()))
+def _installation(db: Database) -> Status:
+    server_version = db.conn.info.parameter_status("server_version") or ""
+    return Status(package_version(), server_version, *(db.execute(_INSTALLATION).fetchone() or ()))
 
 
-def _install_extension(conn: psycopg.Connection[Any], found: Status) -> None:
-    if found.version == found.package_version:
-        conn.execute("SELECT pgfcm._reset_grants()")
+def _install_extension(db: Database, found: Status) -> None:
+    # PostgreSQL runs no script for an extension that is up to date, or newer.
+    if found.extension and found.version == found.package_version:
+        with _as_owner(db, found):
+            db.execute("SELECT pgfcm._reset_grants()")
         return
-    _copy_extension_files(conn)
-    statement = "ALTER EXTENSION pgfcm UPDATE TO {}" if found.installed else "CREATE EXTENSION pgfcm VERSION {}"
+    if found.extension and _number(found.version or "") > _number(found.package_version):
+        raise LifecycleError(
+            f"the database has pgfcm {found.version}, which is newer than this package's {found.package_version}",
+            f"Use pgfcm {found.version} or later; there is no downgrade.",
+        )
+    _copy_extension_files(db)
+    statement = "ALTER EXTENSION pgfcm UPDATE TO {}" if found.extension else "CREATE EXTENSION pgfcm VERSION {}"
     try:
-        conn.execute(sql.SQL(statement).format(found.package_version))
+        db.execute(sql.SQL(statement).format(found.package_version))
     except (errors.FeatureNotSupported, errors.InvalidParameterValue, errors.UndefinedFile) as error:
         if error.diag.context:  # raised inside the script, so the files are there
             raise
@@ -180,12 +179,13 @@ def _install_extension(conn: psycopg.Connection[Any], found: Status) -> None:
         ) from error
 
 
-def _copy_extension_files(conn: psycopg.Connection[Any]) -> None:
+def _copy_extension_files(db: Database) -> None:
     """Do what `make install` does, when the server is on this machine and its directory is open to this user."""
-    local = conn.info.host.startswith("/") or conn.info.hostaddr in ("127.0.0.1", "::1")
-    if not local or conn.info.parameter_status("is_superuser") != "on":
+    info = db.conn.info
+    local = info.host.startswith("/") or info.hostaddr in ("127.0.0.1", "::1")
+    if not local or info.parameter_status("is_superuser") != "on":
         return
-    [(share,)] = _rows(conn, "SELECT setting FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'")
+    share = db.value("SELECT setting FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'")
     directory = Path(share, "extension")
     control, version = directory / "pgfcm.control", package_version()
     if not os.access(directory, os.W_OK):
@@ -209,10 +209,5 @@ def _default_version(control: Path) -> str:
     return str(re.findall(r"^default_version = '(.*)'$", control.read_text(encoding="utf-8"), re.MULTILINE)[0])
 
 
-def _number(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]
-
-
-def _rows(conn: psycopg.Connection[Any], query: str, *parameters: object) -> list[tuple[Any, ...]]:
-    with conn.cursor(row_factory=tuple_row) as cursor:
-        return cursor.execute(query, parameters or None).fetchall()
+def _number(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall("[0-9]+", version)))

@@ -5,11 +5,9 @@ programs or the data (both are often under /root), and no directory is opened up
 the programs, and an open handle on the data directory.
 """
 
-import fcntl
 import hashlib
 import importlib.util
 import os
-import pwd
 import shutil
 import subprocess
 import sys
@@ -58,6 +56,10 @@ class Server:
     def __init__(
         self, directory: Path | str, bindir: Path | str | None = None, settings: Mapping[str, str] | None = None
     ) -> None:
+        if sys.platform == "win32":
+            raise Error("the embedded PostgreSQL does not run on Windows", "Name a server of your own, as with -d.")
+        import pwd  # here and not at the top, as is fcntl, because Windows has neither
+
         self.directory = Path(directory).resolve()
         self.data = self.directory / "data"
         self.log = self.directory / "server.log"
@@ -99,6 +101,13 @@ class Server:
         # An empty hostaddr keeps PGHOSTADDR from sending the connection elsewhere.
         return psycopg.connect(self.dsn, hostaddr="", **kwargs)
 
+    def create_pgvector(self) -> None:
+        """Create that extension in the database of `dsn`, if this build has it. It makes fits faster."""
+        lacking = "SELECT FROM pg_available_extensions WHERE name = 'vector' AND installed_version IS NULL"
+        with self._lock(), self.connect(autocommit=True) as conn:
+            if conn.execute(lacking).rowcount:
+                conn.execute("CREATE EXTENSION vector SCHEMA public")
+
     def start(self) -> bool:
         """Create the data directory if need be and start the server. False if it was running already."""
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -132,6 +141,8 @@ class Server:
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
+        import fcntl
+
         with (self.directory / "server.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
@@ -228,4 +239,5 @@ def temporary(bindir: Path | str | None = None, settings: Mapping[str, str] | No
 def embedded() -> Iterator[psycopg.Connection[Any]]:
     """An autocommit connection to a throw-away PostgreSQL, for tests and experiments."""
     with temporary() as server, server.connect(autocommit=True) as conn:
+        server.create_pgvector()
         yield conn

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from dataclasses import asdict
 from typing import Annotated
@@ -66,12 +67,24 @@ def status(as_json: Json = False, database: Database = None, embedded: Embedded 
         return
     print(f"server     PostgreSQL {found.server_version}")
     print(f"package    {found.package_version}")
+    print(f"pgvector   {_pgvector(found)}")
     if not found.installed:
         print(f"installed  no; run `{target.suggest('install')}`")
         return
     route = "as an extension" if found.extension else "by the plain script"
     print(terminal.printable(f"installed  {found.version}, {route}, owned by {found.owner}"))
     print(f"models     {found.models}")
+
+
+def _pgvector(found: lifecycle.Status) -> str:
+    if lifecycle.is_usable_pgvector(found.pgvector):
+        return f"{found.pgvector}, installed"
+    needed = ".".join(map(str, lifecycle.PGVECTOR_NEEDED))
+    state = f"{found.pgvector}, older than {needed}" if found.pgvector else "not installed"
+    if not lifecycle.is_usable_pgvector(found.pgvector_available):
+        return f"{state}; the server does not have {needed} or later"
+    statement = "ALTER EXTENSION vector UPDATE" if found.pgvector else "CREATE EXTENSION vector"
+    return f"{state}; `{statement}` would speed up fits"
 
 
 def psql(
@@ -98,7 +111,10 @@ def psql(
     # The bundled psql has no TLS, so the machine's own comes first for other servers.
     program = (None if embedded else shutil.which("psql")) or str(bundled_bindir() / "psql")
     sys.stdout.flush()
-    os.execve(program, ["psql", f"--dbname={make_conninfo(**parameters)}", *(arguments or [])], environment)
+    arguments = [f"--dbname={make_conninfo(**parameters)}", *(arguments or [])]
+    if sys.platform == "win32":  # where a program cannot take another's place
+        raise typer.Exit(subprocess.call([program, *arguments], env=environment))
+    os.execve(program, ["psql", *arguments], environment)
 
 
 server = typer.Typer(help="Start, stop or inspect the embedded PostgreSQL. PGFCM_HOME sets where it keeps its data.")

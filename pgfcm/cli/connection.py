@@ -11,12 +11,11 @@ from typing import Annotated, Any
 import platformdirs
 import psycopg
 import typer
-from psycopg.conninfo import conninfo_to_dict
 
 from pgfcm import lifecycle
 from pgfcm.cli import terminal
+from pgfcm.database import Connection, parameters_of
 from pgfcm.errors import Error
-from pgfcm.model import Connection
 from pgfcm.server import Server
 
 Database = Annotated[
@@ -57,8 +56,6 @@ class Target:
     def connect(self) -> Connection:
         """An autocommit connection whose notices go to the terminal."""
         conn = _connect_embedded() if self.embedded else _connect(self.parameters())
-        # Whatever the database's own settings, text, dates and numbers must arrive whole.
-        conn.execute("SET client_encoding = 'UTF8'; SET DateStyle = ISO; SET extra_float_digits = 3")
         conn.add_notice_handler(terminal.show_notice)
         return conn
 
@@ -78,30 +75,13 @@ class Target:
         return conn
 
     def parameters(self) -> dict[str, Any]:
-        """-d as libpq's keywords. The PG* variables fill in the rest when connecting."""
-        if self.database is None:
-            return {}
-        is_uri = self.database.startswith(("postgresql://", "postgres://"))
-        if not (is_uri or "=" in self.database or "://" in self.database):
-            return {"dbname": self.database}
-        # libpq quotes the part that it cannot parse, and a host or port that it cannot use: pieces of a password.
-        invalid = Error(
-            "the value of -d is not a valid connection string",
-            "Write postgresql://user@host:5432/database or 'host=... dbname=...'. In a URI, percent-encode any "
-            "@, / or % of a password, or leave it to PGPASSWORD or ~/.pgpass.",
-        )
-        try:
-            parameters = conninfo_to_dict(self.database)
-        except psycopg.ProgrammingError:
-            raise invalid from None
-        if is_uri and any("@" in str(parameters.get(part)) for part in ("host", "port", "dbname")):
-            raise invalid
-        return parameters
+        return parameters_of(self.database or "")
 
 
 def _connect_embedded() -> Connection:
     server = home_server()
     started = server.start()
+    server.create_pgvector()
     state = f" (started; `{program()} server stop` stops it)" if started else ""
     terminal.say(f"Using the embedded PostgreSQL in {server.directory}{state}")
     return server.connect(autocommit=True, fallback_application_name="pgfcm")

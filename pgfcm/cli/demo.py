@@ -4,8 +4,10 @@ from pathlib import Path
 
 from psycopg import sql
 
+from pgfcm.calls import call
 from pgfcm.cli import display
 from pgfcm.cli.connection import Database, Embedded, Target, program
+from pgfcm.database import connect
 from pgfcm.errors import Error
 from pgfcm.files import ReadOptions
 from pgfcm.model import Model
@@ -18,26 +20,27 @@ def demo(database: Database = None, embedded: Embedded = False) -> None:
 
     It uses the embedded PostgreSQL unless -d is given, installs pgfcm if need be, and creates the table iris.
     """
+    from pgfcm.files.columns import give_types
     from pgfcm.files.loading import NameTakenError, load
     from pgfcm.files.reading import open_file
 
     target = Target(database, embedded or database is None)
-    with target.open(install=True) as conn:
+    with target.open(install=True) as conn, connect(conn) as db:
         try:
             with open_file(IRIS, ReadOptions()) as sheet:
-                table = load(conn, sheet, ReadOptions(), "iris")
+                give_types(sheet, ReadOptions())
+                table = load(db, sheet, "iris")
         except NameTakenError as error:
             raise Error(str(error), "The demo needs that name. Run it in another database.") from None
         print(f"\nThe table iris has {table.rows} flowers of three species. One statement clusters them:\n")
         print("    SELECT pgfcm('iris', 3, 2.0, 0.0001);\n", flush=True)
-        call = "SELECT pgfcm.pgfcm(%s, 3, 2.0, 0.0001)"
-        model = Model(conn, conn.execute(call, [table.identifier.as_string(conn)]).fetchall()[0][0])
+        model = Model(db, call(db, "pgfcm", table.identifier.as_string(conn), 3, 2.0, 0.0001))
         display.show_model(model)
 
         query = """SELECT species, count(*) FILTER (WHERE cluster = 1), count(*) FILTER (WHERE cluster = 2),
                           count(*) FILTER (WHERE cluster = 3)
                    FROM {} JOIN {} USING (id) GROUP BY species ORDER BY species"""
-        counts = conn.execute(sql.SQL(query).format(table.identifier, model.result)).fetchall()
+        counts = db.execute(sql.SQL(query).format(table.identifier, model.result)).fetchall()
         right = round(model.evaluate("species")["accuracy"] * table.rows)
     print(f"\nThe fit never saw the species, yet {right} of the {table.rows} flowers are in their species' cluster:\n")
     display.show_table(["species / cluster", "1", "2", "3"], counts, left=[0])

@@ -5,9 +5,10 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
+from pgfcm.calls import strict_json
 from pgfcm.cli.terminal import printable
 from pgfcm.formatting import alike
-from pgfcm.model import Model, strict_json
+from pgfcm.model import Model
 
 MOST_ROWS = 40  # of centroid values; a wider model is for --json and SQL
 

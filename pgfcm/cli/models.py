@@ -1,19 +1,18 @@
 """Commands that use fitted models."""
 
-import importlib.util
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from psycopg.rows import dict_row
 
+from pgfcm.calls import call
 from pgfcm.cli import display, options, terminal
 from pgfcm.cli.connection import Database, Embedded, Target
 from pgfcm.cli.options import option
-from pgfcm.errors import Error
+from pgfcm.database import connect
+from pgfcm.errors import require_plot_extra
 from pgfcm.model import Model
 
 
@@ -34,7 +33,8 @@ def models(
         if model is not None:
             display.show_model(Model(conn, model), as_json)
             return
-        rows = conn.cursor(row_factory=dict_row).execute("SELECT * FROM pgfcm.models ORDER BY name").fetchall()
+        with connect(conn) as db:
+            rows = db.rows("SELECT * FROM pgfcm.models ORDER BY name")
     if as_json:
         display.show_json(rows)
     elif rows:
@@ -77,24 +77,15 @@ def predict(
       pgfcm predict customers_fcm prospects -d shop > placed.csv
     """
     from pgfcm.cli import rows
-    from pgfcm.files.loading import table_name
-    from pgfcm.files.reading import open_file
 
     file = options.as_file(source)
     options.check_output(output, file)
     reading = options.read_options(delimiter, decimal, header, encoding, sheet, na, text)
     with Target(database, embedded or (file is not None and database is None)).open() as conn:
-        model = Model(conn, name)
-        # A column that the model knows as text stays text, even where this file has only digits in it.
-        query = "SELECT column_name, kind FROM unnest((pgfcm._model_named(%s)).features)"
-        kinds = dict(conn.execute(query, [name]).fetchall())
-        categories = [column for column, kind in kinds.items() if kind == "category"]
-        reading = replace(reading, used=list(kinds), text=reading.text + categories)
         if file is None:
-            rows.write_table(model, source, output)
-            return
-        with open_file(file, reading) as cells, conn.transaction(force_rollback=True):
-            rows.write_sheet(model, cells, rows.load(conn, cells, reading, table_name(file), "pg_temp"), output)
+            rows.write_table(Model(conn, name), source, output)
+        else:
+            rows.write_file(Model(conn, name), file, reading, output)
 
 
 def report(
@@ -123,8 +114,7 @@ def report(
 def report_writer(path: Path, label: str | None = None, max_rows: int = 5000) -> Callable[[Model], None]:
     """Check now that a report can be written, and return the function that writes it."""
     options.check_output(path, None, options.REPORT_SUFFIXES)
-    if not all(map(importlib.util.find_spec, ("matplotlib", "jinja2"))):
-        raise Error("a report needs the `plot` extra", "Run: pip install matplotlib jinja2")
+    require_plot_extra()
 
     def draw(model: Model) -> None:
         with terminal.progress("Drawing"):
@@ -154,10 +144,10 @@ def stream(
       pgfcm stream orders_fcm -d shop
     """
     with Target(database, embedded).open() as conn:
-        model, total = Model(conn, name), 0
+        total = 0
         try:
             while True:
-                if learnt := model.catch_up(max_rows):
+                if learnt := call(conn, "catch_up", name, max_rows):
                     total += learnt
                     print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  learnt {learnt:,} rows", flush=True)
                 elif once:

@@ -88,6 +88,8 @@ def check_output(path: Path | None, source: Path | None, suffixes: tuple[str, ..
         return
     if path.suffix.lower() not in suffixes:
         raise Error(f"cannot tell the format of {path}", f"End its name with one of: {', '.join(suffixes)}.")
+    if path.is_dir():
+        raise Error(f"{path} is a directory", "Give the name of a file.")
     if not path.parent.is_dir():
         raise Error(f"there is no directory {path.parent}")
     if source and path.exists() and path.samefile(source):

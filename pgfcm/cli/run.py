@@ -4,32 +4,25 @@ import json
 from contextlib import ExitStack
 from dataclasses import replace as with_changes
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from pgfcm import calls
 from pgfcm.cli import display, models, options, terminal
 from pgfcm.cli.connection import Database, Embedded, Target
 from pgfcm.cli.options import choice, names, option
-from pgfcm.model import FitOptions, fit
+from pgfcm.database import connect
+from pgfcm.model import Model, fit
 
-ALGORITHMS = (
-    "fcm",
-    "kmeans",
-    "gustafson_kessel",
-    "gath_geva",
-    "gmm",
-    "robust_gmm",
-    "mahalanobis_kmeans",
-    "online_fuzzy",
-)
 Names = list[str] | None
 
 
 def run(
+    context: typer.Context,
     source: options.Source,
     k: Annotated[int | None, option("-k", metavar="N", help="The number of clusters; by default it is chosen.")] = None,
-    algorithm: Annotated[str, choice("The algorithm, by default fuzzy c-means", *ALGORITHMS)] = "fcm",
+    algorithm: Annotated[str | None, option(metavar="NAME", help="By default fcm; a wrong name lists all.")] = None,
     columns: Annotated[Names, option(metavar="A,B", help="The features; by default the numeric columns.")] = None,
     exclude: Annotated[Names, option(metavar="A,B", help="Columns to keep out of that default.")] = None,
     output: options.Output = None,
@@ -79,27 +72,10 @@ def run(
     file = options.as_file(source)
     options.check_output(output, file)
     draw = models.report_writer(report) if report else None
-    settings = FitOptions(
-        columns=names(columns),
-        exclude=names(exclude),
-        key=names(key),
-        name=name,
-        schema=schema,
-        replace=replace,
-        m=m,
-        eps=eps,
-        max_iter=max_iter,
-        scale=scale,
-        missing=missing,
-        weight=weight,
-        metric=metric,
-        covariance=covariance,
-        init=init,
-        centroids=_centroids(centroids),
-        seed=seed,
-        method=method,
-        store=store,
-    )
+    flags: dict[str, Any] = {
+        flag: names(list(v)) if isinstance(v, list | tuple) else v for flag, v in context.params.items()
+    }
+    flags["centroids"] = _centroids(centroids)
     reading = with_changes(
         options.read_options(delimiter, decimal, header, encoding, sheet, na, text),
         used=[*(names(columns) or []), weight or ""] if columns else None,
@@ -115,16 +91,18 @@ def run(
         cells = stack.enter_context(open_file(file, reading)) if file else None
         conn = stack.enter_context(target.open())
         # One transaction, so that a failed fit leaves the file's earlier table with its earlier results.
-        with conn.transaction():
+        with connect(conn) as db:
             if file and cells:
-                loaded = rows.load(conn, cells, reading, table or table_name(file), schema)
+                loaded = rows.load(db, cells, reading, table or table_name(file), schema)
                 terminal.say(f"Loaded {loaded.rows:,} rows into {loaded.schema}.{loaded.name}")
                 source = loaded.identifier.as_string(conn)
             with terminal.progress("Clustering"):
-                model = fit(conn, source, k, algorithm, **settings)
+                # A flag with the name of an argument of pgfcm.fit goes to it.
+                arguments = calls.require(db, "fit").types.keys() & flags.keys() - {"source"}
+                model = Model(conn, fit(db, source, **{flag: flags[flag] for flag in arguments}).name)
         display.show_model(model, as_json)
         if output and cells:
-            rows.write_sheet(model, cells, loaded, output, stored=not key and store in (None, "all"))
+            rows.write_fitted(model, cells, loaded, output)
         elif output:
             rows.write_table(model, source, output)
         if draw:

@@ -1,7 +1,7 @@
 """Files in and out. DuckDB parses and writes them, and COPY carries the rows to and from PostgreSQL.
 
-    reading -> (header, columns) -> Sheet -> loading        a file becomes a table
-    Sheet + results -> writing                             the rows and their clusters become a file
+    reading -> header -> Sheet -> columns or typed -> loading        a file becomes a table
+    Sheet + results -> writing -> output                            the rows and their clusters become a file
 
 Importing this package is free; its modules load the file libraries.
 """
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-INPUT_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
+INPUT_SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet", ".gz")
 OUTPUT_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx")
 
 

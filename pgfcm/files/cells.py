@@ -2,7 +2,8 @@
 
 import re
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "?", "-", ".")
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N", "?", "-", ".", *SPREADSHEET_ERRORS)
 UNITS = "$€£¥%"
 SPACES = " \u00a0\u202f"
 GROUPING = SPACES + "'\u2019"  # between thousands, besides the point or the comma
@@ -16,10 +17,13 @@ def _number(decimal: str, thousands: str) -> str:
 
 
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}  # by decimal mark
-INTEGER = r"[-+]?[0-9]{1,18}"
+INTEGER = r"[-+]?[0-9]+"
+BIGINT_DIGITS = 18  # that always fit
 PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"  # PostgreSQL reads it
+ACCOUNTING = r"^(?:\((.+)\)|(.+)-)$"  # (5) and 5- are negative
+_UNIT = rf"[{SPACES}]?[{UNITS}]?[{SPACES}]?"
 # Meant as a number, whether or not it can be read as one: also $5, 5 %, (5) and 5-.
-NUMBERLIKE = rf"[-(]?[{UNITS}]?[{SPACES}]?(?:{NUMBER['.']}|{NUMBER[',']})[{SPACES}]?[{UNITS}]?[-)]?"
+NUMBERLIKE = rf"-?{_UNIT}\(?{_UNIT}(?:{NUMBER['.']}|{NUMBER[',']}){_UNIT}[-)]?{_UNIT}"
 
 _DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pgfcm.errors import Error
 from pgfcm.files import ReadOptions, among
 from pgfcm.files.cells import (
+    ACCOUNTING,
+    BIGINT_DIGITS,
     GROUPING,
     INTEGER,
     MINUS,
@@ -19,8 +21,6 @@ from pgfcm.files.cells import (
 )
 from pgfcm.files.sheet import Column, Sheet, literal
 
-MISFIT = "a cell does not fit the sample"
-
 
 @dataclass(frozen=True)
 class Profile:
@@ -30,6 +30,7 @@ class Profile:
     numberlike: int
     words: int  # distinct values that are not numberlike
     integers: int
+    longest: int  # of those, in digits
     plain: int
     with_point: int
     with_comma: int
@@ -43,64 +44,83 @@ class Profile:
         return {mark for mark, count in ((".", self.with_point), (",", self.with_comma)) if count == self.values}
 
 
-class Typist:
-    """Types the text columns c0, c1, ... of a sheet from its first `sample` rows, or from all of them.
+def give_types(sheet: Sheet, options: ReadOptions) -> None:
+    """Type the columns of a text file or a workbook. Every row counts."""
+    if not sheet.has_types:
+        typist = _Typist(sheet, options)
+        sheet.columns = [typist.column(column.name, column.cell) for column in sheet.columns]
+        sheet.decimal = typist.decimal or "."
 
-    After a sample, each column's `value` fails on a cell that the sample did not foresee, either with MISFIT or in
-    PostgreSQL's COPY. The caller then starts again from all rows, so the outcome never depends on the sample.
-    """
 
-    def __init__(self, sheet: Sheet, options: ReadOptions, sample: int | None = None) -> None:
-        self.sheet, self.options, self.sampled = sheet, options, sample is not None
+class _Typist:
+    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        self.sheet, self.options = sheet, options
         self.missing = ", ".join(literal(token.strip()) for token in (*MISSING, *options.na))
-        limit = min((rows for rows in (sample, sheet.limit) if rows is not None), default=None)
-        self.rows = "cells" if limit is None else f"(FROM cells LIMIT {limit})"
-        self.profiles = self._profile()
+        # The patterns are slow, and most columns need none. Where a point may be no decimal mark, all do.
+        self.plain = self._plain_columns() if sheet.delimiter != ";" and not (options.decimal or options.na) else {}
+        self.profiles = self._profile([column.cell for column in sheet.columns if column.cell not in self.plain])
+        if any(profile.numberlike > profile.plain for profile in self.profiles.values()):
+            self.profiles |= self._profile(list(self.plain))
+            self.plain = {}
         # A column such as 1,5 shows which mark the file uses, and so settles one such as 1,234.
         marks = {mark for profile in self.profiles.values() if len(profile.marks) == 1 for mark in profile.marks}
         self.decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
 
-    def apply(self) -> None:
-        self.sheet.columns = [self._column(column.name, column.cell) for column in self.sheet.columns]
-        self.sheet.decimal = self.decimal or "."
+    def _plain_columns(self) -> dict[str, str]:
+        """The type of each column that has only empty cells and numbers as a program writes them: 12 or 1.5."""
+        kinds = (
+            f"""max(CASE WHEN {cell} ISNULL THEN NULL
+                         WHEN contains({cell}, '.')
+                         THEN if(try_cast({cell} AS DOUBLE) NOTNULL AND NOT contains({cell}, '_'), 1, 2)
+                         WHEN try_cast({cell} AS BIGINT)::VARCHAR = {cell} THEN 0 ELSE 2 END)"""
+            for cell in (column.cell for column in self.sheet.columns)
+        )
+        found = self.sheet.db.execute(f"SELECT {', '.join(kinds)} FROM {self.sheet.data}").fetchall()[0]
+        types = {0: "bigint", 1: "float8"}  # a column's is the highest of its cells', and 2 is anything else
+        return {c.cell: types[kind] for c, kind in zip(self.sheet.columns, found, strict=True) if kind in types}
 
-    def _profile(self) -> dict[str, Profile]:
+    def _profile(self, cells: list[str]) -> dict[str, Profile]:
+        if not cells:
+            return {}
         others = " ".join(
             f"WHEN bool_and(CASE WHEN plain THEN false ELSE {_is_a(type, 'text')} END) THEN '{type}'"
             for type in OTHER_TYPES
         )
-        # Most cells are plain numbers, and CASE spares them the other patterns.
+        # CASE spares a cell the patterns that it cannot match.
         query = f"""
             WITH trimmed AS (
-                SELECT name, {_trim("cell")} AS text FROM {self.rows} UNPIVOT (cell FOR name IN (COLUMNS(*)))
+                SELECT name, {_trim("cell")} AS text
+                FROM (SELECT {", ".join(cells)} FROM {self.sheet.data}) UNPIVOT (cell FOR name IN (COLUMNS(*)))
             ), split AS (
                 SELECT name, text, {_matches("text", PLAIN)} AS plain,
                        CASE WHEN plain THEN true ELSE {_matches("text", NUMBERLIKE)} END AS numberlike,
-                       CASE WHEN NOT plain THEN nullif(regexp_extract(text, '[{UNITS}]'), '') END AS unit,
-                       CASE WHEN unit IS NULL THEN text ELSE {_without(UNITS, "text")} END AS bare
+                       CASE WHEN plain THEN {_matches("text", INTEGER)} ELSE false END AS whole,
+                       if(numberlike AND NOT plain, nullif(regexp_extract(text, '[{UNITS}]'), ''), NULL) AS unit,
+                       CASE WHEN plain THEN text WHEN numberlike THEN {_bare(UNITS, "text")} END AS bare
                 FROM trimmed WHERE text NOT IN ({self.missing})
             )
             SELECT name, count(*), count_if(numberlike), approx_count_distinct(text) FILTER (NOT numberlike),
-                   count_if({_matches("text", INTEGER)}), count_if(plain),
-                   count_if(CASE WHEN plain THEN true ELSE {_matches("bare", NUMBER["."])} END),
-                   count_if({_matches("bare", NUMBER[","])}),
-                   string_agg(DISTINCT unit, '' ORDER BY unit) FILTER (numberlike), CASE {others} END,
+                   count_if(whole), coalesce(max(length(ltrim(text, '+-'))) FILTER (whole), 0), count_if(plain),
+                   count_if(CASE WHEN plain THEN true ELSE coalesce({_matches("bare", NUMBER["."])}, false) END),
+                   count_if(coalesce({_matches("bare", NUMBER[","])}, false)),
+                   string_agg(DISTINCT unit, '' ORDER BY unit) FILTER (unit NOTNULL), CASE {others} END,
                    coalesce(first(text) FILTER (contains(text, '.') OR contains(text, ',')), '')
             FROM split GROUP BY name"""
         return {name: Profile(*counts) for name, *counts in self.sheet.db.execute(query).fetchall()}
 
-    def _column(self, name: str, cell: str) -> Column:
+    def column(self, name: str, cell: str) -> Column:
         profile = self.profiles.get(cell)
         text = f"replace({cell}, chr(0), '')"  # PostgreSQL cannot store NUL
         if self.options.na:  # only the user's own: NA may be Namibia
             text = f"CASE WHEN {_trim(cell)} NOT IN ({', '.join(map(literal, self.options.na))}) THEN {text} END"
         if among(name, self.options.text):
             return Column(name, "text", cell, text)
+        if cell in self.plain:
+            return Column(name, self.plain[cell], cell, cell)
         if profile is None:
-            return Column(name, "float8", cell, self._read(cell, "NULL::VARCHAR", test="false"))
+            return Column(name, "float8", cell, "NULL::VARCHAR")
         if profile.other_type:
-            test = _is_a(profile.other_type, _trim(cell))
-            return Column(name, profile.other_type, cell, self._read(cell, _trim(cell), test))
+            return Column(name, profile.other_type, cell, self._read(cell, _trim(cell)))
         # Numbers with a few words among them, or with one placeholder such as "unknown", however often it occurs.
         if profile.numberlike >= profile.values / 2 or (profile.numberlike and profile.words == 1):
             try:
@@ -108,25 +128,21 @@ class Typist:
             except Error:
                 if self.options.may_be_feature(name):
                     raise
-        elif self.sampled and not profile.numberlike:
-            text = f"CASE WHEN {_matches(_trim(cell), NUMBERLIKE)} THEN error('{MISFIT}') ELSE {text} END"
         return Column(name, "text", cell, text)
 
     def _numbers(self, name: str, cell: str, profile: Profile) -> Column:
         if profile.integers == profile.values:
-            return Column(name, "bigint", cell, self._read(cell, cell))
+            type = "bigint" if profile.longest <= BIGINT_DIGITS else "numeric"
+            return Column(name, type, cell, self._read(cell, _trim(cell)))
         mark = self._mark(name, profile)
         if mark == "." and profile.plain == profile.values:
-            return Column(name, "float8", cell, self._read(cell, cell))
-        bare = _trim(cell)
-        if profile.unit:
-            bare = _without(profile.unit[0], bare)
-        test = _matches(bare, NUMBER[mark])
+            return Column(name, "float8", cell, self._read(cell, _trim(cell)))
+        bare = _bare((profile.unit or UNITS)[0], _trim(cell))
         if mark not in profile.marks or len(profile.unit or "") > 1:
-            raise self._not_a_number(name, cell, test)
+            raise self._not_a_number(name, cell, _matches(bare, NUMBER[mark]))
         thousands = "," if mark == "." else "."
         value = f"translate({bare}, {literal(mark + MINUS + thousands + GROUPING)}, '.-')"
-        return Column(name, "float8", cell, self._read(cell, value, test))
+        return Column(name, "float8", cell, self._read(cell, value))
 
     def _mark(self, name: str, profile: Profile) -> str:
         if self.decimal:
@@ -140,17 +156,14 @@ class Typist:
             "Give the decimal mark: --decimal . or --decimal ,",
         )
 
-    def _read(self, cell: str, value: str, test: str | None = None) -> str:
-        """`value`, or NULL for a missing cell. Without a test, PostgreSQL's own parser is the check."""
-        if test is None and self.sampled:
-            return f"CASE WHEN {cell} NOT IN ({self.missing}) THEN {value} END"  # the fast path: it does not even trim
-        value = _trim(value) if test is None else f"CASE WHEN {test} THEN {value} ELSE error('{MISFIT}') END"
+    def _read(self, cell: str, value: str) -> str:
+        """`value`, or NULL for a missing cell."""
         return f"CASE WHEN {_trim(cell)} NOT IN ({self.missing}) THEN {value} END"
 
     def _not_a_number(self, name: str, cell: str, test: str) -> Error:
         row, text, count = self.sheet.db.execute(f"""
             SELECT min(position), arg_min({_trim(cell)}, position), count(*)
-            FROM (SELECT row_number() OVER () AS position, {cell} FROM {self.rows})
+            FROM (SELECT row_number() OVER () AS position, {cell} FROM {self.sheet.data})
             WHERE {_trim(cell)} NOT IN ({self.missing}) AND NOT {test}""").fetchall()[0]
         more = f" (one of {count} such cells)" if count > 1 else ""
         return Error(
@@ -164,8 +177,10 @@ def _trim(text: str) -> str:
     return f"trim({text}, '{SPACES}\t')"
 
 
-def _without(units: str, text: str) -> str:
-    return f"regexp_replace({text}, '[{SPACES}]?[{units}][{SPACES}]?', '')"
+def _bare(units: str, text: str) -> str:
+    """A number without its unit, and with its sign in front."""
+    text = f"regexp_replace({text}, '[{SPACES}]?[{units}][{SPACES}]?', '')"
+    return rf"regexp_replace({text}, {literal(ACCOUNTING)}, '-\1\2')"
 
 
 def _matches(text: str, pattern: str) -> str:

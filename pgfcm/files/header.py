@@ -14,6 +14,9 @@ def find_header(rows: list[Row], lines: list[int], file: str) -> int:
     usual = widths[len(widths) // 2]
     # A title or "Exported, 2024" is narrower than the table.
     wide = [index for index, row in enumerate(rows) if _filled(row) > usual / 2]
+    for index, row in enumerate(rows[: wide[0] + 1]):
+        if _is_pandas_default(row):
+            return index
     numeric = [column for column in range(max(map(len, rows))) if _mostly_numbers([rows[i] for i in wide], column)]
     data = [index for index in wide if _mostly_numbers_in(rows[index], numeric)]
     if not data:
@@ -28,6 +31,12 @@ def find_header(rows: list[Row], lines: list[int], file: str) -> int:
         )
     # The fullest row wins. On a tie, a narrow table's title comes before its header, and units come after one.
     return max(above if usual > 2 else reversed(above), key=lambda index: len(set(rows[index]) - {""}))
+
+
+def _is_pandas_default(row: Row) -> bool:
+    """As in `,0,1,2,label`: no title over the index, and unnamed columns counted from 0."""
+    numbers = [cell.strip() for cell in row if is_numberlike(cell)]
+    return bool(numbers) and not row[0].strip() and all(row[1:]) and numbers == [str(n) for n in range(len(numbers))]
 
 
 def _filled(row: Row) -> int:

@@ -1,27 +1,25 @@
 """Streams a Sheet into a PostgreSQL table, by COPY and in bounded memory."""
 
-import os
+import json
 import re
 import select
 import unicodedata
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import psycopg
 from psycopg import sql
 
+from pgfcm.database import Database
 from pgfcm.errors import Error
-from pgfcm.files import ReadOptions, among
-from pgfcm.files.columns import Typist
-from pgfcm.files.sheet import NAME_BYTES, Sheet, clip, unique_names
+from pgfcm.files import among
+from pgfcm.files.sheet import MOST_COLUMNS, NAME_BYTES, Column, Sheet, clip, unique_names
 
 MARKER = "Loaded by pgfcm, which replaces it when the file is loaded again."  # the table's comment
-SAMPLE_CELLS = 10_000
+BLOCK_CELLS = 100_000  # sent at a time
 
 Progress = Callable[[int], None]  # is told how many rows have gone
 
@@ -46,107 +44,117 @@ class Table:
 
 def table_name(path: Path) -> str:
     """A name that needs no quotes in SQL: `Sales 2024.csv` gives sales_2024."""
-    name = re.sub(r"\W+", "_", unicodedata.normalize("NFC", path.stem).lower()).strip("_") or "data"
+    stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFC", stem).lower()).strip("_") or "data"
     return clip(f"data_{name}" if name[0].isdigit() else name, NAME_BYTES)
 
 
 def load(
-    conn: psycopg.Connection[Any],
+    db: Database,
     sheet: Sheet,
-    options: ReadOptions,
     name: str,
     schema: str | None = None,
     progress: Progress = lambda rows: None,
+    marker: str = MARKER,
+    remark: str = "",
 ) -> Table:
-    """Create the table, or replace one that an earlier load created. `pg_temp` is a schema too."""
-    schema = schema or _current_schema(conn)
-    if sheet.has_types:
-        return _load(conn, sheet, schema, name, progress)
-    # Nearly always the first rows show every column's type, and then the file is parsed only once.
-    with suppress(Error, duckdb.InvalidInputException, psycopg.DataError):
-        Typist(sheet, options, sample=max(100, SAMPLE_CELLS // len(sheet.columns))).apply()
-        return _load(conn, sheet, schema, name, progress)
-    Typist(sheet, options).apply()
-    return _load(conn, sheet, schema, name, progress)
+    """Create the table, or replace one whose comment starts with `marker`. `pg_temp` is a schema too."""
+    if len(sheet.columns) > MOST_COLUMNS:
+        raise sheet.too_wide()
+    names = [column.name for column in sheet.columns]
+    (key,) = unique_names(["row_number" if among("id", names) else "id"], taken=names)
+    table = Table(schema or _current_schema(db), name, key, sheet.rows)
+    _make_empty(db, table, sheet, marker)
+    db.execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(table.identifier, marker + remark))
+    try:
+        _copy(db, table, sheet, progress)
+    except psycopg.errors.ProgramLimitExceeded as error:
+        raise sheet.too_wide() from error
+    except psycopg.DataError as error:
+        raise Error(f"cannot load {sheet.name}: {error.diag.message_primary}", error.diag.context) from error
+    # Rows that the user adds later continue the numbering.
+    restart = "SELECT setval(pg_get_serial_sequence(%s, %s), %s, false)"
+    db.execute(restart, [table.identifier.as_string(db.conn), key, table.rows + 1])
+    return table
 
 
-def _current_schema(conn: psycopg.Connection[Any]) -> str:
+def as_query(sheet: Sheet, key: str) -> sql.Composed:
+    """The rows within a query's own text, numbered in `key`, for a database in which no table can be made."""
+    values = ", ".join(f"({column.value})::VARCHAR" for column in sheet.columns)
+    rows = sheet.db.execute(f"SELECT row_number() OVER (), {values} FROM {sheet.data}").fetchall()
+    fields = [sql.SQL("(cells ->> 0)::bigint AS {}").format(sql.Identifier(key))]
+    for place, column in enumerate(sheet.columns, 1):
+        fields.append(sql.SQL(f"(cells ->> {place})::{column.type} AS {{}}").format(sql.Identifier(column.name)))
+    text = json.dumps(rows, ensure_ascii=False)
+    return sql.SQL("SELECT {} FROM json_array_elements({}) AS cells").format(sql.SQL(", ").join(fields), text)
+
+
+def _current_schema(db: Database) -> str:
     # For a role named pgfcm, the path starts with the product's own schema.
-    (schemas,) = conn.execute("SELECT array_remove(current_schemas(false), 'pgfcm')").fetchall()[0]
-    if not schemas:
-        raise Error("there is no schema in the search path to load the file into", "Give one with --schema.")
+    if not (schemas := db.value("SELECT array_remove(current_schemas(false), 'pgfcm')")):
+        raise Error("there is no schema in the search path to load the rows into", "Name one with the option schema.")
     return str(schemas[0])
 
 
-def _load(conn: psycopg.Connection[Any], sheet: Sheet, schema: str, name: str, progress: Progress) -> Table:
-    names = [column.name for column in sheet.columns]
-    (key,) = unique_names(["row_number" if among("id", names) else "id"], taken=names)
-    table = sql.Identifier(schema, name)
-    limit = "" if sheet.limit is None else f"LIMIT {sheet.limit}"
-    query = f"SELECT row_number() OVER (), {', '.join(column.value for column in sheet.columns)} FROM cells {limit}"
-    with conn.transaction(), conn.cursor() as cursor:
-        _make_empty(conn, schema, name, key, sheet)
-        # FREEZE saves the first reader from rewriting every page.
-        statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv, ENCODING 'UTF8', FREEZE)").format(table)
-        with cursor.copy(statement) as copy, closing(_csv_blocks(sheet, query)) as blocks:
-            sent = 0
-            for block in blocks:
-                copy.write(block)
-                while conn.pgconn.flush():  # or libpq would queue all that the server has not yet taken
-                    select.select([], [conn.fileno()], [], 0.1)
-                sent += block.count(b"\n")
-                progress(sent)
-        rows = cursor.rowcount
-        # Rows that the user adds later continue the numbering.
-        restart = sql.SQL("SELECT setval(pg_get_serial_sequence({}, {}), {}, false)")
-        conn.execute(restart.format(table.as_string(conn), key, rows + 1))
-        return Table(schema, name, key, rows)
-
-
-def _make_empty(conn: psycopg.Connection[Any], schema: str, name: str, key: str, sheet: Sheet) -> None:
-    table = sql.Identifier(schema, name)
-    found = conn.execute(
-        """SELECT obj_description(oid, 'pg_class') IS NOT DISTINCT FROM %s AND pg_get_userbyid(relowner) = current_user,
+def _make_empty(db: Database, table: Table, sheet: Sheet, marker: str) -> None:
+    qualified = table.identifier.as_string(db.conn)
+    if not db.value("SELECT pg_try_advisory_xact_lock(hashtext('pgfcm load'), hashtext(%s))", [qualified]):
+        raise Error(f"another session is loading {table.schema}.{table.name}", "Try again when it has finished.")
+    found = db.execute(
+        """SELECT starts_with(obj_description(oid, 'pg_class'), %s) AND pg_get_userbyid(relowner) = current_user,
                   (SELECT (array_agg(attname::text ORDER BY attnum), array_agg(atttypid::regtype ORDER BY attnum))
                           = (%s::text[], %s::regtype[])
                    FROM pg_attribute WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped)
            FROM pg_class WHERE oid = to_regclass(%s)""",
         [
-            MARKER,
-            [key, *(column.name for column in sheet.columns)],
+            marker,
+            [table.key, *(column.name for column in sheet.columns)],
             ["bigint", *(column.type for column in sheet.columns)],
-            table.as_string(conn),
+            qualified,
         ],
     ).fetchone()
     if found:
         ours, same_columns = found
         if not ours:
             raise NameTakenError(
-                f"{schema}.{name} already exists, and you did not load it with pgfcm",
+                f"{table.schema}.{table.name} already exists, and you did not load it with pgfcm",
                 "Give the file's table another name with --table.",
             )
         if same_columns:  # views, indexes and grants stay
-            conn.execute(sql.SQL("TRUNCATE {}").format(table))
+            db.execute(sql.SQL("TRUNCATE {}").format(table.identifier))
             return
-        conn.execute(sql.SQL("DROP TABLE {}").format(table))
-    definitions = [sql.SQL("{} bigint GENERATED BY DEFAULT AS IDENTITY").format(sql.Identifier(key))]
+        db.execute(sql.SQL("DROP TABLE {}").format(table.identifier))
+    definitions = [sql.SQL("{} bigint GENERATED BY DEFAULT AS IDENTITY").format(sql.Identifier(table.key))]
     definitions += [sql.Identifier(column.name) + sql.SQL(f" {column.type}") for column in sheet.columns]
-    conn.execute(sql.SQL("CREATE TABLE {} ({})").format(table, sql.SQL(", ").join(definitions)))
-    conn.execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(table, MARKER))
+    db.execute(sql.SQL("CREATE TABLE {} ({})").format(table.identifier, sql.SQL(", ").join(definitions)))
 
 
-def _csv_blocks(sheet: Sheet, query: str) -> Generator[bytes, None, None]:
-    """The query's rows as CSV. DuckDB writes into a pipe from its own thread, while PostgreSQL parses."""
-    reading, writing = os.pipe()
+def _copy(db: Database, table: Table, sheet: Sheet, progress: Progress) -> None:
+    # FREEZE saves the first reader from rewriting every page.
+    statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv, FREEZE)").format(table.identifier)
+    with db.cursor().copy(statement) as copy, closing(_csv_blocks(sheet)) as blocks:
+        sent = 0
+        for block, rows in blocks:
+            copy.write(block)
+            while db.conn.pgconn.flush():  # or libpq would queue all that the server has not yet taken
+                select.select([], [db.conn.fileno()], [], 0.1)
+            sent += rows
+            progress(sent)
 
-    def produce() -> None:
-        try:
-            sheet.db.execute(f"COPY ({query}) TO '/dev/fd/{writing}' (FORMAT csv, HEADER false, USE_TMP_FILE false)")
-        finally:
-            os.close(writing)
 
-    with ThreadPoolExecutor(1) as pool, open(reading, "rb") as pipe:
-        producer = pool.submit(produce)
-        while block := pipe.read(1 << 17):
-            yield block
-        producer.result()
+def _csv_blocks(sheet: Sheet) -> Generator[tuple[str, int], None, None]:
+    """Lines of CSV, and how many. DuckDB makes each block on another thread, while PostgreSQL parses the last."""
+    fields = "".join(f", ',', {_csv_field(column)}" for column in sheet.columns)
+    lines = sheet.db.execute(f"SELECT concat(row_number() OVER (){fields}, chr(10)) FROM {sheet.data}")
+    size = 1 + BLOCK_CELLS // (1 + sum(100 if column.type in ("text", "float8[]") else 1 for column in sheet.columns))
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lines.fetchmany, size)
+        while rows := coming.result():
+            coming = pool.submit(lines.fetchmany, size)
+            yield "".join([line for (line,) in rows]), len(rows)
+
+
+def _csv_field(column: Column) -> str:
+    if column.type in ("text", "float8[]"):
+        return f"""'"' || replace(({column.value})::VARCHAR, '"', '""') || '"' """
+    return column.value

@@ -2,8 +2,11 @@
 
 import csv
 import glob
+import gzip
 import re
 import shutil
+import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +15,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-import clevercsv
 import duckdb
 import python_calamine
 
@@ -20,26 +22,28 @@ from pgfcm.errors import Error
 from pgfcm.files import WORKBOOK_SUFFIXES, ReadOptions
 from pgfcm.files.cells import is_numberlike
 from pgfcm.files.header import Row, find_header
-from pgfcm.files.sheet import Column, Sheet, identifier, literal, new_sheet, read_csv, unique_names
+from pgfcm.files.sheet import MOST_COLUMNS, MOST_NUMBERS, Column, Sheet, literal, new_sheet, read_csv, unique_names
+from pgfcm.files.typed import typed_columns
 
-HEAD_LINES = 60  # where the dialect and the header are looked for
-HEAD_CHARACTERS = 50_000
+HEAD_LINES = 60  # where the delimiter and the header are looked for
+TAIL_BYTES = 50_000  # where a row of totals is
+DELIMITERS = "\t;|,"  # on a tie the earlier wins, since commas also occur in numbers and in text
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
-PARQUET_TYPES = {
-    "BOOLEAN": "boolean",
-    "U?(TINY|SMALL)INT|U?INTEGER|BIGINT": "bigint",
-    "FLOAT|DOUBLE": "float8",
-    r"UBIGINT|U?HUGEINT|DECIMAL\(\d+,\d+\)": "numeric",
-    "DATE": "date",
-    "TIMESTAMP(_[MN]?S)?": "timestamp",
-    "TIMESTAMP WITH TIME ZONE": "timestamptz",
-    r"(FLOAT|DOUBLE)\[\d*\]": "float8[]",
+# DuckDB drops all that follows a quotation mark that is never closed. This last line, otherwise a blank row, closes
+# it in the middle of a cell, which DuckDB does report.
+LAST_CELL = "\x1a"
+LAST_LINE = f'\n"{LAST_CELL}"\n'
+# By the error_type in DuckDB's table of rejected rows.
+FLAWS = {
+    "TOO MANY COLUMNS": "has more cells than the header",
+    "UNQUOTED VALUE": "has a quotation mark that does not end its cell",
+    "LINE SIZE OVER MAXIMUM": "starts a row of over 2 MB, or has a quotation mark that is not closed",
 }
 
 
 @contextmanager
 def open_file(path: Path, options: ReadOptions) -> Iterator[Sheet]:
-    """The file's rows. The columns of a text file or a workbook are still untyped, with a `type` of ""."""
+    """The file's rows. The columns of a text file or a workbook have no types until `give_types`."""
     with new_sheet(path.name) as sheet:
         try:
             if path.suffix.lower() == ".parquet":
@@ -50,8 +54,15 @@ def open_file(path: Path, options: ReadOptions) -> Iterator[Sheet]:
             else:
                 _open_text(sheet, path, options)
             yield sheet
-        except (duckdb.Error, python_calamine.CalamineError, csv.Error) as error:
-            raise _unreadable(sheet, error) from error
+        except (
+            duckdb.Error,
+            python_calamine.CalamineError,
+            csv.Error,
+            gzip.BadGzipFile,
+            zlib.error,
+            EOFError,
+        ) as error:
+            raise Error(f"cannot read {sheet.name}: {str(error).splitlines()[0]}") from error
 
 
 def _open_parquet(sheet: Sheet, path: Path) -> None:
@@ -60,17 +71,9 @@ def _open_parquet(sheet: Sheet, path: Path) -> None:
     source = f"read_parquet({literal(glob.escape(str(path.resolve())))}, hive_partitioning = false)"
     sheet.db.execute(f"CREATE VIEW cells AS FROM {source}")
     sheet.rows = sheet.db.execute("SELECT count(*) FROM cells").fetchall()[0][0]
-    described = sheet.db.execute("DESCRIBE cells").fetchall()
     # pandas stores its index under this title, and an index is no feature.
-    titles = ["row_id" if title == "__index_level_0__" else title for title, *_ in described]
-    for name, (title, kind, *_) in zip(unique_names(titles), described, strict=True):
-        type = next((type for pattern, type in PARQUET_TYPES.items() if re.fullmatch(pattern, kind)), "text")
-        value = cell = f"cells.{identifier(title)}"
-        if type == "float8[]":
-            value = f"translate({cell}::VARCHAR, '[]', '{{}}')"
-        elif type == "text":
-            value = f"replace({cell}::VARCHAR, chr(0), '')"
-        sheet.columns.append(Column(name, type, cell, value))
+    titles = ["row_id" if title == "__index_level_0__" else title for title in sheet.db.view("cells").columns]
+    sheet.columns = typed_columns(sheet, unique_names(titles))
 
 
 def _workbook_as_csv(sheet: Sheet, path: Path, wanted: str | None) -> Path:
@@ -102,23 +105,37 @@ def _workbook_cell(cell: object) -> object:
 def _open_text(sheet: Sheet, path: Path, options: ReadOptions) -> None:
     # DuckDB gets a copy of the rows below the header: UTF-8, with one kind of line end, and readable twice.
     body = sheet.scratch / "rows.csv"
-    with _text_file(path, options.encoding) as source, body.open("w", encoding="utf-8") as target:
+    with _text_file(path, options.encoding) as source, body.open("w", encoding="utf-8", newline="") as target:
         head = list(islice(source, HEAD_LINES + (options.header or 0)))
-        cells = _read_head(sheet, head, options)
-        target.writelines(head[sheet.lines_above :])
+        cells, lines_above = _read_head(sheet, head, options)
+        target.writelines(head[lines_above:])
         shutil.copyfileobj(source, target, 1 << 20)
+        target.write(LAST_LINE)
     sheet.limit_memory()
-    sheet.rows = body.stat().st_size * len(head) // sum(map(len, head))
-    filled = ", ".join([*cells[1:], "nullif(trim(c0), '')"])  # NULL in a blank row
-    rows = read_csv(body, cells, sheet.delimiter)
-    sheet.db.execute(f"CREATE VIEW cells AS FROM {rows} WHERE coalesce({filled}) IS NOT NULL")
+    filled = ", ".join([*cells[1:], f"nullif(trim(c0, ' {LAST_CELL}'), '')"])  # NULL in a blank row
+    rows = partial(read_csv, body, cells, sheet.delimiter)
+    count = f"SELECT count(*) FROM {rows('store_rejects = true, rejects_limit = 1')} WHERE coalesce({filled}) NOTNULL"
+    (sheet.rows,) = sheet.db.execute(count).fetchall()[0]
+    for position, flaw in sheet.db.execute("SELECT line_byte_position, error_type FROM reject_errors").fetchall():
+        raise Error(
+            f"line {lines_above + _line_at(body, position)} of {sheet.name} {FLAWS.get(flaw, 'is not valid CSV')}",
+            "Correct that line, or give --delimiter if the file was split wrongly.",
+        )
+    sheet.db.execute(f"CREATE VIEW cells AS FROM {rows()} WHERE coalesce({filled}) NOTNULL")
     _leave_out_totals(sheet, body)
+
+
+def _line_at(path: Path, position: int) -> int:
+    """DuckDB counts rows, and a row may have several lines."""
+    with path.open("rb") as file:
+        return 1 + sum(file.read(min(1 << 20, rest)).count(b"\n") for rest in range(position, 0, -(1 << 20)))
 
 
 @contextmanager
 def _text_file(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        with path.open(encoding=encoding) as file:
+        opener = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding=encoding) as file:
             yield file
     except UnicodeError as error:
         raise Error(
@@ -127,32 +144,41 @@ def _text_file(path: Path, encoding: str) -> Iterator[TextIO]:
         ) from error
 
 
-def _read_head(sheet: Sheet, head: list[str], options: ReadOptions) -> list[str]:
-    """Set the sheet's dialect and columns from the first lines. Returns a name for each cell of a row."""
+def _read_head(sheet: Sheet, head: list[str], options: ReadOptions) -> tuple[list[str], int]:
+    """Set the sheet's delimiter and columns. Returns a name for each cell of a row, and the lines above the data."""
+    csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, head))))
     sheet.delimiter = options.delimiter or _delimiter(head)
     rows, lines = [], []
     reader = csv.reader(head, delimiter=sheet.delimiter, skipinitialspace=True)
     for row in reader:
         rows.append(row)
         lines.append(reader.line_num)
-    sheet.lines_above = lines[find_header(rows, lines, sheet.name)] if options.header is None else options.header
-    if options.header is None and sheet.lines_above > 1:
-        sheet.notes.append(f"Took the column names from line {sheet.lines_above}; --header picks another.")
+    lines_above = lines[find_header(rows, lines, sheet.name)] if options.header is None else options.header
+    if options.header is None and lines_above > 1:
+        sheet.notes.append(f"Took the column names from line {lines_above}; --header picks another.")
 
-    start = sum(line <= sheet.lines_above for line in lines)
+    start = sum(line <= lines_above for line in lines)
     if not any(cell.strip() for row in rows[start:] for cell in row):
-        raise Error(f"{sheet.name} has no rows below its header")
+        unclosed = start and "\n" in "".join(rows[start - 1])
+        raise Error(
+            f"{sheet.name} has no rows below its header", "Is a quotation mark left open?" if unclosed else None
+        )
     titles = _titles(sheet, rows[start - 1] if start else None, rows[start:], lines[start:])
     cells = [f"c{position}" for position in range(max(len(titles), *map(len, rows[start:])))]
     sheet.columns = [Column(name, "", cell, cell) for name, cell in zip(unique_names(titles), cells, strict=False)]
-    return cells
+    if len(sheet.columns) > MOST_COLUMNS or sum(map(is_numberlike, rows[start])) > MOST_NUMBERS:
+        raise sheet.too_wide()
+    return cells, lines_above
 
 
 def _delimiter(head: list[str]) -> str:
-    text = "".join(head).replace("\0", "")
-    sample = text[: text.find("\n", HEAD_CHARACTERS) + 1 or None]  # whole lines
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
-    return (dialect and dialect.delimiter) or ","
+    """The one that splits the most lines into the same number of cells."""
+    alike = {}
+    for delimiter in DELIMITERS:
+        # Line by line, so that a stray quotation mark hides no others.
+        widths = (len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in head)
+        alike[delimiter] = max(Counter(width for width in widths if width > 1).values(), default=0)
+    return max(alike, key=alike.__getitem__) if any(alike.values()) else ","
 
 
 def _titles(sheet: Sheet, header: Row | None, rows: list[Row], lines: list[int]) -> list[str]:
@@ -170,23 +196,10 @@ def _titles(sheet: Sheet, header: Row | None, rows: list[Row], lines: list[int])
 
 def _leave_out_totals(sheet: Sheet, body: Path) -> None:
     with body.open("rb") as file:
-        file.seek(max(0, body.stat().st_size - HEAD_CHARACTERS))
-        tail = file.read().decode(errors="ignore")
+        file.seek(max(0, body.stat().st_size - TAIL_BYTES))
+        tail = file.read().decode(errors="ignore").removesuffix(LAST_LINE)
     last = tail.rstrip(sheet.delimiter + ' \n"').rpartition("\n")[2]
     label = last.lstrip(sheet.delimiter + ' "').partition(sheet.delimiter)[0].strip(' "')
     if TOTALS.fullmatch(label):
-        sheet.limit = sheet.db.execute("SELECT count(*) - 1 FROM cells").fetchall()[0][0]
+        sheet.rows -= 1
         sheet.notes.append(f'Left out the last row, "{label}", which sums up the others.')
-
-
-def _unreadable(sheet: Sheet, error: Exception) -> Error:
-    text = str(error)
-    if line := re.search(r"CSV Error on Line: (\d+)", text):
-        cause = "has more cells than the header" if "Expected Number of Columns" in text else "is not valid CSV"
-        if "unterminated quote" in text:
-            cause = "has a quotation mark that does not end its cell"
-        return Error(
-            f"line {int(line[1]) + sheet.lines_above} of {sheet.name} {cause}",
-            "Correct that line, or give --delimiter if the file was split wrongly.",
-        )
-    return Error(f"cannot read {sheet.name}: {text.splitlines()[0]}")

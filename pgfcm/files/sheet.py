@@ -1,5 +1,6 @@
 """Rows on their way between a file and the database."""
 
+import glob
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,11 @@ from pathlib import Path
 
 import duckdb
 
+from pgfcm.errors import Error
+
 NAME_BYTES = 63  # PostgreSQL's limit
+MOST_COLUMNS = 1599  # PostgreSQL's limit, less the column that numbers the rows
+MOST_NUMBERS = 1016  # that fit in a row beside that column
 SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 
@@ -32,12 +37,21 @@ class Sheet:
     name: str = ""
     columns: list[Column] = field(default_factory=list)
     has_types: bool = False  # else every cell is text
-    rows: int = 0  # an estimate, for the progress bar
-    limit: int | None = None  # the rows past it are not data
-    lines_above: int = 0  # of the first row, to point at a line of the file
+    rows: int = 0  # of data; a row of totals may follow them
     delimiter: str = ","
     decimal: str = "."
     notes: list[str] = field(default_factory=list)  # choices that the user should hear about
+
+    @property
+    def data(self) -> str:
+        """The rows of data, for a FROM clause."""
+        return f"(FROM cells LIMIT {self.rows}) AS cells"
+
+    def too_wide(self) -> Error:
+        return Error(
+            f"{self.name} has {len(self.columns):,} columns, and a row of PostgreSQL holds about 1,000 numbers",
+            "Leave columns out, or put the features in one column of lists, in a Parquet file or a data frame.",
+        )
 
     def limit_memory(self, whole_row_groups: bool = False) -> None:
         """DuckDB keeps what it has read until it meets its limit. It needs room for a few thousand rows."""
@@ -50,7 +64,9 @@ def new_sheet(name: str) -> Iterator[Sheet]:
         # With more threads, DuckDB would gather a file's rows in memory to keep them in order.
         settings = {"threads": "1", "temp_directory": scratch, "autoinstall_known_extensions": "false"}
         with duckdb.connect(config={**settings}) as db:
-            db.execute("SET enable_progress_bar = false")
+            # In a notebook without widgets the bar is off, and setting it is an error.
+            if db.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+                db.execute("SET enable_progress_bar = false")
             # It makes a join of each IN list, which takes minutes on hundreds of columns.
             db.execute("SET disabled_optimizers = 'in_clause'")
             try:
@@ -70,12 +86,12 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def read_csv(path: Path, cells: Iterable[str], delimiter: str = ",") -> str:
+def read_csv(path: Path, cells: Iterable[str], delimiter: str = ",", options: str = "") -> str:
     """The DuckDB call that reads a headerless file, in order, into text columns of these names."""
     columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
-    return f"""read_csv({literal(path)}, auto_detect = false, header = false, columns = {{{columns}}},
-        delim = {literal(delimiter)}, quote = '"', escape = '"', null_padding = true, parallel = false,
-        hive_partitioning = false)"""
+    return f"""read_csv({literal(glob.escape(str(path)))}, auto_detect = false, header = false, columns = {{{columns}}},
+        delim = {literal(delimiter)}, quote = '"', escape = '"', new_line = '\\n', null_padding = true,
+        parallel = false, hive_partitioning = false {options and ", " + options})"""
 
 
 def unique_names(titles: Iterable[str], taken: Iterable[str] = SYSTEM_COLUMNS) -> list[str]:

@@ -1,31 +1,24 @@
 """Writes every input row, in order, with its results."""
 
-import math
-import os
+import re
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import duckdb
-import psycopg
-import xlsxwriter
 from psycopg import sql
 from psycopg.postgres import types
 
+from pgfcm.database import Database
 from pgfcm.errors import Error
 from pgfcm.files import among
 from pgfcm.files.cells import NUMBERLIKE
-from pgfcm.files.loading import Table
+from pgfcm.files.output import replacing
 from pgfcm.files.sheet import Column, Sheet, identifier, literal, new_sheet, read_csv, unique_names
+from pgfcm.files.workbook import write_workbook
 
-WORKSHEET_ROWS = 1_048_576
-CODE = "0[0-9]+|[0-9]{19,}"
+DECIMAL_DIGITS = 38  # Parquet's limit
+LINE_BYTES = 1 << 21  # the longest that DuckDB expects
 # The types that keep their kind in Parquet and in a workbook; a column of any other is written as text.
 TYPES = {
     types["bool"].oid: "boolean",
@@ -34,94 +27,127 @@ TYPES = {
     types["int8"].oid: "bigint",
     types["float4"].oid: "float8",
     types["float8"].oid: "float8",
-    types["numeric"].oid: "float8",
+    types["numeric"].oid: "numeric",
     types["date"].oid: "date",
     types["timestamp"].oid: "timestamp",
     types["timestamptz"].oid: "timestamptz",
 }
+WORKBOOK_TYPES = r"BOOLEAN|\w*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|DATE|TIMESTAMP(_[MN]?S)?"  # in DuckDB
+# By type, the cells that it would change: codes such as 007, more digits than a float has, NaN, and days that
+# are not from the years 1 to 9999. One such cell keeps its column text.
+_CODE = "0[0-9]+"
+_ODD_DAY = ".*infinity|.* BC|[0-9]{5}.*"
+INEXACT = {
+    "bigint": _CODE,
+    "float8": f"{_CODE}|[-+]?[0-9]{{16,}}",
+    "numeric": f"{_CODE}|.*[a-z].*",
+    **dict.fromkeys(["date", "timestamp", "timestamptz"], _ODD_DAY),
+}
 
 
-@contextmanager
-def open_table(conn: psycopg.Connection[Any], table: Table) -> Iterator[Sheet]:
-    """A table's rows, without the column that numbers them."""
-    with new_sheet(table.name) as sheet:
-        sheet.rows = table.rows
-        described = conn.execute(sql.SQL("SELECT * FROM {} LIMIT 0").format(table.identifier)).description or []
-        columns = sql.SQL(", ").join(sql.Identifier(column.name) for column in described if column.name != table.key)
-        query = sql.SQL("SELECT {} FROM {} ORDER BY {}").format(columns, table.identifier, sql.Identifier(table.key))
-        sheet.columns = _fetch(conn, query, sheet, "cells")
-        yield sheet
+def write_sheet(db: Database, sheet: Sheet, results: sql.Composed, path: Path | None) -> None:
+    """Write a file's rows beside the query `results`, which has a row for each. No path is standard output."""
+    added, _ = _fetch(db, results, sheet, "results")
+    _write(sheet, added, path, "POSITIONAL JOIN results")
 
 
-def write(conn: psycopg.Connection[Any], sheet: Sheet, results: sql.Composed, path: Path | None) -> None:
-    """Write the sheet beside the query `results`, which has a row for each of its rows. No path is standard output."""
-    added = _fetch(conn, results, sheet, "results")
+def write_query(db: Database, query: sql.Composed, results: int, path: Path | None) -> int:
+    """Write the rows of a query whose last columns are results, and return their number."""
+    with new_sheet("the results") as sheet:
+        columns, sheet.rows = _fetch(db, query, sheet, "cells")
+        sheet.columns = columns[:-results]
+        _write(sheet, columns[-results:], path)
+        return sheet.rows
+
+
+def _write(sheet: Sheet, added: list[Column], path: Path | None, join: str = "") -> None:
     sheet.limit_memory(whole_row_groups=True)
     taken = [column.name for column in added]
     titles = [f"source_{column.name}" if among(column.name, taken) else column.name for column in sheet.columns]
     columns = dict(zip(unique_names(titles, taken), sheet.columns, strict=True))
-    everything = columns | {column.name: column for column in added}
-    suffix = path.suffix.lower() if path else ".csv"
-    # Written aside and then renamed, so that a failure leaves an older file whole.
-    with tempfile.TemporaryDirectory(dir=path.parent if path else sheet.scratch, prefix=".pgfcm-") as directory:
-        draft = Path(directory, "draft").resolve()
-        try:
-            if suffix == ".xlsx":
-                _write_workbook(sheet, everything, draft)
-            elif suffix == ".parquet":
-                query = _joined(_typed(sheet, everything), sheet.limit)
-                sheet.db.execute(f"COPY ({query}) TO {literal(draft)} (FORMAT parquet)")
+    target = path or sheet.scratch / "printed.csv"
+    suffix = target.suffix.lower()
+    try:
+        with replacing(target) as draft:
+            if suffix in (".csv", ".tsv"):
+                # The cells stay as the file had them, and the results follow its dialect.
+                values = {_defuse_name(name): _defuse(f"{column.cell}::VARCHAR") for name, column in columns.items()}
+                values |= {column.name: f"replace({column.cell}, '.', '{sheet.decimal}')" for column in added}
+                delimiter = "\t" if suffix == ".tsv" else ";" if sheet.delimiter == ";" else ","
+                query = _select(values, f"cells {join}")
+                sheet.db.execute(f"COPY ({query}) TO {literal(draft)} (FORMAT csv, DELIMITER {literal(delimiter)})")
             else:
-                _write_text(sheet, columns, added, draft, "\t" if suffix == ".tsv" else None)
-        except duckdb.Error as error:
-            raise Error(f"cannot write {path or 'the results'}: {str(error).splitlines()[0]}") from error
-        if path:
-            os.replace(draft, path)
-        else:
-            with draft.open("rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer)
+                values = _typed(sheet, columns) | {c.name: f"{c.cell}::{c.type}" for c in added}
+                _write_typed(sheet, values, f"{sheet.data} {join}", draft)
+    except duckdb.Error as error:
+        raise Error(f"cannot write {path or 'the results'}: {str(error).splitlines()[0]}") from error
+    if path is None:
+        with target.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
 
 
-def _fetch(conn: psycopg.Connection[Any], query: sql.Composed, sheet: Sheet, view: str) -> list[Column]:
+def _fetch(db: Database, query: sql.Composed, sheet: Sheet, view: str) -> tuple[list[Column], int]:
     """Copy a query's rows to disk, and show them in the sheet's database as `view`."""
     columns = []
-    for position, described in enumerate(conn.execute(query + sql.SQL(" LIMIT 0")).description or []):
+    for position, described in enumerate(db.execute(query + sql.SQL(" LIMIT 0")).description or []):
         cell = f"{view}_{position}"
         columns.append(Column(described.name, TYPES.get(described.type_code, "text"), cell, cell))
-    path = sheet.scratch / f"{view}.csv"
+    path, longest, cursor = sheet.scratch / f"{view}.csv", LINE_BYTES, db.cursor()
     # The leading constant keeps a row of NULLs from being an empty line.
-    statement = sql.SQL("COPY (SELECT 0, * FROM ({}) AS rows) TO STDOUT (FORMAT csv, ENCODING 'UTF8')").format(query)
-    with conn.cursor().copy(statement) as copy, path.open("wb") as file:
-        file.writelines(copy)
+    statement = sql.SQL("COPY (SELECT 0, * FROM ({}) AS rows) TO STDOUT (FORMAT csv)").format(query)
+    with cursor.copy(statement) as copy, path.open("wb") as file:
+        for row in copy:
+            longest = max(longest, file.write(row))
     cells = [column.cell for column in columns]
-    sheet.db.execute(f"CREATE VIEW {view} AS SELECT {', '.join(cells)} FROM {read_csv(path, ['filler', *cells])}")
-    return columns
+    options = f"allow_quoted_nulls = false, max_line_size = {longest + 1}, buffer_size = {4 * longest}"
+    sheet.db.execute(
+        f"CREATE VIEW {view} AS SELECT {', '.join(cells)} FROM {read_csv(path, ['_', *cells], ',', options)}"
+    )
+    return columns, cursor.rowcount
 
 
-def _joined(values: dict[str, str], limit: int | None = None) -> str:
-    fields = ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
-    cells = "cells" if limit is None else f"(FROM cells LIMIT {limit}) AS cells"
-    return f"SELECT {fields} FROM {cells} POSITIONAL JOIN results"
+def _select(values: dict[str, str], rows: str) -> str:
+    return f"SELECT {', '.join(f'{value} AS {identifier(name)}' for name, value in values.items())} FROM {rows}"
 
 
 def _typed(sheet: Sheet, columns: dict[str, Column]) -> dict[str, str]:
-    """Each column's value in its own type, except for codes such as 007 that a number would change."""
-    as_is = {column.cell for column in sheet.columns if sheet.has_types or column.type == "text"}
-    if numeric := [column.cell for column in sheet.columns if column.cell not in as_is]:
-        tests = (f"CASE WHEN bool_or(regexp_full_match({cell}, '{CODE}')) THEN '{cell}' END" for cell in numeric)
-        as_is.update(sheet.db.execute(f"SELECT {', '.join(tests)} FROM cells").fetchall()[0])
+    """Each column's value in its own type if that changes no cell, and else as the text that it is."""
+    if sheet.has_types:
+        return {name: column.cell for name, column in columns.items()}
+    types = ", ".join(map(_exact_type, columns.values()))
+    found = sheet.db.execute(f"SELECT {types} FROM {sheet.data}").fetchall()[0]
     return {
-        name: column.cell if column.cell in as_is else f"try_cast({column.value} AS {column.type})"
-        for name, column in columns.items()
+        name: f"({column.value})::{type}" if type else column.cell
+        for (name, column), type in zip(columns.items(), found, strict=True)
     }
 
 
-def _write_text(sheet: Sheet, columns: dict[str, Column], added: list[Column], path: Path, tab: str | None) -> None:
-    """The cells stay as the file had them, and the results follow its dialect."""
-    values = {_defuse_name(name): _defuse(f"{column.cell}::VARCHAR") for name, column in columns.items()}
-    values |= {column.name: f"replace({column.cell}, '.', '{sheet.decimal}')" for column in added}
-    delimiter = tab or (";" if sheet.delimiter == ";" else ",")
-    sheet.db.execute(f"COPY ({_joined(values)}) TO {literal(path)} (FORMAT csv, DELIMITER {literal(delimiter)})")
+def _exact_type(column: Column) -> str:
+    """An aggregate that gives the column's type in DuckDB, or NULL for text."""
+    if column.type not in INEXACT:
+        return "NULL" if column.type == "text" else literal(column.type)
+    value, type = column.value, literal(column.type)
+    if column.type == "numeric":
+        whole = f"coalesce(max(length(ltrim(split_part({value}, '.', 1), '+-'))), 0)"
+        scale = f"coalesce(max(length(split_part({value}, '.', 2))), 0)"
+        type = (
+            f"CASE WHEN {whole} + {scale} <= {DECIMAL_DIGITS} THEN 'DECIMAL({DECIMAL_DIGITS}, ' || {scale} || ')' END"
+        )
+    changed = f"bool_or(regexp_full_match({value}, {literal(INEXACT[column.type])}))"
+    return f"CASE WHEN {changed} THEN NULL ELSE {type} END"
+
+
+def _write_typed(sheet: Sheet, values: dict[str, str], rows: str, path: Path) -> None:
+    if path.suffix.lower() == ".parquet":
+        sheet.db.execute(f"COPY ({_select(values, rows)}) TO {literal(path)} (FORMAT parquet)")
+        return
+    # A workbook has no time zones, lists or the like.
+    kinds = (kind for _, kind, *_ in sheet.db.execute(f"DESCRIBE {_select(values, rows)}").fetchall())
+    values = {
+        name: value if re.fullmatch(WORKBOOK_TYPES, kind) else f"({value})::VARCHAR"
+        for (name, value), kind in zip(values.items(), kinds, strict=True)
+    }
+    write_workbook(list(values), iter(sheet.db.execute(_select(values, rows)).fetchone, None), path, sheet.scratch)
 
 
 def _defuse(text: str) -> str:
@@ -133,43 +159,3 @@ def _defuse(text: str) -> str:
 
 def _defuse_name(name: str) -> str:
     return f"'{name}" if name.startswith(tuple("-=+@")) else name
-
-
-def _write_workbook(sheet: Sheet, columns: dict[str, Column], path: Path) -> None:
-    settings = {
-        "constant_memory": True,
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
-        "default_date_format": "yyyy-mm-dd",
-        "tmpdir": sheet.scratch,
-    }
-    # A workbook has no type for these.
-    as_text = ("text", "float8[]", "timestamptz")
-    values = {
-        name: f"({value})::VARCHAR" if columns[name].type in as_text else value
-        for name, value in _typed(sheet, columns).items()
-    }
-    with xlsxwriter.Workbook(path, settings) as book:
-        page = book.add_worksheet("results")
-        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        bold = book.add_format({"bold": True})
-        page.freeze_panes(1, 0)
-        for position, name in enumerate(values):
-            page.set_column(position, position, max(12, len(name) + 2))
-            page.write_string(0, position, name, bold)
-        cursor = sheet.db.execute(_joined(values, sheet.limit))
-        for number, row in enumerate(iter(cursor.fetchone, None), 1):
-            if number == WORKSHEET_ROWS:
-                raise Error(f"a worksheet holds only {WORKSHEET_ROWS:,} rows", "Write a .csv or .parquet file.")
-            for position, value in enumerate(row):
-                # `write` would make a formula of "{=A1}", and a workbook rounds whole numbers to 15 digits.
-                if isinstance(value, str) or _does_not_fit(value):
-                    page.write_string(number, position, str(value))
-                else:
-                    page.write(number, position, value, moment if isinstance(value, datetime) else None)
-
-
-def _does_not_fit(value: object) -> bool:
-    if isinstance(value, float):
-        return not math.isfinite(value)
-    return isinstance(value, int | Decimal) and not -(10**15) < value < 10**15

@@ -1,10 +1,10 @@
-"""A model as one self-contained page, or as its main plot. It needs the `plot` extra, and reads only a sample."""
+"""A model as one self-contained page, or as its main plot. It needs the `plot` extra."""
 
 from pathlib import Path
 
+from pgfcm.files.output import replacing
 from pgfcm.model import Model
-from pgfcm.report import page, plots
-from pgfcm.report.sample import Sample
+from pgfcm.report import page
 
 
 def write_report(model: Model, path: Path | str, label: str | None = None, max_rows: int = 5000) -> None:
@@ -13,9 +13,9 @@ def write_report(model: Model, path: Path | str, label: str | None = None, max_r
     `label` names a column of known classes, to score the clusters against.
     """
     path = Path(path)
-    with model.conn.transaction(force_rollback=True):
-        sample = Sample(model, max_rows)
+    with replacing(path) as draft:
         if path.suffix.lower() == ".html":
-            path.write_text(page.render(sample, label), encoding="utf-8")
+            with model.open() as (db, model):
+                draft.write_text(page.render(db, model, label, max_rows), encoding="utf-8")
         else:
-            plots.save_clusters(sample.project(), model.name, path)
+            model.plot(max_rows).savefig(draft, dpi=160)

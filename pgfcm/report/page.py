@@ -6,23 +6,13 @@ from collections import defaultdict
 import jinja2
 
 from pgfcm import __version__
+from pgfcm.database import Database, Row
 from pgfcm.formatting import alike, readable
-from pgfcm.model import Row
-from pgfcm.report import plots
-from pgfcm.report.sample import Sample
+from pgfcm.model import Model
+from pgfcm.report import plots, sample
 
 PROFILE_FEATURES = 10
 PROFILE_CLUSTERS = 60
-ALGORITHMS = {
-    "fcm": "Fuzzy c-means",
-    "kmeans": "K-means",
-    "gustafson_kessel": "Gustafson-Kessel",
-    "gath_geva": "Gath-Geva",
-    "gmm": "Gaussian mixture",
-    "robust_gmm": "Robust mixture",
-    "mahalanobis_kmeans": "Mahalanobis K-means",
-    "online_fuzzy": "Online fuzzy ellipsoids",
-}
 INDICES = {
     "accuracy": ("Accuracy", "share of rows in their class's cluster"),
     "ari": ("Adjusted Rand", "agreement with the classes; 0 is chance, 1 exact"),
@@ -37,8 +27,8 @@ INDICES = {
 }
 
 
-def render(sample: Sample, label: str | None) -> str:
-    model, projection = sample.model, sample.project()
+def render(db: Database, model: Model, label: str | None, max_rows: int) -> str:
+    projection = sample.project(model, max_rows)
     info, history = model.info, model.history
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pgfcm.report", ""),
@@ -52,15 +42,14 @@ def render(sample: Sample, label: str | None) -> str:
     return environment.get_template("page.html").render(
         version=__version__,
         model=info,
-        algorithm=ALGORITHMS.get(info["algorithm"], info["algorithm"]),
         features=projection.features,
         sampled=len(projection.points),
         has_ellipses=len(projection.components) > 1 and any(row["covariance"] for row in projection.clusters),
         is_fuzzy=any(point["membership"] < 1 for point in projection.points),
         clusters=model.clusters(),
-        profiles=_profiles(sample.analyze("describe")),
-        ambiguous=sample.ambiguous(projection.points),
-        indices=_indices(sample.analyze("evaluate", label=label)),
+        profiles=_profiles(model.describe(max_rows=max_rows)),
+        ambiguous=sample.ambiguous(db, model, projection),
+        indices=_indices(model.evaluate(label, max_rows)),
         label=label,
         has_sample_steps=len({step["n"] for step in history}) > 1,
         clusters_svg=plots.clusters_svg(projection),
@@ -90,6 +79,5 @@ def _profiles(described: list[Row]) -> dict[int, list[Row]]:
     }
 
 
-def _indices(rows: list[Row]) -> list[tuple[str, str, float]]:
-    values = {row["metric"]: row["value"] for row in rows}
+def _indices(values: dict[str, float]) -> list[tuple[str, str, float]]:
     return [(*words, values[metric]) for metric, words in INDICES.items() if values.get(metric) is not None]

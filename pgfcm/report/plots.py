@@ -6,7 +6,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -17,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from pgfcm.model import Row
+from pgfcm.database import Row
 from pgfcm.report.sample import Projection
 
 INK, MUTED, RULE = "#1c2430", "#5d6878", "#e6e9ee"
@@ -44,6 +43,19 @@ STYLE: dict[Any, Any] = {
 }
 
 
+class _Plot(Figure):
+    """A figure that keeps its style whenever it is drawn, and that a notebook shows without pyplot."""
+
+    def savefig(self, *arguments: Any, **named: Any) -> None:
+        with _styled():
+            super().savefig(*arguments, **named)
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
 def color(cluster: int) -> str:
     if cluster <= len(PALETTE):
         return PALETTE[cluster - 1]
@@ -57,11 +69,11 @@ def clusters_svg(projection: Projection) -> str:
         return _svg(figure)
 
 
-def save_clusters(projection: Projection, title: str, path: Path) -> None:
+def clusters_figure(projection: Projection, title: str) -> Figure:
     with _figure(9, 6) as (figure, axes):
         _draw_clusters(axes, projection)
         axes.set_title(title, loc="left", fontweight="bold", fontsize=13, pad=10)
-        figure.savefig(path, dpi=160)
+        return figure
 
 
 def convergence_svg(history: list[Row], eps: float | None) -> str | None:
@@ -86,10 +98,16 @@ def convergence_svg(history: list[Row], eps: float | None) -> str | None:
 
 
 @contextmanager
-def _figure(width: float, height: float) -> Iterator[tuple[Figure, Axes]]:
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure((width, height))
+        yield
+
+
+@contextmanager
+def _figure(width: float, height: float) -> Iterator[tuple[Figure, Axes]]:
+    with _styled():
+        figure = _Plot((width, height))
         yield figure, figure.subplots()
 
 

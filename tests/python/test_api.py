@@ -8,7 +8,6 @@ import pytest
 from psycopg.rows import dict_row
 
 import pgfcm
-from pgfcm.model import FitOptions
 from tests.support import load_array
 
 CLASSES = np.repeat([1, 2, 3], [30, 20, 10])
@@ -23,9 +22,7 @@ def test_a_model_as_arrays(conn, blobs):
     assert len(model.history) >= model.info["iterations"] > 0
 
 
-def test_every_argument_of_the_sql_function_is_there(conn):
-    (names,) = conn.execute("SELECT proargnames FROM pg_proc WHERE oid = 'pgfcm.fit'::regproc").fetchone()
-    assert set(names) == {"source", "k", "algorithm", *FitOptions.__annotations__}
+def test_a_misspelt_option_is_named(conn):
     with pytest.raises(TypeError, match="colums"):
         pgfcm.fit(conn, "blobs", colums=["x1"])
 
@@ -87,3 +84,38 @@ def test_the_documented_test_passes(conn):
     with conn.transaction(force_rollback=True):
         example["test_big_spenders_get_their_own_segment"](conn)
     assert conn.execute("SELECT count(*) FROM pgfcm.models WHERE name = 'segments'").fetchone() == (0,)
+
+
+def test_every_public_function_and_view_is_within_reach(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", k=3)
+    assert pgfcm.call(conn, "version") == pgfcm.__version__
+    assert pgfcm.call(conn, "import_model", model.export_model(), name="copy") == "copy"
+    assert pgfcm.call(conn, "predict", "copy", np.array([10, 0]))[0]["cluster"] == 2
+    assert [row["w"] for row in model.w] == pytest.approx([1 / 2, 1 / 3, 1 / 6], abs=0.03)
+    assert model.follow("blobs") is model.unfollow() is None
+    for name in ("nothing", "_model_named", "version", "models"):
+        assert not hasattr(model, name)
+
+
+def test_a_function_that_the_package_does_not_know_passes_through(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", k=3)
+    with conn.transaction(force_rollback=True):
+        conn.execute("""
+            CREATE FUNCTION pgfcm.echo(model text, keys anyarray, note text, words text[] = '{a}', n int = 1)
+            RETURNS text LANGUAGE sql AS $$SELECT concat_ws(' ', model, keys, coalesce(note, 'null'), words, n)$$""")
+        assert model.echo(np.array([1, 2]), None) == "blobs_fcm {1,2} null {a} 1"
+        assert model.echo(["x"], "50%", words=[], n=np.int64(2)) == "blobs_fcm {x} 50% {} 2"
+
+
+@pytest.mark.parametrize("key", ["id * -1", "(100 - id)::text", "NULL"])
+def test_labels_and_memberships_are_in_the_order_of_the_keys(conn, blobs, key, monkeypatch):
+    monkeypatch.setattr("pgfcm.results.BLOCK_BYTES", 500)
+    conn.execute(f"CREATE TABLE keyed AS SELECT {key} AS id, x1, x2 FROM blobs ORDER BY x1")
+    if key == "NULL":
+        conn.execute("ALTER TABLE keyed DROP id")
+    model = pgfcm.fit(conn, "keyed", k=3)
+    query = f"SELECT {'x1' if key == 'NULL' else 'id'}, cluster, memberships FROM keyed_fcm"
+    stored = {row[0]: row[1:] for row in conn.execute(query)}
+    keys = [row[0] for row in model.keys] if key == "NULL" else model.keys
+    assert keys == sorted(stored)
+    assert list(zip(model.labels, model.memberships.tolist(), strict=True)) == [stored[key] for key in keys]

@@ -7,6 +7,7 @@ import pty
 import signal
 import time
 
+import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
@@ -89,8 +90,8 @@ def test_help_version_and_completion(command, spawn):
     assert command("--version").out == f"pgfcm {lifecycle.package_version()}\n"
     for name in ("run", "predict", "report", "install", "models", "stream", "psql"):
         assert f"pgfcm {name} " in command(name, "--help").out.partition("Example")[2]
-    asked = {"_PGFCM_COMPLETE": "complete_bash", "COMP_WORDS": "pgfcm run t --algorithm g", "COMP_CWORD": "4"}
-    assert spawn(env=os.environ | asked).communicate()[0].split() == ["gustafson_kessel", "gath_geva", "gmm"]
+    asked = {"_PGFCM_COMPLETE": "complete_bash", "COMP_WORDS": "pgfcm run t --missing m", "COMP_CWORD": "4"}
+    assert spawn(env=os.environ | asked).communicate()[0].split() == ["mean"]
 
 
 def test_help_and_status_load_no_heavy_library(spawn, dsn):
@@ -99,7 +100,7 @@ def test_help_and_status_load_no_heavy_library(spawn, dsn):
         imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in process.communicate()[1].splitlines()}
         assert process.returncode == 0
         assert "psycopg" in imported
-        assert not imported & {"matplotlib", "jinja2", "numpy", "duckdb", "clevercsv", "python_calamine", "xlsxwriter"}
+        assert not imported & {"matplotlib", "jinja2", "numpy", "duckdb", "narwhals", "python_calamine", "xlsxwriter"}
 
 
 def test_ctrl_c_cancels_the_query_on_the_server(spawn, conn, database):
@@ -131,3 +132,16 @@ def test_a_terminal_shows_the_servers_progress_in_a_bar(spawn, conn, blobs, data
             shown += block
     assert process.wait() == 0
     assert any("Clustering" in line and "iteration 7" in line for line in shown.decode().splitlines())
+
+
+def test_status_advises_pgvector_and_nothing_creates_it_unasked(command, new_database):
+    database = new_database()
+    with psycopg.connect(database, autocommit=True) as conn:
+        if not conn.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
+            assert "the server does not have 0.7 or later" in command("status", "-d", database).out
+            return
+        assert command("demo", "-d", database).status == 0
+        assert "not installed; `CREATE EXTENSION vector` would speed up fits" in command("status", "-d", database).out
+        conn.execute("CREATE EXTENSION vector")
+        version = pgfcm.status(conn).pgvector
+    assert f"pgvector   {version}, installed" in command("status", "-d", database).out

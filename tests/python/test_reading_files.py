@@ -10,7 +10,9 @@ import pytest
 import xlsxwriter
 
 from pgfcm import Error
+from pgfcm.database import connect
 from pgfcm.files import ReadOptions, loading
+from pgfcm.files.columns import give_types
 from pgfcm.files.reading import open_file
 
 HEADER = "shop,income,visits\n"
@@ -28,8 +30,9 @@ def load(conn):
         path = content if isinstance(content, Path) else Path("data [1].csv")
         if path is not content:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with open_file(path, ReadOptions(**options)) as sheet:
-            loading.load(conn, sheet, ReadOptions(**options), "data")
+        with open_file(path, ReadOptions(**options)) as sheet, connect(conn) as db:
+            give_types(sheet, ReadOptions(**options))
+            loading.load(db, sheet, "data")
         cursor = conn.execute("SELECT * FROM data ORDER BY 1")
         return [column.name for column in cursor.description], cursor.fetchall()
 
@@ -109,8 +112,7 @@ def test_a_column_that_is_no_feature_may_hold_anything(load):
     assert load(CLEAN.replace("14", "many"), unused=["Visits"])[1][1] == (2, "South", -80.25, "many")
 
 
-def test_rows_after_the_sample_count_as_much_as_the_first(load, monkeypatch):
-    monkeypatch.setattr(loading, "SAMPLE_CELLS", 0)
+def test_the_last_row_counts_as_much_as_the_first(load):
     start = "whole,empty,word,day\n" + "1,,unknown,2024-01-31\n" * 200
     assert load(start + "1.5,,unknown,2024-01-31\n")[1][-1][1] == 1.5
     assert load(start + "1,7,unknown,2024-01-31\n")[1][-1][2] == 7
@@ -122,9 +124,11 @@ def test_rows_after_the_sample_count_as_much_as_the_first(load, monkeypatch):
 
 def test_a_file_larger_than_the_memory_limit_streams_through(conn):
     Path("long.csv").write_text("note,x\n" + f"{'a' * 200},1.5\n" * 400_000)
-    with open_file(Path("long.csv"), ReadOptions()) as sheet:
+    with open_file(Path("long.csv"), ReadOptions()) as sheet, connect(conn) as db:
         sheet.db.execute("SET memory_limit = '72MB'")
-        assert loading.load(conn, sheet, ReadOptions(), "long", "pg_temp").rows == 400_000
+        give_types(sheet, ReadOptions())
+        loading.load(db, sheet, "long", "pg_temp")
+    assert conn.execute("SELECT count(*) FROM long").fetchone() == (400_000,)
 
 
 @pytest.mark.parametrize(("text", "cause"), [("", "is empty"), (HEADER, "no rows")])

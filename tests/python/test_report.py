@@ -1,9 +1,11 @@
-"""The report is one page that works offline, shows names as text, and reads only a sample."""
+"""The report is one page that works offline, shows names as text, and draws the engine's sample."""
 
 import os
 import re
+import resource
 import shutil
 import subprocess
+from functools import partial
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -77,18 +79,34 @@ def test_one_feature_and_one_crisp_cluster_make_a_page_too(conn, blobs):
     assert ("id", "ambiguous") not in page.attributes
 
 
-def test_it_reads_a_sample_not_the_table(conn):
+def test_it_draws_the_engines_sample_and_writes_nothing(conn):
     rng = np.random.default_rng(0)
-    load_array(conn, "large", rng.normal(size=(100_000, 2)) + 10 * rng.integers(2, size=(100_000, 1)))
-    model = pgfcm.fit(conn, "large", k=2, algorithm="kmeans")
-    read = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables
-              WHERE schemaname = current_schema()"""
+    load_array(conn, "large", rng.normal(size=(30_000, 2)) + 3 * rng.integers(2, size=(30_000, 1)))
+    model = pgfcm.fit(conn, "large", k=2)
+    lowest = "SELECT key ->> 'id' FROM pgfcm.project('large_fcm', 2, 200) ORDER BY membership LIMIT 10"
+    write_report(model, "report.html", max_rows=200)
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert "A sample of 200 rows" in page
+    assert {key for (key,) in conn.execute(lowest)} <= set(Page(page).texts)
     with conn.transaction():
-        conn.execute("SET LOCAL max_parallel_workers_per_gather = 0")  # workers keep their own counts
-        (before,) = conn.execute(read).fetchone()
-        write_report(model, "report.html", max_rows=200)
-        assert 200 <= conn.execute(read).fetchone()[0] - before < 50_000
-    with conn.transaction():
-        conn.execute("SET TRANSACTION READ ONLY")  # as on a standby, where no copy can be made
-        write_report(model, "plot.svg", max_rows=200)
-    assert "Component 1" in Path("plot.svg").read_text(encoding="utf-8")
+        conn.execute("SET TRANSACTION READ ONLY")  # as on a standby
+        write_report(model, "again.html", max_rows=200)
+    assert Path("again.html").read_text(encoding="utf-8") == page
+
+
+def test_a_source_without_a_key_shows_only_the_features_of_ambiguous_rows(conn, blobs):
+    conn.execute("CREATE VIEW loose AS SELECT x1, x2, '\"private\"'::json AS note FROM blobs")
+    write_report(pgfcm.fit(conn, "loose", k=2), "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert 'id="ambiguous"' in page
+    assert "private" not in page
+
+
+@pytest.mark.parametrize("name", ["report.html", "plot.png"])
+def test_a_report_that_fails_while_it_is_written_leaves_the_older_one(spawn, conn, blobs, database, name):
+    write_report(pgfcm.fit(conn, "blobs", k=3), name)
+    before = Path(name).read_bytes()
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (len(before) // 2,) * 2)  # as on a full disk
+    process = spawn("report", "blobs_fcm", "-o", name, "-d", database, python=["-B"], preexec_fn=limit)
+    assert "File too large" in process.communicate()[1]
+    assert Path(name).read_bytes() == before

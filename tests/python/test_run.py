@@ -12,7 +12,6 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from pgfcm.cli.run import run
-from pgfcm.model import FitOptions
 
 SHOPS = """code,note,income,cluster
 007,=1+1,1.50,a
@@ -45,8 +44,9 @@ def test_a_table_gives_a_readable_summary(cli, blobs):
     assert "3 clusters from 60 rows" in outcome.err
 
 
-def test_every_argument_of_fit_has_a_flag_that_reaches_it(cli, blobs):
-    assert FitOptions.__annotations__.keys() <= inspect.signature(run).parameters.keys()
+def test_every_argument_of_fit_has_a_flag_that_reaches_it(cli, conn, blobs):
+    (arguments,) = conn.execute("SELECT proargnames FROM pg_proc WHERE oid = 'pgfcm.fit'::regproc").fetchone()
+    assert set(arguments) <= inspect.signature(run).parameters.keys()
     flags = ["--columns", "x2,x1", "-m", 1.5, "--scale", "minmax", "--seed", 7, "--centroids", "[[10,0],[0,0],[0,10]]"]
     model = json.loads(cli("run", "blobs", "-k", 3, "--name", "mine", "--json", *flags).out)
     assert (model["name"], model["m"], model["features"]) == ("mine", 1.5, ["x2", "x1"])
@@ -147,6 +147,8 @@ def test_stream_learns_what_is_queued(cli, conn, blobs):
 
 
 def test_a_mistake_is_one_message(cli, blobs, shops):
+    Path("folder.csv").mkdir()
+    Path("folder.html").mkdir()
     mistakes = [
         (["run", "nothing"], 1, '"nothing" does not exist'),
         (["run", "nothing.csv"], 1, "no file nothing.csv"),
@@ -155,6 +157,8 @@ def test_a_mistake_is_one_message(cli, blobs, shops):
         (["run", "blobs", "--centroids", "[[1],[2,3]]"], 2, "equal length"),
         (["run", "blobs", "-o", "out.doc"], 1, ".parquet"),
         (["run", "blobs", "-o", "nowhere/out.csv"], 1, "no directory"),
+        (["run", "blobs", "--report", "folder.html"], 1, "folder.html is a directory"),
+        (["run", "blobs", "-o", "folder.csv"], 1, "folder.csv is a directory"),
         (["run", "blobs", "--embedded"], 1, "two different servers"),
         ([*shops, "-o", "My Shops.csv"], 1, "is the input file"),
         ([*shops, "--encoding", "klingon"], 1, "klingon"),

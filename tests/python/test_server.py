@@ -2,6 +2,8 @@
 
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -57,3 +59,25 @@ def test_embedded_is_thrown_away(tmp_path, monkeypatch):
         socket_dir = conn.info.host
     assert not os.path.exists(socket_dir)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_embedded_servers_have_pgvector(command):
+    with pgfcm.embedded() as conn:
+        assert conn.execute("SELECT vector_dims('[1,2]'::vector)").fetchone() == (2,)
+    assert ", installed" in command("status", "--embedded").out
+
+
+def test_all_but_the_embedded_server_works_without_unix(database):
+    script = """if True:
+        import os, sys
+        sys.modules["fcntl"] = sys.modules["pwd"] = os.pipe = None
+        import pgfcm.cli
+        assert pgfcm.cli.execute(["run", "points.csv", "-k", "2", "-o", "out.csv", "-d", sys.argv[1]]) == 0
+        sys.platform = "win32"
+        with pgfcm.embedded():
+            pass"""
+    with open("points.csv", "w") as file:
+        file.write("x\n0\n1\n50\n")
+    run = subprocess.run([sys.executable, "-c", script, database], capture_output=True, text=True)
+    assert "Wrote 3 rows" in run.stderr
+    assert "Error: the embedded PostgreSQL does not run on Windows" in run.stderr

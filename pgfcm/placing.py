@@ -1,0 +1,99 @@
+"""Places rows in a model's clusters, and leaves nothing in the database.
+
+`pgfcm.assign` does it fastest, but into a table. Where none can be made, as on a standby, `pgfcm.predict_row` does.
+"""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from psycopg import sql
+
+from pgfcm.calls import call
+from pgfcm.database import Database, Row
+from pgfcm.files import loading
+from pgfcm.files.sheet import Sheet, unique_names
+from pgfcm.results import OUTCOMES, Results, is_from
+
+PLACE = "pgfcm_row"
+
+
+@contextmanager
+def place_sheet(db: Database, info: Row, features: list[str], sheet: Sheet) -> Iterator[Results]:
+    """The results for the rows of a file or a frame, in their order. Only their features go to the server."""
+    sheet = replace(sheet, columns=[c for c in sheet.columns if any(is_from(f, c.name) for f in features)])
+    with db.undone():
+        if _may_write(db):
+            table = loading.load(db, sheet, temporary_name(), "pg_temp")
+            yield assigned(db, info, table.identifier, table.key)
+        else:
+            placed = sql.SQL(f"(SELECT source.{PLACE}, placed.* FROM ({{}}) AS source, {{}} AS placed)").format(
+                loading.as_query(sheet, PLACE), _predict_row(info, [column.name for column in sheet.columns])
+            )
+            yield _predicted(db, info, placed)
+
+
+@contextmanager
+def place_table(db: Database, info: Row, features: list[str], name: str) -> Iterator[tuple[sql.Composed, int]]:
+    """A query for a table's rows, by primary key, each followed by its results; and how many columns those have."""
+    source = db.relation(name)
+    columns = list(db.columns(source))
+    cells = _of_source(columns)
+    primary_key = db.value(
+        """SELECT ARRAY(SELECT attname::text FROM pg_index, unnest(indkey) WITH ORDINALITY AS part (attnum, position)
+                        JOIN pg_attribute USING (attnum)
+                        WHERE indrelid = %s::regclass AND indisprimary AND attrelid = indrelid ORDER BY position)""",
+        [name],
+    )
+    order = sql.SQL("ORDER BY {}" if primary_key else "").format(_of_source(primary_key))
+    with db.undone():
+        if _may_write(db):
+            # A numbered copy gives every row one result, whatever its key.
+            copy, (key,) = sql.Identifier("pg_temp", temporary_name()), unique_names([PLACE], taken=columns)
+            create = "CREATE TABLE {} AS SELECT row_number() OVER ({}) AS {}, {} FROM {} AS source"
+            db.execute(sql.SQL(create).format(copy, order, sql.Identifier(key), cells, source))
+            results = assigned(db, info, copy, key)
+            rows = sql.SQL("{0} AS source JOIN {1} AS results USING ({2}) ORDER BY {2}").format(
+                copy, results.relation, sql.Identifier(key)
+            )
+        else:
+            used = [column for column in columns if any(is_from(feature, column) for feature in features)]
+            results = _predicted(db, info, _predict_row(info, used))
+            rows = sql.SQL("{} AS source, {} AS results {}").format(source, results.relation, order)
+        yield sql.SQL("SELECT {}, {} FROM {}").format(cells, results.select_list(), rows), len(results.fields())
+
+
+def assigned(db: Database, info: Row, table: sql.Identifier, key: str) -> Results:
+    """The results for a numbered table, in a temporary one that the caller rolls back."""
+    name = temporary_name()
+    call(db, "assign", info["name"], table.as_string(db.conn), f"pg_temp.{name}", key=[key])
+    return Results.of_table(db, sql.Identifier("pg_temp", name), info["k"])
+
+
+def temporary_name() -> str:
+    return f"pgfcm_{uuid.uuid4().hex}"
+
+
+def _may_write(db: Database) -> bool:
+    query = """SELECT current_setting('transaction_read_only') = 'off'
+                      AND has_database_privilege(current_database(), 'TEMPORARY')"""
+    return bool(db.value(query))
+
+
+def _of_source(columns: list[str]) -> sql.Composed:
+    return sql.SQL(", ").join(sql.Identifier("source", column) for column in columns)
+
+
+def _predict_row(info: Row, columns: list[str]) -> sql.Composed:
+    """The call for one row of `source`."""
+    row = sql.SQL("(SELECT to_jsonb(features.*) FROM (SELECT {}) AS features)").format(_of_source(columns))
+    return sql.SQL("pgfcm.predict_row({}, {})").format(info["name"], row)
+
+
+def _predicted(db: Database, info: Row, relation: sql.Composable) -> Results:
+    # As `assign` does, it gives no memberships for a crisp model. The result table shows whether this is one.
+    query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s)"
+    kept = [name for (name,) in db.execute(query, [info["result"]])] or OUTCOMES
+    outcomes = [name for name in OUTCOMES if name in kept and name != "imputed"]
+    return Results(relation, [PLACE], outcomes, info["k"], sql.Identifier(PLACE), is_numbered=True)

@@ -1,0 +1,178 @@
+"""A data frame goes in, and comes back with its results in its own order and with its index."""
+
+import datetime
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import pgfcm
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*have missing values:pgfcm.FitWarning")
+
+CLASSES = np.repeat([1, 2, 3], [30, 20, 10])
+RESULTS = ["cluster", "membership", "membership_1", "membership_2", "membership_3", "distance"]
+ODD = 'spend  in %s "€"'
+
+
+@pytest.fixture
+def frame(blobs):
+    """The blobs, shuffled, with their cluster in `truth`: 0 for the row that lacks a feature."""
+    frame = pd.DataFrame({"Größe (cm)": blobs[:, 0], ODD: blobs[:, 1], "truth": CLASSES.astype(str)})
+    frame["tier"] = pd.Categorical([1, 2, None] * 20)
+    frame["since"] = pd.date_range("2024-01-01", periods=60).where(np.arange(60) != 5)
+    frame["note"] = ['a "b",\nc', "", None] * 20
+    frame.index = pd.Index([f"c{number // 2}" for number in range(60)], name="customer")
+    frame.iloc[0, 0], frame.iloc[0, 2] = np.nan, "0"
+    return frame.sample(frac=1, random_state=0)
+
+
+def test_a_frame_comes_back_with_its_results(conn, frame):
+    model = pgfcm.fit(conn, frame, k=3, name="segments")
+    assert model.features == ["Größe (cm)", ODD]
+    pd.testing.assert_series_equal(model.labels, frame["truth"].astype("int64"), check_names=False)
+    out = model.to_frame()
+    pd.testing.assert_frame_equal(out[frame.columns], frame)
+    assert list(out.columns) == [*frame.columns, *RESULTS]
+    np.testing.assert_array_equal(out[RESULTS[2:5]], model.memberships)
+    assert out["distance"].isna().tolist() == (frame["truth"] == "0").tolist()
+    assert model.evaluate("truth")["accuracy"] == 1
+
+
+def test_every_type_arrives_whole(conn):
+    frame = pd.DataFrame(
+        {
+            "x": [0.1 + 0.2, 5e-324],
+            "count": pd.array([2**62 + 1, None], "Int64"),
+            "flag": pd.array([True, None], "boolean"),
+            "text": ["", None],
+            "band": pd.cut([1, 7], [0, 5]),
+            "month": pd.period_range("2024-01", periods=2, freq="M"),
+            "at": pd.to_datetime(["2024-01-31 10:00", None]).tz_localize("Europe/Berlin"),
+            "wait": pd.to_timedelta(["-26h", None]),
+            "embedding": [np.array([1.5, 2]), None],
+        }
+    )
+    pgfcm.fit(conn, frame, 1, columns="count", name="m")
+    at, wait = datetime.datetime(2024, 1, 31, 9, tzinfo=datetime.UTC), datetime.timedelta(hours=-26)
+    assert conn.execute("TABLE m_rows ORDER BY id").fetchall() == [
+        (1, 0.1 + 0.2, 2**62 + 1, True, "", "(0, 5]", "2024-01", at, wait, [1.5, 2]),
+        (2, 5e-324, None, None, None, None, "2024-02", None, None, None),
+    ]
+
+
+def test_polars(conn, blobs):
+    frame = pl.DataFrame({"a": [None, *blobs[1:, 0]], "A": blobs[:, 1], "cluster": ["x"] * 60, "id": [7] * 60})
+    frame = frame.with_columns(pl.col("cluster").cast(pl.Categorical), day=datetime.date(2024, 1, 31)).reverse()
+    model = pgfcm.fit(conn, frame, 3)
+    out = model.to_frame()
+    assert out.columns == ["a", "A", "source_cluster", "id", "day", *RESULTS]
+    assert out["cluster"].to_list() == model.labels.to_list() == [*CLASSES[:0:-1], 0]
+    assert out["distance"].null_count() == 1
+    assert model.predict(frame.select("A", "a"))["cluster"].equals(out["cluster"])
+    with pytest.raises(TypeError, match="collect"):
+        pgfcm.fit(conn, frame.lazy())
+
+
+def test_columns_that_sql_cannot_name_as_they_are(conn, blobs):
+    frame = pd.DataFrame({0: blobs[:, 0], "é" * 40: blobs[:, 1], "é" * 41: 1.0, "ctid": 2.0, "": 3.0})
+    model = pgfcm.fit(conn, frame, 3, columns=[0, "é" * 40], weight="ctid")
+    assert model.labels.tolist() == model.predict(frame.iloc[:, ::-1])["cluster"].tolist() == CLASSES.tolist()
+    with pytest.raises(pgfcm.Error, match="several columns of one name"):
+        pgfcm.fit(conn, frame.set_axis(list("aabcd"), axis="columns"))
+
+
+def test_predict_goes_by_name(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", 3)
+    frame = pd.DataFrame({"x2": blobs[:, 1], "x1": blobs[:, 0]}, index=np.arange(60)[::-1])
+    assert list(model.predict(frame).cluster) == list(CLASSES)
+    assert model.predict(frame).index.equals(frame.index)
+    assert list(model.predict(frame[:0]).columns) == RESULTS
+    with pytest.raises(Exception, match="x1"):
+        model.predict(frame.rename(columns={"x1": "other"}))
+
+
+def test_predict_agrees_with_the_fit_and_needs_no_right_to_write(conn, frame):
+    model = pgfcm.fit(conn, frame, 3, columns=["Größe (cm)", ODD, "tier", "since"])
+    expected, other = model.to_frame()[RESULTS], frame.astype({"tier": "float64"}).iloc[:, ::-1]
+    pd.testing.assert_frame_equal(model.predict(other), expected, atol=1e-5)
+    conn.execute("SET default_transaction_read_only = on")
+    pd.testing.assert_frame_equal(model.predict(other), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"store": "none"}, {"store": "top"}, {"key": "code"}, {"algorithm": "kmeans"}])
+def test_the_order_is_the_frames_whatever_is_stored(conn, frame, options):
+    frame["code"] = [f"{number:02}" for number in range(60, 0, -1)]
+    assert pgfcm.fit(conn, frame, 3, **options).to_frame()["cluster"].tolist() == frame["truth"].astype(int).tolist()
+
+
+def test_results_are_never_set_beside_other_rows(conn, frame):
+    before = frame.copy()
+    named, unnamed = pgfcm.fit(conn, frame, 3, name="segments"), pgfcm.fit(conn, frame, 3)
+    frame.iloc[:, 0] = frame.iloc[::-1, 0].to_numpy()
+    pd.testing.assert_frame_equal(named.to_frame()[before.columns], before)
+    pgfcm.fit(conn, frame, 3, name="segments"), pgfcm.fit(conn, frame, 3)
+    assert unnamed.labels.tolist() == before["truth"].astype(int).tolist()
+    with pytest.raises(pgfcm.Error, match="fitted on other rows"):
+        named.to_frame()
+
+
+def test_a_frames_rows_go_with_its_last_model_and_replace_no_table(conn, frame):
+    tables = "SELECT array_agg(tablename::text ORDER BY tablename) FROM pg_tables WHERE schemaname = current_schema()"
+    conn.execute("CREATE TABLE mine_rows AS SELECT 42")
+    with pytest.raises(pgfcm.Error, match="mine_rows already exists"):
+        pgfcm.fit(conn, frame, 3, name="mine")
+    with pytest.raises(Exception, match="k must be"):
+        pgfcm.fit(conn, frame, 0)
+    first, second = pgfcm.fit(conn, frame, 3), pgfcm.fit(conn, frame, 3, "kmeans")
+    first.drop()
+    assert len(second.describe()) == 6
+    second.drop()
+    pgfcm.fit(conn, "blobs", 3).drop()
+    assert conn.execute(tables).fetchone() == (["blobs", "mine_rows"],)
+
+
+def test_a_tables_results_and_any_rows_as_a_frame(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", 3)
+    assert list(model.to_frame().columns) == ["id", *RESULTS]
+    assert model.to_frame("polars")["cluster"].to_list() == CLASSES.tolist()
+    assert model.clusters().to_frame()["size"].tolist() == [30, 20, 10]
+
+
+def test_a_frame_stands_for_any_table_that_a_function_reads(conn, frame):
+    assert [row["k"] for row in pgfcm.call(conn, "choose_k", frame, k_max=3) if row["recommended"]] == [3]
+    assert pgfcm.fit(conn, frame, 3).partial_fit(frame) == 59
+    assert conn.execute("SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()").rowcount == 0
+
+
+def test_four_lines_in_a_notebook(conn, database, frame, tmp_path, monkeypatch):
+    from nbclient import NotebookClient
+    from nbformat import v4
+
+    kernel = tmp_path / "kernels" / "this"
+    kernel.mkdir(parents=True)
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    (kernel / "kernel.json").write_text(json.dumps({"argv": command, "display_name": "this", "language": "python"}))
+    for variable in ("JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    frame.rename(columns={ODD: "<b>spend"}).to_pickle("frame.pickle")
+    cells = [
+        f"import pandas; frame = pandas.read_pickle('frame.pickle'); database = {database!r}",
+        "import pgfcm",
+        "model = pgfcm.fit(database, frame, k=3)",
+        "model.to_frame()",
+        "model.plot()",
+        "model",
+        "model.describe()",
+    ]
+    notebook = NotebookClient(v4.new_notebook(cells=list(map(v4.new_code_cell, cells))), kernel_name="this").execute()
+    (table,), (plot,), (model,), (rows,) = ([out["data"] for out in cell.outputs] for cell in notebook.cells[3:])
+    assert "<th>membership_3</th>" in table["text/html"]
+    assert plot["image/png"].startswith("iVBORw0KGgo")
+    assert "3 clusters of 59 rows" in model["text/html"]
+    for html in (model["text/html"], rows["text/html"]):
+        assert "&lt;b&gt;spend" in html
+        assert "<b>spend" not in html
