@@ -68,7 +68,7 @@ def column_name(title: object) -> str:
 def open_frame(frame: Frame) -> Iterator[Sheet]:
     """The frame's columns, in the order of its rows. Its index stays behind."""
     with new_sheet("the frame") as sheet:
-        sheet.rows = len(frame)
+        sheet.rows, sheet.has_types, sheet.in_memory = len(frame), True, True
         cells = [f"c{position}" for position in range(len(frame.columns))]
         try:
             sheet.db.execute(f"SET GLOBAL pandas_analyze_sample = {len(frame) + 1}")  # every object counts for a type

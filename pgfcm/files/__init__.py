@@ -1,7 +1,7 @@
 """Files in and out. DuckDB parses and writes them, and COPY carries the rows to and from PostgreSQL.
 
-    reading -> header -> Sheet -> columns or typed -> loading        a file becomes a table
-    Sheet + results -> writing -> output                            the rows and their clusters become a file
+    reading, header, columns, typed -> Sheet -> loading, encoding        a file becomes a table
+    Sheet + results -> writing, workbook, output                        the rows and their clusters become a file
 
 Importing this package is free; its modules load the file libraries.
 """

@@ -4,8 +4,7 @@ import json
 import re
 import select
 import unicodedata
-from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +14,10 @@ from psycopg import sql
 
 from pgfcm.database import Database
 from pgfcm.errors import Error
-from pgfcm.files import among
-from pgfcm.files.sheet import MOST_COLUMNS, NAME_BYTES, Column, Sheet, clip, unique_names
+from pgfcm.files import among, encoding
+from pgfcm.files.sheet import MOST_COLUMNS, NAME_BYTES, Sheet, clip, unique_names
 
 MARKER = "Loaded by pgfcm, which replaces it when the file is loaded again."  # the table's comment
-BLOCK_CELLS = 100_000  # sent at a time
 
 Progress = Callable[[int], None]  # is told how many rows have gone
 
@@ -130,9 +128,13 @@ def _make_empty(db: Database, table: Table, sheet: Sheet, marker: str) -> None:
 
 
 def _copy(db: Database, table: Table, sheet: Sheet, progress: Progress) -> None:
+    if sheet.in_memory:
+        format, blocks = "binary", encoding.binary_blocks(sheet)
+    else:
+        format, blocks = "csv", encoding.csv_blocks(sheet)
     # FREEZE saves the first reader from rewriting every page.
-    statement = sql.SQL("COPY {} FROM STDIN (FORMAT csv, FREEZE)").format(table.identifier)
-    with db.cursor().copy(statement) as copy, closing(_csv_blocks(sheet)) as blocks:
+    statement = sql.SQL(f"COPY {{}} FROM STDIN (FORMAT {format}, FREEZE)").format(table.identifier)
+    with db.cursor().copy(statement) as copy, closing(blocks):
         sent = 0
         for block, rows in blocks:
             copy.write(block)
@@ -140,21 +142,3 @@ def _copy(db: Database, table: Table, sheet: Sheet, progress: Progress) -> None:
                 select.select([], [db.conn.fileno()], [], 0.1)
             sent += rows
             progress(sent)
-
-
-def _csv_blocks(sheet: Sheet) -> Generator[tuple[str, int], None, None]:
-    """Lines of CSV, and how many. DuckDB makes each block on another thread, while PostgreSQL parses the last."""
-    fields = "".join(f", ',', {_csv_field(column)}" for column in sheet.columns)
-    lines = sheet.db.execute(f"SELECT concat(row_number() OVER (){fields}, chr(10)) FROM {sheet.data}")
-    size = 1 + BLOCK_CELLS // (1 + sum(100 if column.type in ("text", "float8[]") else 1 for column in sheet.columns))
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(lines.fetchmany, size)
-        while rows := coming.result():
-            coming = pool.submit(lines.fetchmany, size)
-            yield "".join([line for (line,) in rows]), len(rows)
-
-
-def _csv_field(column: Column) -> str:
-    if column.type in ("text", "float8[]"):
-        return f"""'"' || replace(({column.value})::VARCHAR, '"', '""') || '"' """
-    return column.value

@@ -30,13 +30,14 @@ class Column:
 
 @dataclass
 class Sheet:
-    """A DuckDB database whose view `cells` streams the rows from disk."""
+    """A DuckDB database whose view `cells` has the rows of a file or a data frame."""
 
     db: duckdb.DuckDBPyConnection
     scratch: Path
     name: str = ""
     columns: list[Column] = field(default_factory=list)
     has_types: bool = False  # else every cell is text
+    in_memory: bool = False  # as a data frame is
     rows: int = 0  # of data; a row of totals may follow them
     delimiter: str = ","
     decimal: str = "."

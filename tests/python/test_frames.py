@@ -3,6 +3,7 @@
 import datetime
 import json
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,17 @@ def test_every_type_arrives_whole(conn):
     ]
 
 
+def test_every_type_of_polars_arrives_whole_in_any_number_of_blocks(conn, monkeypatch):
+    monkeypatch.setattr("pgfcm.files.encoding.BLOCK_CELLS", 2000)
+    day, moment = datetime.date(1850, 1, 31), datetime.datetime(1999, 12, 31, 23, 59, 59, 999999)
+    full = (-1.5, "é" * 300, Decimal("12345678901234567890.12"), day, moment, False, [0.5, -2.0], 2**64 - 1)
+    empty = (2.0, "", None, None, None, True, [], 0)
+    rows = [full, empty, (None,) * 8, full] * 5
+    frame = pl.DataFrame(rows, orient="row", schema_overrides={"column_7": pl.UInt64})
+    pgfcm.fit(conn, frame, 1, columns="column_0", name="m")
+    assert [row[1:] for row in conn.execute("TABLE m_rows ORDER BY id")] == rows
+
+
 def test_polars(conn, blobs):
     frame = pl.DataFrame({"a": [None, *blobs[1:, 0]], "A": blobs[:, 1], "cluster": ["x"] * 60, "id": [7] * 60})
     frame = frame.with_columns(pl.col("cluster").cast(pl.Categorical), day=datetime.date(2024, 1, 31)).reverse()
@@ -75,6 +87,11 @@ def test_polars(conn, blobs):
     assert model.predict(frame.select("A", "a"))["cluster"].equals(out["cluster"])
     with pytest.raises(TypeError, match="collect"):
         pgfcm.fit(conn, frame.lazy())
+
+
+def test_an_array_with_a_missing_element_is_skipped(conn):
+    frame = pl.DataFrame({"v": [[0.0, 1.0], [0.0, None], [9.0, 9.0], [0.0, 2.0]]}, {"v": pl.Array(pl.Float32, 2)})
+    assert pgfcm.fit(conn, frame, 2).labels.to_list() == [1, 0, 2, 1]
 
 
 def test_columns_that_sql_cannot_name_as_they_are(conn, blobs):

@@ -81,7 +81,7 @@ def test_one_feature_and_one_crisp_cluster_make_a_page_too(conn, blobs):
 
 def test_it_draws_the_engines_sample_and_writes_nothing(conn):
     rng = np.random.default_rng(0)
-    load_array(conn, "large", rng.normal(size=(30_000, 2)) + 3 * rng.integers(2, size=(30_000, 1)))
+    load_array(conn, "large", rng.normal(size=(45_000, 2)) + 3 * rng.integers(2, size=(45_000, 1)))
     model = pgfcm.fit(conn, "large", k=2)
     lowest = "SELECT key ->> 'id' FROM pgfcm.project('large_fcm', 2, 200) ORDER BY membership LIMIT 10"
     write_report(model, "report.html", max_rows=200)
