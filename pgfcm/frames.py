@@ -82,7 +82,9 @@ def open_frame(frame: Frame) -> Iterator[Sheet]:
 def _readable(frame: Frame, cells: list[str]) -> Any:
     """What DuckDB reads without pyarrow: pandas itself, and any other frame as an Arrow stream."""
     if not frame.implementation.is_pandas():
-        return _ArrowStream(frame.rename(dict(zip(frame.columns, cells, strict=True))))
+        frame = frame.rename(dict(zip(frame.columns, cells, strict=True)))
+        untyped = [cell for cell, dtype in frame.schema.items() if dtype == nw.Unknown]  # such as only nulls
+        return _ArrowStream(frame.with_columns(nw.col(*untyped).cast(nw.String)) if untyped else frame)
     native = frame.to_native().set_axis(cells, axis="columns")
     for cell, dtype in zip(cells, frame.schema.dtypes(), strict=True):
         column = native[cell]

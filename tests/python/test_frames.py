@@ -78,7 +78,7 @@ def test_every_type_of_polars_arrives_whole_in_any_number_of_blocks(conn, monkey
 
 def test_polars(conn, blobs):
     frame = pl.DataFrame({"a": [None, *blobs[1:, 0]], "A": blobs[:, 1], "cluster": ["x"] * 60, "id": [7] * 60})
-    frame = frame.with_columns(pl.col("cluster").cast(pl.Categorical), day=datetime.date(2024, 1, 31)).reverse()
+    frame = frame.with_columns(pl.col("cluster").cast(pl.Categorical), day=None).reverse()
     model = pgfcm.fit(conn, frame, 3)
     out = model.to_frame()
     assert out.columns == ["a", "A", "source_cluster", "id", "day", *RESULTS]
