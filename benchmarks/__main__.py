@@ -12,7 +12,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from benchmarks.bench import Bench, Skip, scratch_database
-from pgfcm.server import Server, bundled_bindir
+from pgfcm.server import Server, bundled_bindir, runs_pgvector
 
 SECTIONS = [
     "headline",
@@ -87,20 +87,20 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` also stops the server
     start = time.perf_counter()
     with ExitStack() as stack:
-        dsn = arguments.dsn
+        dsn, bindir = arguments.dsn, arguments.bindir or bundled_bindir()
         if dsn is None:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="pgfcm-benchmark-"))
             dsn = stack.enter_context(Server(directory, arguments.bindir)).dsn
         bench = Bench(
             stack.enter_context(scratch_database(dsn)),
-            bindir=arguments.bindir or bundled_bindir(),
+            bindir=bindir,
             short=arguments.short,
             scale=arguments.scale,
             repeats=arguments.repeats,
             timeout=arguments.timeout,
             peers=not arguments.no_peers,
             peer_cache=arguments.peer_cache,
-            pgvector=not arguments.no_pgvector,
+            pgvector=not arguments.no_pgvector and (arguments.dsn is not None or runs_pgvector(bindir)),
             script=arguments.script,
             seed=arguments.seed,
             shapes=arguments.shapes,

@@ -17,20 +17,20 @@ ROOT = Path(__file__).resolve().parent
 # The folders of src/. Code may call only into its own folder and those above it here. The files that a folder
 # names run first, because a function in standard SQL must come after those that it calls; the rest run by name.
 FOLDERS: dict[str, list[str]] = {
-    "types": [],
+    "types": ["data"],
     "util": [],
     "math": ["numbers"],
     "catalog": [],
-    "data": ["columns", "layers", "source", "features"],
-    "model": ["formulas", "hooks"],
-    "backend": [],
-    "solve": [],
+    "data": ["columns", "layers", "source", "features", "metrics", "read", "sets"],
+    "model": ["formulas", "hooks", "clustering"],
+    "backend": ["plan", "prepared", "memberships", "vector/sums"],
+    "solve": ["update", "coarse"],
     "init": [],
     "select": [],
     "results": ["score", "tables"],
     "streams": ["trigger", "queue"],
-    "fit": ["options", "prepare"],
-    "analysis": [],
+    "fit": ["options"],
+    "analysis": ["subject"],
     "api": [],
 }
 

@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 39299be5909c5b56bf0563c8230384c185f74c92fc9cc6bbd8b171081f281e37';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 6ff599912b8af4ccbd6da63ee956c9336f0132f61f649b629c6249f72f3b8f8d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -21,15 +21,8 @@ DECLARE
     context pg_catalog.text;
     culprit pg_catalog.regprocedure;
     types CONSTANT pg_catalog.text[] := ARRAY[
-$pgfcm_file$ -- src/types/fitting.sql
--- What the stages of a fit hand to each other.
-
--- The arguments of pgfcm.fit.
-CREATE TYPE pgfcm._options AS (
-    k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
-    m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
-    covariance text, init text, centroids float8[], seed int, method text, store text
-);
+$pgfcm_file$ -- src/types/data.sql
+-- Rows, and how they become points.
 
 CREATE TYPE pgfcm._source AS (
     relation regclass,
@@ -39,125 +32,221 @@ CREATE TYPE pgfcm._source AS (
     distribution_column text  -- of a Citus table
 );
 
--- A query under construction, one layer on top of another.
-CREATE TYPE pgfcm._rows AS (
-    sql text,            -- the FROM clause so far
-    filter text,         -- a condition that the next layer applies
-    keep text[],         -- columns that every further layer passes on
-    weight text,         -- a row's weight; NULL if all are 1
-    x text[],            -- an expression for each feature
-    shape text,          -- how the features travel: as columns, an array or a vector
-    vector_schema text,  -- where pgvector is, if the features come from a vector
-    is_lateral boolean,
-    size float8,         -- about how many rows there are, where that is known
-    unrolled boolean     -- distances are written out term by term
+-- The recipe that turns a source's row into a point in engine units.
+CREATE TYPE pgfcm._space AS (
+    features pgfcm._feature[],
+    unit float8,  -- one engine unit, in scaled units
+    metric text,
+    missing text,
+    weight_column text
 );
 
--- A row of a sample, standing for rows of total weight w.
-CREATE TYPE pgfcm._row AS (i int, w float8, x float8[]);
+-- The i-th row in memory, which stands for rows of total weight w.
+CREATE TYPE pgfcm._point AS (i int, w float8, x float8[]);
 
--- The rows that a fit works on.
+-- A data set: a table, a fraction of it that a hash picks, or points in memory.
 CREATE TYPE pgfcm._data AS (
     source pgfcm._source,
-    sample pgfcm._row[],  -- engine units, distinct, sorted by value
-    whole boolean,        -- the sample holds every row
-    divisible boolean,    -- a hash picks fair samples: no value or key is repeated heavily
-    rows bigint,          -- usable ones
-    all_rows bigint,
-    weight float8,
+    space pgfcm._space,
+    fraction float8,          -- of the source's rows
+    points pgfcm._point[],    -- if these are set, the source is not read
+    points_id uuid,           -- tells one set of points from another
+    fits_float4 boolean,      -- their squares do
+    is_batch boolean,         -- the points are one of many batches, which share that id
+    is_sample boolean,        -- it holds only some of the rows, so its sums are scaled up to the weight
+    rows bigint,              -- the source's usable rows
+    weight float8,            -- and their weight
+    is_complete boolean,      -- the source has no other rows
+    is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
+    has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
+    pages bigint,             -- where the source can be read by ranges of pages
     seed int,
-    vector_schema text,
-    far float8            -- a squared distance that the sample makes very unlikely
+    tolerance float8,         -- the error that memberships and objectives may have; 0 asks for every digit
+    vector_schema text,       -- where pgvector is, if it can be used
+    started timestamptz       -- when the work began, if it is to report its progress
 );
 
--- What a pass over the table also looks out for; NULL where it need not.
-CREATE TYPE pgfcm._watch AS (
-    far float8,        -- rows beyond this squared distance
-    separation float8  -- the sensitivity, given this least distance between two centroids
+-- A query under construction, one layer on top of another.
+CREATE TYPE pgfcm._rows AS (
+    sql text,           -- the FROM clause so far
+    filter text,        -- a condition that the next layer applies
+    keep text[],        -- columns that every further layer passes on
+    weight text,        -- a row's weight; NULL if all are 1
+    x text[],           -- an expression for each feature
+    x_columns text[],   -- the columns that those read
+    x_array text,       -- an expression for all features as one float8[]
+    is_complete text,   -- the condition that a row has a finite value for each
+    inputs text[],      -- the columns that distances read
+    is_lateral boolean,
+    depth int           -- the number of lateral layers in sight
 );
+$pgfcm_file$,
 
--- One cluster's row of a pass's answer. The sums are taken about a pivot.
-CREATE TYPE pgfcm._sums AS (
-    j int, weight float8, linear float8[], quadratic float8[],
-    size float8, rows float8, objective float8, sensitivity float8, closest float8, far float8
-);
+$pgfcm_file$ -- src/types/engine.sql
+-- What the algorithms, the backend and the solver hand to each other.
 
--- What a pass over the rows has found.
-CREATE TYPE pgfcm._pass AS (
-    moments pgfcm._moments[],
-    sizes float8[],      -- the weight of the rows that each cluster wins; only in a report
-    rows bigint,
-    objective float8,
-    sensitivity float8,  -- these two are for pgfcm._change_bound
-    closest float8,      -- the least squared distance of any row
-    far float8           -- the squared distances of the far rows, summed
-);
-
--- What sets one algorithm apart, besides its parameter update.
+-- What sets one algorithm apart, besides its update.
 CREATE TYPE pgfcm._algorithm AS (
     ellipsoidal boolean,
-    rule text,       -- costs become memberships by: nearest, ratio or softmax
-    kernel text,     -- a cost is: distance (a squared one), gaussian or student (a log-density)
-    default_m float8,  -- NULL if it takes no m; a row's weight in a cluster is u^m, or else u
-    damping text,    -- SQL for a factor of that weight, with %1$s for the squared distance
-    stop text,       -- on the change of: membership, relative (objective) or mean (objective)
-    streaming boolean  -- a fit ends with one online pass
+    rule text,          -- costs become memberships by: nearest, ratio or softmax
+    kernel text,        -- a cost is: distance (a squared one), gaussian or student (a log-density)
+    default_m float8,   -- NULL if it takes no m; a row's weight in a cluster is u^m, or else u
+    robust_q float8,    -- a row at a larger squared distance q weighs only robust_q / q times as much
+    stop text,          -- on the change of: membership, relative (objective) or mean (objective)
+    streaming boolean   -- a fit ends with one online pass
+);
+
+-- k clusters under an algorithm, in engine units: all that it takes to score a point and to update them.
+CREATE TYPE pgfcm._clustering AS (
+    algorithm text,
+    rule text,
+    kernel text,
+    robust_q float8,
+    stop text,
+    m float8,
+    covariance text,            -- full, diagonal, or NULL for round clusters
+    metric text,
+    unit float8,
+    variances float8[],         -- of the features; a covariance's floor is a share of these
+    clusters pgfcm._cluster[],
+    moments pgfcm._moments[],   -- what the clusters were computed from
+    -- What the last pass has seen, if anything. It decides only how the next is planned.
+    spread float8,              -- the mean squared distance from a row to a round cluster
+    crisp_share float8          -- the share of the rows that belong to one cluster alone
 );
 
 CREATE TYPE pgfcm._ellipsoid AS (j int, centroid float8[], covariance float8[], whitener float8[],
                                  log_det float8, share float8);
 
+-- How a query does its arithmetic. pgfcm._plan explains each choice.
+CREATE TYPE pgfcm._plan AS (
+    backend text,
+    layout text,
+    distances text,
+    search text,
+    sums text,
+    is_centered boolean,
+    negligible float8,
+    is_prepared boolean,
+    is_lateral boolean,
+    vector_schema text,
+    guess_tree text,
+    guess_radii float8[]
+);
+
+-- What a prepared query takes anew for each run.
+CREATE TYPE pgfcm._parameters AS (
+    clusters pgfcm._cluster[],
+    expansions pgfcm._point[],  -- the coefficients of each cluster's expanded square
+    numbers float8[],
+    batch pgfcm._point[]
+);
+
+-- What a pass collects besides each cluster's weight and mean. NULL is nothing.
+CREATE TYPE pgfcm._extras AS (
+    scatter text,      -- diagonal or full; the clusters' sizes come with it
+    far_q float8,      -- the error of the rows beyond this squared distance
+    separation float8  -- the sensitivity, given this least distance between two centroids
+);
+
+-- One cluster's row of a pass's query, or a part of it.
+CREATE TYPE pgfcm._sums AS (
+    j int, weight float8, linear float8[], quadratic float8[], size float8, rows float8,
+    objective float8, crisp_rows float8, far_error float8, sensitivity float8, closest float8
+);
+
+-- What a pass over the rows has found.
+CREATE TYPE pgfcm._pass AS (
+    moments pgfcm._moments[],
+    sizes float8[],      -- the weight of the rows that each cluster wins
+    counts bigint[],     -- and their number
+    rows bigint,
+    objective float8,
+    crisp_share float8,
+    far_error float8,
+    sensitivity float8,  -- these two are for pgfcm._change_bound
+    closest float8
+);
+
+-- What the batch loop is to do.
+CREATE TYPE pgfcm._goal AS (
+    method text,  -- exact: the textbook's iterations; plain: the same, ended by a forecast; auto: accelerated too
+    stop text,    -- an algorithm's stop rule or, on a sample, 'step': until a step is shorter than eps
+    eps float8,
+    max_iter int,
+    shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
+    far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
+    to_beat float8    -- K-means gives up if it will not get its objective below this
+);
+
+-- What a coarse sample adds to its own sums, to stand in for a larger data set.
+CREATE TYPE pgfcm._correction AS (
+    target pgfcm._moments[],  -- the larger set's moments at some clusters
+    anchor pgfcm._moments[],  -- the sample's at the same clusters
+    damping float8            -- the share of extra weight that the target has at those clusters
+);
+
+-- One iteration's figures.
+CREATE TYPE pgfcm._step AS (
+    objective float8,
+    length float8,            -- of the plain step: see pgfcm._step_length
+    delta float8,             -- what the stop rule compares with eps
+    next_delta float8,        -- a guess at the next one
+    converged boolean,
+    delta_per_length float8,  -- as last measured
+    small_gains int           -- how many iterations so far have gained at most eps
+);
+
 -- How an iteration's residual and its result differed from those of the one before, and the dot products of
 -- the first with itself and with its like in the older secants.
 CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[]);
 
--- When the iterations on a level end: on the table by the algorithm's stop rule, on a sample by the tolerance.
-CREATE TYPE pgfcm._goal AS (
-    by_membership boolean,  -- the stop rule is on memberships, not on the objective
-    eps float8,
-    max_iter int,
-    tolerance float8,       -- for the movement; NULL on the table
-    damping float8          -- the share of extra weight in the level's corrected statistics
+-- Where the accelerated steps have led, and what they have learnt on the way.
+CREATE TYPE pgfcm._acceleration AS (
+    next pgfcm._clustering,
+    plain pgfcm._clustering,  -- where the plain step would have led, if that is somewhere else
+    is_final boolean,         -- on a sample: next is near enough to its solution
+    coarse_rows float8,       -- the size of the coarse sample; NULL for none
+    damping float8,
+    failures int,
+    secants pgfcm._secant[]
 );
 
--- One iteration's figures, and what the solver has learnt about its level so far.
-CREATE TYPE pgfcm._stride AS (
-    objective float8,
-    movement float8,
-    delta float8,
-    settled boolean,
-    delta_per_movement float8,
-    small_gains int,  -- iterations that gained less than eps
-    helper float8,
-    damping float8,
-    failures int
+-- How the batch loop has ended.
+CREATE TYPE pgfcm._solution AS (
+    outcome text,                 -- converged, max_iter, far_rows or beaten
+    clustering pgfcm._clustering,
+    pass pgfcm._pass,             -- at that clustering
+    next pgfcm._clustering,       -- one step further
+    step pgfcm._step,
+    history pgfcm._iteration[]
+);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/types/options.sql
+-- The arguments of pgfcm.fit, which a model stores as JSON.
+CREATE TYPE pgfcm._options AS (
+    k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
+    m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
+    covariance text, init text, centroids float8[], seed int, method text, store text
 );
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/types/streams.sql
--- What the stages of online learning hand to each other.
-
-CREATE TYPE pgfcm._column AS (numbers float8[]);
-
--- Rows in engine units. Features that travel as columns are packed as columns, which is quicker.
-CREATE TYPE pgfcm._batch AS (
-    rows pgfcm._row[],
-    columns pgfcm._column[]  -- each feature's values, and then the weights
-);
-
--- A batch, and the rows around it that cannot be learnt. See pgfcm._cut_sql.
-CREATE TYPE pgfcm._cut AS (batch pgfcm._batch, total bigint, size bigint, unfit bigint, culprit float8[]);
-
--- What learning some rows has led to.
-CREATE TYPE pgfcm._lesson AS (
-    clusters pgfcm._cluster[],
-    moments pgfcm._moments[],
+-- What learning some rows online has led to.
+CREATE TYPE pgfcm._learning AS (
+    id uuid,               -- of its batches
+    clustering pgfcm._clustering,
     sizes bigint[],
-    objective float8,   -- of the rows learnt, each scored before its batch
+    objective float8,      -- of the rows learnt, each scored before its batch
     learnt bigint,
-    incomplete bigint,  -- rows left out because of missing values
-    unfit bigint,       -- rows left out because of their weight or their size
-    culprit text        -- what was wrong with the first of those
+    -- The rows that were left out:
+    incomplete bigint,     -- with missing values
+    unfit bigint,          -- with an impossible weight
+    unfit_weight float8,   -- the first such weight
+    wild bigint,           -- far beyond all that the model has seen
+    wild_point float8[],   -- the first of those
+    error text             -- why the first row that could not even be read was left out; it counts as wild
 );
 $pgfcm_file$];
     code CONSTANT pg_catalog.text[] := ARRAY[
@@ -168,6 +257,45 @@ LANGUAGE sql STABLE PARALLEL SAFE
 AS $$SELECT '0.2.0'$$;
 
 COMMENT ON FUNCTION pgfcm.version() IS 'The installed version of pgfcm.';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/util/constants.sql
+-- The engine's tunable numbers, each with its reason. The planner replaces a call by its value.
+CREATE OR REPLACE FUNCTION pgfcm._constant(name text) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE name
+    -- Precision
+    WHEN 'float4_error' THEN 6e-8::float8  -- half a unit in float4's last place
+    WHEN 'default_tolerance' THEN 1e-4     -- the default eps; a larger eps does not make results less exact
+    WHEN 'start_tolerance' THEN 1e-2       -- a start only has to be near
+    WHEN 'max_cancellation' THEN 1e5       -- expanded squares in float8 then keep eleven digits
+    WHEN 'covariance_floor' THEN 1e-6      -- of a feature's variance, as scikit-learn's reg_covar is on z-scores
+    WHEN 'wild_deviation' THEN 10          -- times the 10% to 90% range: only placeholders inflate a deviation so
+
+    -- Planning. A term is one feature, or one entry of a covariance, for one cluster.
+    WHEN 'max_columns' THEN 800            -- half of the 1,664 columns that a layer can hold
+    WHEN 'max_terms' THEN 80000            -- more take longer to plan than a loop takes to run
+    WHEN 'max_prepared_terms' THEN 6000    -- parameters take quadratic time to plan
+    WHEN 'planning_rows' THEN 400          -- planning a term takes as long as running it on this many rows
+    WHEN 'small_work' THEN 5e5             -- rows times terms: under 10 ms, which is not worth a digit
+    WHEN 'block_rows' THEN 2000            -- a block's columns stay in the processor's cache
+    WHEN 'max_prepared' THEN 4             -- queries that stay prepared; each holds a copy of its points
+
+    -- Solving
+    WHEN 'sample_rows' THEN 2000           -- enough for starts, and a pass over them takes milliseconds
+    WHEN 'coarse_factor' THEN 75           -- a coarse sample of this many times sqrt(n) rows took the least time
+    WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
+    WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
+    WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
+    WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
+    WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
+    WHEN 'history_length' THEN 1000
+    WHEN 'progress_seconds' THEN 2
+
+    -- Learning online
+    WHEN 'wild_spreads' THEN 50            -- a row this many standard deviations out would drag a centroid away
+    WHEN 'wild_run' THEN 100               -- but this many such rows in a row are no accident
+END;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/util/event_triggers.sql
@@ -202,10 +330,6 @@ CREATE OR REPLACE FUNCTION pgfcm._literal(value float8[]) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN '''' || value::text || '''::float8[]';
 
-CREATE OR REPLACE FUNCTION pgfcm._vector_literal(value float8[], vector_schema text) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN format('''[%s]''::%s.vector', btrim(value::real[]::text, '{}'), vector_schema);
-
 CREATE OR REPLACE FUNCTION pgfcm._list(items text[]) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN array_to_string(items, ', ');
@@ -238,9 +362,10 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._sum(terms text[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    longest_chain CONSTANT int := 64;
     half CONSTANT int := cardinality(terms) / 2;
 BEGIN
-    IF half > 32 THEN
+    IF cardinality(terms) > longest_chain THEN
         terms := ARRAY[pgfcm._sum(terms[:half]), pgfcm._sum(terms[half + 1:])];
     END IF;
     RETURN format('(%s)', array_to_string(terms, ' + '));
@@ -279,6 +404,20 @@ BEGIN
     IF value > most THEN
         RAISE EXCEPTION 'too many %: %, and the limit is %', what, value, most
             USING ERRCODE = 'program_limit_exceeded', HINT = hint;
+    END IF;
+END
+$$;
+
+-- Tells the caller, now and then, how long work is going: when the step that began at since has ended in a later
+-- period of the work's clock.
+CREATE OR REPLACE FUNCTION pgfcm._tell_progress(started timestamptz, since timestamptz, message text) RETURNS void
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    period CONSTANT float8 := pgfcm._constant('progress_seconds');
+BEGIN
+    IF floor(date_part('epoch', clock_timestamp() - started) / period)
+       > floor(date_part('epoch', since - started) / period) THEN
+        RAISE NOTICE USING MESSAGE = message, ERRCODE = '00P01';
     END IF;
 END
 $$;
@@ -321,6 +460,58 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN value = 0 THEN 0
             ELSE round(value / pgfcm._power_of_two(abs(value)) * 2::float8 ^ 38)
                  / 2::float8 ^ 38 * pgfcm._power_of_two(abs(value)) END;
+
+-- True if every element is a number smaller than the bound.
+CREATE OR REPLACE FUNCTION pgfcm._is_within(numbers float8[], bound float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN bound > ALL (numbers) AND -bound < ALL (numbers);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/eigenpairs.sql
+-- The eigenvalues of a small symmetric matrix with their eigenvectors, by Jacobi's rotations.
+CREATE OR REPLACE FUNCTION pgfcm._eigenpairs(a float8[]) RETURNS TABLE (value float8, vector float8[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n CONSTANT int := array_length(a, 1);
+    negligible CONSTANT float8 := 1e-14 * (SELECT max(abs(entry)) FROM unnest(a) AS entry);
+    v float8[] := ARRAY(SELECT ARRAY(SELECT (p = q)::int::float8 FROM generate_series(1, n) AS q)
+                        FROM generate_series(1, n) AS p);
+    turned boolean;
+    angle float8;
+    c float8;
+    s float8;
+    old float8;
+BEGIN
+    FOR sweep IN 1..30 LOOP
+        turned := false;
+        FOR p IN 1..n - 1 LOOP
+            FOR q IN p + 1..n LOOP
+                CONTINUE WHEN abs(a[p][q]) <= negligible;
+                turned := true;
+                angle := CASE WHEN a[p][p] = a[q][q] THEN pi() / 4
+                              ELSE atan(2 * a[p][q] / (a[p][p] - a[q][q])) / 2 END;
+                c := cos(angle);
+                s := sin(angle);
+                FOR i IN 1..n LOOP
+                    old := pgfcm._flush(a[p][i]);
+                    a[p][i] := c * old + s * pgfcm._flush(a[q][i]);
+                    a[q][i] := c * pgfcm._flush(a[q][i]) - s * old;
+                    old := pgfcm._flush(v[p][i]);
+                    v[p][i] := c * old + s * pgfcm._flush(v[q][i]);
+                    v[q][i] := c * pgfcm._flush(v[q][i]) - s * old;
+                END LOOP;
+                FOR i IN 1..n LOOP
+                    old := a[i][p];
+                    a[i][p] := c * old + s * a[i][q];
+                    a[i][q] := c * a[i][q] - s * old;
+                END LOOP;
+            END LOOP;
+        END LOOP;
+        EXIT WHEN NOT turned;
+    END LOOP;
+    RETURN QUERY SELECT a[p][p], ARRAY(SELECT unnest(v[p:p])) FROM generate_series(1, n) AS p;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/math/matching.sql
@@ -379,6 +570,148 @@ BEGIN
         END LOOP;
     END LOOP;
     RETURN ARRAY(SELECT c FROM generate_series(1, width) AS c WHERE taken_by[c] > 0 ORDER BY taken_by[c]);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/moments.sql
+-- The arithmetic of moments: a weight, a mean, and the scatter about that mean.
+
+-- scatter + factor * e e\u1d40, on the entries that the scatter has.
+CREATE OR REPLACE FUNCTION pgfcm._plus_outer(scatter float8[], factor float8, e float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(scatter) > cardinality(e);
+    i int := 0;
+BEGIN
+    IF NOT is_full THEN
+        FOR l IN 1..cardinality(e) LOOP
+            scatter[l] := greatest(scatter[l] + factor * e[l] * e[l], 0);
+        END LOOP;
+        RETURN scatter;
+    END IF;
+    FOR t IN 1..cardinality(e) LOOP
+        FOR l IN 1..t LOOP
+            i := i + 1;
+            scatter[i] := scatter[i] + factor * e[t] * e[l];
+        END LOOP;
+        scatter[i] := greatest(scatter[i], 0);
+    END LOOP;
+    RETURN scatter;
+END
+$$;
+
+-- The moments of a's rows together with b's, whose weights count factor times. A negative factor takes rows
+-- away. It is the online paper's recurrence:  N' = N + b,  c' = c + (b / N') e,  Q' = Q + B + (N b / N') e e\u1d40.
+CREATE OR REPLACE FUNCTION pgfcm._merge(a pgfcm._moments, factor float8, b pgfcm._moments) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    added CONSTANT float8 := factor * b.weight;
+    total CONSTANT float8 := a.weight + added;
+    mean float8[] := a.mean;
+    e float8[] := b.mean;
+    rate float8;
+BEGIN
+    IF added = 0 OR total <= 0 THEN
+        RETURN a;
+    END IF;
+    rate := added / total;
+    FOR l IN 1..cardinality(e) LOOP
+        e[l] := e[l] - mean[l];
+        mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
+    END LOOP;
+    RETURN ROW(total, mean,
+               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
+END
+$$;
+
+-- The moments of the same rows, with every weight multiplied by factor.
+CREATE OR REPLACE FUNCTION pgfcm._reweigh(moments pgfcm._moments[], factor float8) RETURNS pgfcm._moments[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        EXIT WHEN factor = 1;
+        moments[j] := ROW(factor * moments[j].weight, moments[j].mean,
+                          pgfcm._times(factor, moments[j].scatter))::pgfcm._moments;
+    END LOOP;
+    RETURN moments;
+END
+$$;
+
+-- A cluster's moments with their weight multiplied by a factor of at most 1. The weight stops falling long before
+-- it could underflow, and the covariance stays as it is.
+CREATE OR REPLACE FUNCTION pgfcm._fade(moments pgfcm._moments, factor float8) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    scatter float8[] := moments.scatter;
+    tiny float8;
+BEGIN
+    IF moments.weight <= 1e-60 THEN
+        RETURN moments;
+    END IF;
+    factor := greatest(factor, 1e-60 / moments.weight);
+    tiny := 1e-72 * moments.weight;
+    FOR i IN 1..cardinality(scatter) LOOP
+        scatter[i] := CASE WHEN abs(scatter[i]) < tiny THEN 0 ELSE factor * scatter[i] END;
+    END LOOP;
+    RETURN ROW(factor * moments.weight, moments.mean, scatter)::pgfcm._moments;
+END
+$$;
+
+-- The moments of all clusters together.
+CREATE OR REPLACE FUNCTION pgfcm._overall(moments pgfcm._moments[]) RETURNS pgfcm._moments
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    overall pgfcm._moments := moments[1];
+BEGIN
+    FOR j IN 2..cardinality(moments) LOOP
+        overall := pgfcm._merge(overall, 1, moments[j]);
+    END LOOP;
+    RETURN overall;
+END
+$$;
+
+-- Each feature's variance.
+CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(moments.mean);
+    scatter CONSTANT float8[] := moments.scatter;
+    variances float8[];
+BEGIN
+    FOR l IN 1..d LOOP
+        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
+    END LOOP;
+    RETURN variances;
+END
+$$;
+
+-- The mean squared distance from the mean.
+CREATE OR REPLACE FUNCTION pgfcm._total_variance(moments pgfcm._moments) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    variance float8;
+    total float8 := 0;
+BEGIN
+    FOREACH variance IN ARRAY pgfcm._variances(moments) LOOP
+        total := total + variance;
+    END LOOP;
+    RETURN total;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._weight_of(moments pgfcm._moments[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT sum(weight) FROM unnest(moments));
+END
+$$;
+
+-- The mean squared distance from a row to its own cluster's mean.
+CREATE OR REPLACE FUNCTION pgfcm._spread_of(moments pgfcm._moments[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT sum(m.weight * pgfcm._total_variance(m)) / nullif(sum(m.weight), 0) FROM unnest(moments) AS m);
 END
 $$;
 $pgfcm_file$,
@@ -960,10 +1293,24 @@ $pgfcm_file$ -- src/data/layers.sql
 -- every shared expression again. OFFSET '0'::int8 is the one fence that leaves a plan parallel.
 --
 --   nested:   (SELECT x1, x1 * x1 AS xx FROM <below> OFFSET '0'::int8) AS layer
---   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer
+--   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer1
 --
 -- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
 -- condition on a view reaches the table through them.
+
+-- The bottom of a stack.
+CREATE OR REPLACE FUNCTION pgfcm._rows_from(sql text, is_lateral boolean = false) RETURNS pgfcm._rows
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    rows.sql := sql;
+    rows.keep := '{}';
+    rows.is_lateral := is_lateral;
+    rows.depth := 0;
+    RETURN rows;
+END
+$$;
 
 -- Adds a layer that defines columns, and passes on those to carry besides those that rows keeps.
 CREATE OR REPLACE FUNCTION pgfcm._layer(rows pgfcm._rows, define text[], carry text[] = '{}') RETURNS pgfcm._rows
@@ -976,9 +1323,9 @@ BEGIN
         rows.sql := format(
             $sql$%s,
 LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '0'::int8) AS layer%s$sql$,
-            rows.sql, pgfcm._list(define),
-            substring(right(rows.sql, 20000) FROM '::int8\) AS (layer\d+)(?:,[^\n]*)?$') || '.unhashable',
-            ' WHERE ' || rows.filter, octet_length(rows.sql));
+            rows.sql, pgfcm._list(define), 'layer' || nullif(rows.depth, 0) || '.unhashable',
+            ' WHERE ' || rows.filter, rows.depth + 1);
+        rows.depth := rows.depth + 1;
     ELSE
         IF carry && rows.keep THEN
             carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
@@ -991,31 +1338,66 @@ LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '
 END
 $$;
 
+-- The same for one column that every further layer passes on.
+CREATE OR REPLACE FUNCTION pgfcm._kept_layer(rows pgfcm._rows, name text, expression text, carry text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[expression || ' AS ' || name], carry);
+    rows.keep := rows.keep || name;
+    RETURN rows;
+END
+$$;
+
+-- Says where the d features now are: in the columns name1, name2, ..., or in one array of that name.
+CREATE OR REPLACE FUNCTION pgfcm._features_in(rows pgfcm._rows, name text, d int, as_columns boolean)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows.x := pgfcm._each(name || CASE WHEN as_columns THEN '%s' ELSE '[%s]' END, d);
+    rows.x_columns := CASE WHEN as_columns THEN rows.x ELSE ARRAY[name] END;
+    rows.x_array := CASE WHEN as_columns THEN format('ARRAY[%s]', pgfcm._list(rows.x)) ELSE name END;
+    rows.is_complete := CASE WHEN as_columns THEN pgfcm._finite_sql(pgfcm._sum(rows.x))
+                             ELSE pgfcm._within_sql(name, 'Infinity') END;
+    RETURN rows;
+END
+$$;
+
+-- Adds a layer that computes the features anew, and any extra columns.
+CREATE OR REPLACE FUNCTION pgfcm._feature_layer(
+    rows pgfcm._rows, name text, terms text[], as_columns boolean, extra text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, CASE WHEN as_columns THEN pgfcm._each('%s AS ' || name || '%s', terms)
+                                    ELSE ARRAY[format('ARRAY[%s] AS %s', pgfcm._list(terms), name)] END || extra);
+    RETURN pgfcm._features_in(rows, name, cardinality(terms), as_columns);
+END
+$$;
+
 -- What stands after FROM in the query on top.
 CREATE OR REPLACE FUNCTION pgfcm._from(rows pgfcm._rows) RETURNS text
 LANGUAGE sql STABLE
 RETURN concat((rows).sql, ' WHERE ' || (rows).filter);
 
--- The columns that hold the features.
-CREATE OR REPLACE FUNCTION pgfcm._x_columns(rows pgfcm._rows) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN (rows).x ELSE '{x}' END;
-
--- The features as one float8[].
-CREATE OR REPLACE FUNCTION pgfcm._x_array(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN format('ARRAY[%s]', pgfcm._list((rows).x))
-                         WHEN 'vector' THEN 'x::real[]::float8[]'
-                         ELSE 'x' END;
-
 -- A row's weight, or the given term times it.
 CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) RETURNS text
 LANGUAGE sql STABLE
 RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
+
+-- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
+CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%s * ''0'' = ''0''', value);
+
+-- True if every element of an array is a number smaller than the bound.
+CREATE OR REPLACE FUNCTION pgfcm._within_sql(numbers text, bound float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._is_within(%s, %s)', numbers, pgfcm._literal(bound));
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/source.sql
--- Opening a source and running queries that read it.
+-- Opening a source.
 
 CREATE OR REPLACE FUNCTION pgfcm._distribution_column(relation regclass) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -1080,70 +1462,6 @@ RETURN EXISTS (
        OR ev_action::text ~ '\{TABLESAMPLECLAUSE|:limitCount \{'
        OR EXISTS (SELECT FROM regexp_matches(ev_action::text, ':(?:op)?funcid (\d+)', 'g') AS call
                   WHERE (SELECT provolatile FROM pg_proc WHERE oid = call[1]::oid) = 'v'));
-
--- Lets the functions in a view or a policy find what they find for the caller. The SET clause of the function
--- that calls this one undoes it. Generated SQL is safe under any path: it uses built-in functions either
--- with their exact types or with their schema.
-CREATE OR REPLACE FUNCTION pgfcm._use_callers_path(source pgfcm._source) RETURNS text
-LANGUAGE sql
-RETURN CASE WHEN (source).search_path IS NOT NULL
-            THEN set_config('search_path', concat_ws(', ', 'pg_catalog', nullif((source).search_path, '')), true) END;
-
--- A function's SET clause does not reach Citus's workers, where JIT would compile every pass anew for each shard.
--- There, this lasts until the end of the transaction.
-CREATE OR REPLACE FUNCTION pgfcm._tune_workers(source pgfcm._source) RETURNS void
-LANGUAGE plpgsql SET jit = off AS $$
-DECLARE
-    propagation CONSTANT text := current_setting('citus.propagate_set_commands', true);
-BEGIN
-    IF source.distribution_column IS NOT NULL THEN
-        SET LOCAL citus.propagate_set_commands = local;
-        SET LOCAL jit = off;
-        PERFORM set_config('citus.propagate_set_commands', propagation, true);
-    END IF;
-END
-$$;
-
--- The single value of a generated query, which may refer to a sample as $1 and to more numbers as $2.
-CREATE OR REPLACE FUNCTION pgfcm._select(
-    type anyelement, source pgfcm._source, query text, sample pgfcm._row[] = NULL, numbers float8[] = NULL)
-RETURNS anyelement
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET enable_sort = off                  -- group by hashing
-SET jit = off                          -- compiling takes longer than it saves
-SET min_parallel_table_scan_size = 0   -- a table of out-of-line arrays looks small
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    answer record;
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING sample, numbers;
-    RETURN answer.answer;
-END
-$$;
-
--- Runs a generated statement that writes, and returns its number of rows.
-CREATE OR REPLACE FUNCTION pgfcm._execute(source pgfcm._source, statement text) RETURNS bigint
-LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-SET max_parallel_maintenance_workers = 0  -- or workers would start for the empty index of a TOAST table
-SET min_parallel_table_scan_size = 0
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    written bigint;
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    EXECUTE statement;
-    GET DIAGNOSTICS written = ROW_COUNT;
-    RETURN written;
-END
-$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/features.sql
@@ -1177,7 +1495,7 @@ $$;
 
 -- The columns to use, and a sentence about that choice.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
-    source pgfcm._source, options pgfcm._options, OUT used text[], OUT report text)
+    source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
@@ -1218,7 +1536,7 @@ BEGIN
                    pgfcm._some(packed)),
             format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
     END IF;
-    report := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
+    note := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
 END
 $$;
 
@@ -1270,7 +1588,10 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch',
                       HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
         END IF;
-        feature := ROW(c.name, c.name, c.slot, c.kind, NULL, NULL, 0, 1, 0, 1, NULL, NULL)::pgfcm._feature;
+        feature := NULL;
+        SELECT c.name, c.name, c.slot, c.kind, 0, 1, 0, 1
+        INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
+             feature.origin, feature.factor;
 
         IF c.is_array OR c.kind = 'vector' THEN
             -- The commonest length among the first rows, so that an error blames the odd one.
@@ -1321,13 +1642,13 @@ BEGIN ATOMIC
     ORDER BY f.slot;
 END;
 
--- The model with its columns named as another source spells them. Refuses one that it cannot score.
-CREATE OR REPLACE FUNCTION pgfcm._adapt(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
+-- The features with their columns named as another source spells them. Refuses a source that cannot give them.
+CREATE OR REPLACE FUNCTION pgfcm._adapt(features pgfcm._feature[], source pgfcm._source, model_name text)
+RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names CONSTANT text[] := pgfcm._resolve_columns(
-        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
-    features pgfcm._feature[] := model.features;
+        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(features)));
     feature pgfcm._feature;
     kinds text[];
     c record;
@@ -1340,7 +1661,7 @@ BEGIN
             AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
         THEN
             RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',
-                c.name, c.type_name, quote_literal(model.name)
+                c.name, c.type_name, quote_literal(model_name)
                 USING ERRCODE = 'datatype_mismatch', HINT = 'Cast it in a view.';
         ELSIF c.d IS NOT NULL THEN
             PERFORM pgfcm._check_length(source, c.name, c.kind, c.d);
@@ -1353,159 +1674,482 @@ BEGIN
         feature.kind := kinds[feature.slot];
         features[l] := feature;
     END LOOP;
-    model.features := features;
-    RETURN model;
+    RETURN features;
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/data/census.sql
--- Counting the rows, and applying the rules for missing values and weights.
+$pgfcm_file$ -- src/data/metrics.sql
+-- Metrics. The engine knows only squared Euclidean distances, so a metric says where a row's point lies, where a
+-- centroid may lie, and what distance users see. Under cosine, both lie on the unit sphere.
 
--- For a message: each column that has missing values, and in how many rows.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(model pgfcm._model, source pgfcm._source) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._metrics() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{euclidean,cosine}'::text[];
+
+-- On a sphere, points are seen from its center, so engine units neither move nor stretch the scaled ones.
+CREATE OR REPLACE FUNCTION pgfcm._is_spherical(metric text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN metric <> 'euclidean';
+
+-- The point of one row, from its scaled features; NULL if it has none.
+CREATE OR REPLACE FUNCTION pgfcm._embed(metric text, x float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) ELSE x END;
+
+-- The same as layers, which leave the point as x.
+CREATE OR REPLACE FUNCTION pgfcm._embed_layers(
+    rows pgfcm._rows, metric text, terms text[], as_columns boolean, extra text[], extra_names text[])
+RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
-    counts bigint[];
 BEGIN
-    SELECT pgfcm._select(NULL::bigint[], source, format(
-               'SELECT ARRAY[%s] FROM %s',
-               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', finite), ', ' ORDER BY slot),
-               pgfcm._from(rows)))
-    INTO counts
-    FROM (SELECT slot, pgfcm._finite_sql(pgfcm._sum(array_agg(rows.x[ordinality::int]))) AS finite
-          FROM unnest(model.features) WITH ORDINALITY GROUP BY slot) AS columns;
-    RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot]) FROM pgfcm._feature_columns(model.features)
-                             WHERE counts[slot] > 0));
+    IF metric = 'cosine' THEN
+        terms := pgfcm._each('%s + ''1e-20'' - ''1e-20''', terms);  -- flushes what would underflow when squared
+    END IF;
+    rows := pgfcm._feature_layer(rows, CASE metric WHEN 'cosine' THEN 'y' ELSE 'x' END, terms, as_columns, extra);
+    rows.keep := rows.keep || extra_names;
+    IF metric = 'cosine' THEN
+        rows := pgfcm._layer(
+            rows, ARRAY[format('nullif(sqrt%s, ''0'') AS norm', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
+            rows.x_columns);
+        rows := pgfcm._feature_layer(rows, 'x', pgfcm._each('%s / norm', rows.x), as_columns);
+    END IF;
+    RETURN rows;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(model pgfcm._model, source pgfcm._source, message text) RETURNS void
+-- The centroid of points with this mean.
+CREATE OR REPLACE FUNCTION pgfcm._centroid(metric text, mean float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN pgfcm._is_spherical(metric) THEN coalesce(pgfcm._normalize(mean), mean) ELSE mean END;
+
+-- The distance that users see, from the cost of the row's cluster and its squared distance q.
+CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
+RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
+
+-- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
+CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                                ELSE origin + x[ordinality::int] / factor END
+             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/read.sql
+-- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
+
+-- s1::float8, a1[3] or (s2 = 'red')::int::float8
+CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN (feature).element IS NOT NULL THEN format('a%s[%s]', (feature).slot, (feature).element)
+    WHEN (feature).kind = 'category'
+        THEN format('(s%s::text COLLATE "C" = %L)::int::float8', (feature).slot, (feature).level)
+    WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
+    WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
+    WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
+    ELSE format('s%s::float8', (feature).slot) END;
+
+-- Whether a column has a finite value. values_sql are those of its features.
+CREATE OR REPLACE FUNCTION pgfcm._has_value_sql(slot int, kind text, is_array boolean, values_sql text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN kind IN ('category', 'boolean', 'vector') THEN format('s%s IS NOT NULL', slot)
+            WHEN is_array THEN pgfcm._within_sql('a' || slot::text, 'Infinity')
+            ELSE pgfcm._finite_sql(values_sql[1]) END;
+
+-- Whether a weight is one that sums can take.
+CREATE OR REPLACE FUNCTION pgfcm._is_valid_weight(weight float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN weight BETWEEN 1e-30::float8 AND 1e30::float8 OR weight = 0;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_valid_weights(count bigint, weight_column text, example float8) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(count = 0,
+                      format('column %s holds the weight %s', weight_column, coalesce(example::text, 'NULL')),
+                      'A weight must be 0 or between 1e-30 and 1e30, and cannot be negative or NULL.');
+
+CREATE OR REPLACE FUNCTION pgfcm._column_names(features pgfcm._feature[]) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(model, source)
+    RETURN ARRAY(SELECT name FROM pgfcm._feature_columns(features));
+END
+$$;
+
+-- Whether the features are the elements of one column, and of nothing else.
+CREATE OR REPLACE FUNCTION pgfcm._is_one_array(features pgfcm._feature[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(features[cardinality(features)].element = cardinality(features), false);
+
+CREATE OR REPLACE FUNCTION pgfcm._is_one_vector(features pgfcm._feature[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._is_one_array(features) AND features[1].kind = 'vector';
+
+-- A seeded hash of a row's key or, without one, of its features' columns.
+CREATE OR REPLACE FUNCTION pgfcm._hash_sql(source pgfcm._source, feature_columns text[], seed int) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := coalesce(nullif(source.key, '{}'), feature_columns);
+    hash text;
+BEGIN
+    SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
+                THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
+                ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
+                            string_agg(format('source.%I%s', name,
+                                              CASE WHEN kind = 'vector' THEN '::real[]'
+                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
+                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
+                            seed) END
+    INTO hash
+    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
+    RETURN hash;
+END
+$$;
+
+-- The features' values, on rows that have their columns as s1, s2, ... and pass on the columns in carry too.
+CREATE OR REPLACE FUNCTION pgfcm._values(rows pgfcm._rows, features pgfcm._feature[], carry text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fetches text[];
+    numbers text[];
+    others text[];
+BEGIN
+    rows.x := ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(features) AS feature);
+    rows.x_array := CASE WHEN pgfcm._is_one_array(features) THEN 'a1' ELSE format('ARRAY[%s]', pgfcm._list(rows.x)) END;
+    -- An array is fetched and unpacked once, not once for each element. All plain numbers are tested by one sum.
+    SELECT array_agg(format('CASE WHEN %s = %s THEN (s%s%s::float8[])[:] END AS a%3$s',
+                            pgfcm._length_sql(kind, 's' || slot), d, slot,
+                            CASE kind WHEN 'vector' THEN '::real[]' END) ORDER BY slot) FILTER (WHERE d IS NOT NULL),
+           array_agg(rows.x[first] ORDER BY slot) FILTER (WHERE is_number),
+           array_agg(pgfcm._has_value_sql(slot, kind, d IS NOT NULL, NULL) ORDER BY slot) FILTER (WHERE NOT is_number)
+    INTO fetches, numbers, others
+    FROM (SELECT slot, min(kind) AS kind, max(element) AS d, min(ordinality)::int AS first,
+                 max(element) IS NULL AND min(kind) NOT IN ('category', 'boolean') AS is_number
+          FROM unnest(features) WITH ORDINALITY GROUP BY slot) AS columns;
+    rows.is_complete := format('(%s)', array_to_string(
+        others || CASE WHEN numbers IS NOT NULL THEN pgfcm._finite_sql(pgfcm._sum(numbers)) END, ' AND '));
+    RETURN CASE WHEN fetches IS NULL THEN rows ELSE pgfcm._layer(rows, fetches, carry) END;
+END
+$$;
+
+-- Reads the features of a table or a fraction of it, and the carried columns, which become rows.keep in their order.
+-- The condition is on the table, which it calls source.
+--
+--   (SELECT source.height AS s1, source.width AS s2, source.id AS s3 FROM public.t AS source) AS source
+CREATE OR REPLACE FUNCTION pgfcm._read(
+    data pgfcm._data, carried text[] = '{}', is_lateral boolean = false, condition text = NULL)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source CONSTANT pgfcm._source := data.source;
+    space CONSTANT pgfcm._space := data.space;
+    names text[] := pgfcm._column_names(space.features);
+    rows pgfcm._rows;
+    name text;
+BEGIN
+    IF data.fraction < 1 THEN
+        condition := concat_ws(' AND ', condition, format('%s < %L::int8', pgfcm._hash_sql(source, names, data.seed),
+                                                          ((data.fraction - 0.5) * 2::float8 ^ 64)::bigint));
+    END IF;
+    FOREACH name IN ARRAY array_remove(carried || space.weight_column, NULL) LOOP
+        IF name <> ALL (names) THEN
+            names := names || name;
+        END IF;
+    END LOOP;
+    rows := pgfcm._rows_from(
+        format('(SELECT %s FROM %s AS source%s) AS source',
+               pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql, ' WHERE ' || condition),
+        is_lateral OR source.distribution_column IS NOT NULL);
+    FOREACH name IN ARRAY carried LOOP
+        rows.keep := rows.keep || ('s' || array_position(names, name));
+    END LOOP;
+    IF space.weight_column IS NOT NULL THEN
+        rows.weight := format('s%s::float8', array_position(names, space.weight_column));
+    END IF;
+    RETURN pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
+END
+$$;
+
+-- The same for points of d features, which an expression gives. They are numbered as i.
+CREATE OR REPLACE FUNCTION pgfcm._read_points(d int, points text = '$1') RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._rows_from(format($sql$(SELECT (r).i, (r).w AS mass, (r).x[:] AS a1
+FROM (SELECT pg_catalog.unnest(%s) AS r) AS points OFFSET '0'::int8) AS points$sql$, points));
+BEGIN
+    rows.weight := 'mass';
+    RETURN pgfcm._features_in(rows, 'a1', d, as_columns => false);
+END
+$$;
+
+-- How many of a row's values are missing, and how many it has. A category counts once.
+CREATE OR REPLACE FUNCTION pgfcm._missing_sql(
+    rows pgfcm._rows, features pgfcm._feature[], OUT missing text, OUT total int)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT pgfcm._sum(array_agg(format('CASE WHEN %s THEN 0 ELSE 1 END', pgfcm._finite_sql(rows.x[l])) ORDER BY l)),
+           count(*)
+    INTO missing, total
+    FROM (SELECT min(ordinality)::int AS l FROM unnest(features) WITH ORDINALITY GROUP BY slot, element) AS value;
+END
+$$;
+
+-- Whether missing values are filled in. A vector has all of its elements or none.
+CREATE OR REPLACE FUNCTION pgfcm._imputes(space pgfcm._space) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (space).missing = 'mean' AND NOT pgfcm._is_one_vector((space).features);
+
+-- Whether a row takes part, under the rule for missing values.
+CREATE OR REPLACE FUNCTION pgfcm._usable_sql(rows pgfcm._rows, space pgfcm._space) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT pgfcm._imputes(space) THEN
+        RETURN rows.is_complete;
+    END IF;
+    RETURN (SELECT format('%s <= %s', missing, total / 2) FROM pgfcm._missing_sql(rows, space.features));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/sets.sql
+-- Making data sets: a table, a fraction of it, or points in memory.
+
+-- Where pgvector is, if the caller may use it and it has all the functions for a pass, as it has since 0.7.
+CREATE OR REPLACE FUNCTION pgfcm._usable_vector_schema() RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT extnamespace::regnamespace::text FROM pg_extension
+            WHERE extname = 'vector' AND has_schema_privilege(extnamespace, 'USAGE')
+              AND EXISTS (SELECT FROM pg_proc WHERE proname = 'l2_normalize' AND pronamespace = extnamespace));
+END
+$$;
+
+-- The length in pages of a table, or of its longest partition, if any worker can read it by ranges of ctid.
+CREATE OR REPLACE FUNCTION pgfcm._pages(source pgfcm._source) RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF source.sql <> pgfcm._qualified(source.relation) OR NOT has_table_privilege(source.relation, 'SELECT')
+       OR to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT nullif(max(pg_relation_size(pg_class.oid)), 0) / current_setting('block_size')::int
+            FROM pg_class LEFT JOIN pg_am ON pg_am.oid = relam
+            WHERE pg_class.oid = ANY (source.relation || ARRAY(SELECT relid FROM pg_partition_tree(source.relation)))
+            HAVING bool_and(NOT relrowsecurity AND coalesce(
+                       relkind = 'p' OR amname = 'heap' AND NOT relhassubclass, false)));
+END
+$$;
+
+-- Data without rows, for points to be put in.
+CREATE OR REPLACE FUNCTION pgfcm._no_data(seed int, tolerance float8) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    data pgfcm._data;
+BEGIN
+    data.fraction := 1;
+    data.fits_float4 := true;
+    data.is_batch := false;
+    data.is_sample := false;
+    data.is_complete := false;
+    data.is_divisible := false;
+    data.seed := seed;
+    data.tolerance := tolerance;
+    data.vector_schema := pgfcm._usable_vector_schema();
+    RETURN data;
+END
+$$;
+
+-- All rows of a source, not yet counted.
+CREATE OR REPLACE FUNCTION pgfcm._table_data(source pgfcm._source, space pgfcm._space, seed int, tolerance float8)
+RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    data pgfcm._data := pgfcm._no_data(seed, tolerance);
+BEGIN
+    data.source := source;
+    data.space := space;
+    data.pages := CASE WHEN data.vector_schema IS NOT NULL THEN pgfcm._pages(source) END;
+    RETURN data;
+END
+$$;
+
+-- A share of a table's rows: the same ones in any physical order, and each smaller share among those of a larger one.
+CREATE OR REPLACE FUNCTION pgfcm._fraction_of(data pgfcm._data, fraction float8) RETURNS pgfcm._data
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    data.points := NULL;
+    data.fraction := least(fraction, 1);
+    data.is_sample := fraction < 1;
+    RETURN data;
+END
+$$;
+
+-- Points in place of the data's rows. They are all of those, or a sample of them.
+CREATE OR REPLACE FUNCTION pgfcm._in_memory(data pgfcm._data, points pgfcm._point[], is_sample boolean)
+RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    data.points_id := gen_random_uuid();
+    data.is_sample := is_sample;
+    data.fits_float4 := NOT EXISTS (SELECT FROM unnest(points) WHERE NOT pgfcm._is_within(x, 1e9));
+    data.points := coalesce(points, '{}');
+    RETURN data;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._total_weight(points pgfcm._point[]) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(w), 0) FROM unnest(points));
+
+-- A sample in memory as a data set of its own, whose weights add up to total.
+CREATE OR REPLACE FUNCTION pgfcm._standing_alone(sample pgfcm._data, total float8) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    factor CONSTANT float8 := total / pgfcm._total_weight(sample.points);
+BEGIN
+    sample.weight := total;
+    sample.rows := least(sample.rows, ceil(greatest(total, cardinality(sample.points))));
+    RETURN pgfcm._in_memory(sample, ARRAY(SELECT ROW(i, w * factor, x)::pgfcm._point FROM unnest(sample.points)),
+                            is_sample => false);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._with_tolerance(data pgfcm._data, tolerance float8) RETURNS pgfcm._data
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    data.tolerance := tolerance;
+    RETURN data;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._is_in_memory(data pgfcm._data) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (data).points IS NOT NULL;
+
+-- About how many rows a pass over the data reads.
+CREATE OR REPLACE FUNCTION pgfcm._size(data pgfcm._data) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(cardinality((data).points), (data).rows * (data).fraction);
+
+-- The single value of a query on the data's rows. One on points may read more numbers from the column numbers.
+CREATE OR REPLACE FUNCTION pgfcm._ask(type anyelement, data pgfcm._data, query text, numbers float8[] = NULL)
+RETURNS anyelement
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pgfcm._is_in_memory(data) THEN
+        RETURN pgfcm._select(type, NULL, format('SELECT (%s) FROM (SELECT $2 AS numbers OFFSET 0) AS given', query),
+                             data.points, numbers);
+    END IF;
+    RETURN pgfcm._select(type, data.source, query);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/count.sql
+-- Counting the rows, and applying the rules for missing values and weights.
+
+-- For a message: each column that has missing values, and in how many rows.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    counts bigint[];
+BEGIN
+    SELECT pgfcm._select(NULL::bigint[], data.source, format(
+               'SELECT ARRAY[%s] FROM %s',
+               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot),
+               pgfcm._from(rows)))
+    INTO counts
+    FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
+                                            array_agg(rows.x[ordinality::int])) AS has_value
+          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
+    RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
+                             FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
         USING ERRCODE = 'null_value_not_allowed',
               HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
 END
 $$;
 
--- The data without its sample, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._census(
-    model pgfcm._model, source pgfcm._source, OUT data pgfcm._data, OUT report text)
+CREATE OR REPLACE FUNCTION pgfcm._require_complete(data pgfcm._data) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source);
-    counts float8[];
-    incomplete bigint;
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
 BEGIN
-    counts := pgfcm._select(NULL::float8[], source, format(
-        'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
-        pgfcm._complete_sql(rows), pgfcm._usable_sql(rows, model),
-        CASE WHEN rows.weight IS NOT NULL THEN format(
-            $sql$, sum(%1$s) FILTER (WHERE %2$s), count(*) FILTER (WHERE %3$s), min(%1$s) FILTER (WHERE %3$s)$sql$,
-            rows.weight, pgfcm._usable_sql(rows, model),
-            format('%s IS NOT TRUE', pgfcm._valid_weight_sql(rows.weight))) END,
-        pgfcm._from(rows)));
-    data.source := source;
-    data.vector_schema := rows.vector_schema;
-    data.all_rows := counts[1];
-    incomplete := counts[1] - counts[2];
-    data.rows := counts[3];
-    data.weight := coalesce(counts[4], counts[3]);
-
-    PERFORM pgfcm._require(coalesce(counts[5], 0) = 0,
-        format('column %s holds the weight %s', model.weight_column, coalesce(counts[6]::text, 'NULL')),
-        'A weight must be 0 or between 1e-30 and 1e30, and cannot be negative or NULL.');
-    IF data.rows = 0 THEN
-        PERFORM pgfcm._refuse_missing(model, source, 'no row is usable, because of');
-    ELSIF incomplete > 0 AND model.missing = 'error' THEN
-        PERFORM pgfcm._refuse_missing(model, source, format('%s rows hold', incomplete));
+    IF pgfcm._ask(NULL::boolean, data, format('SELECT true FROM %s WHERE %s IS NOT TRUE LIMIT 1',
+                                              pgfcm._from(rows), rows.is_complete)) THEN
+        PERFORM pgfcm._refuse_missing(data, 'rows hold');
     END IF;
-    PERFORM pgfcm._require(data.weight > 0, format('every weight in column %s is 0', model.weight_column),
+END
+$$;
+
+-- How many rows a table or a fraction of it has: in all, without missing values, usable, and usable with some weight.
+-- Then the usable rows' weight, and how many weights are impossible, with one of them.
+CREATE OR REPLACE FUNCTION pgfcm._count(
+    data pgfcm._data, OUT all_rows bigint, OUT complete bigint, OUT usable bigint, OUT weighty bigint,
+    OUT weight float8, OUT bad_weights bigint, OUT bad_weight float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
+        'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
+        rows.is_complete, pgfcm._usable_sql(rows, data.space),
+        CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
+            count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
+            count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
+            rows.weight, pgfcm._usable_sql(rows, data.space), format('pgfcm._is_valid_weight(%s)', rows.weight)) END,
+        pgfcm._from(rows)));
+BEGIN
+    all_rows := counts[1];
+    complete := counts[2];
+    usable := counts[3];
+    weighty := coalesce(counts[4], usable);
+    weight := coalesce(counts[5], weighty);
+    bad_weights := coalesce(counts[6], 0);
+    bad_weight := counts[7];
+END
+$$;
+
+-- The table counted for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, OUT note text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    space CONSTANT pgfcm._space := data.space;
+    counts CONSTANT record := pgfcm._count(data);
+    incomplete CONSTANT bigint := counts.all_rows - counts.complete;
+    worrying_share CONSTANT float8 := 0.05;
+BEGIN
+    PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
+    IF counts.usable = 0 THEN
+        PERFORM pgfcm._refuse_missing(data, 'no row is usable, because of');
+    ELSIF incomplete > 0 AND space.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(data, format('%s rows hold', incomplete));
+    END IF;
+    PERFORM pgfcm._require(counts.weight > 0, format('every weight in column %s is 0', space.weight_column),
                            'Give some rows a positive weight.');
 
-    report := nullif(concat_ws(' ',
-        'Skipped ' || nullif(data.all_rows - data.rows, 0) || ' rows with missing values.',
-        'Filled in the mean in ' || nullif(incomplete - (data.all_rows - data.rows), 0) || ' rows.'), '');
-    IF incomplete > 0.05 * data.all_rows THEN
-        RAISE WARNING '% of % rows have missing values: %', incomplete, data.all_rows,
-            pgfcm._missing_by_column(model, source)
-            USING DETAIL = report,
+    note := nullif(concat_ws(' ',
+        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
+        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+    IF incomplete > worrying_share * counts.all_rows THEN
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, pgfcm._missing_by_column(data)
+            USING DETAIL = note,
                   HINT = concat('Leave those columns out with exclude',
-                                CASE model.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
+                                CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
                                 '.');
     END IF;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/data/draw.sql
--- Samples that do not depend on the rows' physical order.
-
-CREATE OR REPLACE FUNCTION pgfcm._sample_size(k int, d int) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN greatest(least(2000, 300000 / d), least(40 * k, 2000 + 10 * k, 1500000 / d), 8 * k, 200);
-
--- The query for at most size distinct rows, each with the weight of all that it stands for. Where there are
--- more, it keeps those of the highest priority, which is weight times importance over a random number
--- (Duffield, Lund and Thorup's priority sampling).
-CREATE OR REPLACE FUNCTION pgfcm._draw_sql(
-    rows pgfcm._rows, x text, size int, seed int, importance text = '''1''::float8')
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format($sql$
-        WITH drawn AS MATERIALIZED (
-            SELECT x, w, importance,
-                   w * importance / pgfcm._uniform(pg_catalog.hash_array_extended(x, %L::int8)) AS priority
-            FROM (SELECT %s AS x, sum(%s) AS w, max(%s) AS importance FROM %s GROUP BY 1) AS different
-            WHERE w > '0' ORDER BY priority DESC LIMIT %s + 1)
-        SELECT pg_catalog.array_agg(ROW(i::int, w, x)::pgfcm._row ORDER BY i)
-        FROM (SELECT row_number() OVER (ORDER BY x) AS i, greatest(w, bar / importance) AS w, x
-              FROM drawn, (SELECT CASE WHEN count(*) > %6$s THEN min(priority) ELSE '0' END AS bar FROM drawn) AS bar
-              WHERE priority > bar) AS sample$sql$,
-        seed, x, pgfcm._weighted(rows), importance, pgfcm._from(rows), size);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._total_weight(sample pgfcm._row[]) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(sum(w), 0) FROM unnest(sample));
-
--- The usable rows of a fraction of the source, in source units.
-CREATE OR REPLACE FUNCTION pgfcm._draw_values(model pgfcm._model, data pgfcm._data, fraction float8, size int)
-RETURNS pgfcm._row[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    rows.filter := pgfcm._usable_sql(rows, model);
-    RETURN pgfcm._select(NULL::pgfcm._row[], data.source, pgfcm._draw_sql(
-        rows, CASE WHEN model.features[d].element = d THEN 'a1' ELSE format('ARRAY[%s]', pgfcm._list(rows.x)) END,
-        size, data.seed));
-END
-$$;
-
--- Gives the data its sample, still in source units.
-CREATE OR REPLACE FUNCTION pgfcm._take_sample(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    size CONSTANT int := pgfcm._sample_size(model.k, cardinality(model.features));
-    fraction CONSTANT float8 := least(size / data.rows::float8, 1);
-BEGIN
-    data.sample := pgfcm._draw_values(model, data, fraction, 2 * size);
-    data.whole := fraction = 1;
-    -- A hash takes all copies of a value or none, and knows no weights. Where that shows, weigh every value.
-    data.divisible := data.whole OR coalesce(
-        cardinality(data.sample) >= size / 4
-        AND pgfcm._total_weight(data.sample) / fraction / data.weight BETWEEN 0.8 AND 1.25, false);
-    IF NOT data.divisible THEN
-        data.sample := pgfcm._draw_values(model, data, 1, size);
-        data.whole := cardinality(data.sample) < size;
-    END IF;
-    RETURN data;
+    data.rows := counts.usable;
+    data.weight := counts.weight;
+    -- Citus has no snapshot across shards, so a later pass may meet other rows.
+    data.is_complete := counts.usable = counts.all_rows AND (data.source).distribution_column IS NULL;
 END
 $$;
 $pgfcm_file$,
@@ -1556,108 +2200,437 @@ END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/data/profile.sql
--- Measuring the features, and choosing their scaled and engine units.
+$pgfcm_file$ -- src/data/prepare.sql
+-- From a source to the data that a fit works on: choose the features, count the rows, take a sample, choose the units.
 
--- Each feature's median and typical spread, from a few of the sample's rows. The spread is NULL if they are equal.
-CREATE OR REPLACE FUNCTION pgfcm._magnitudes(sample pgfcm._row[], OUT medians float8[], OUT spreads float8[])
+-- The options are checked, and k is the most clusters that the sample has to suit. If the sample holds every row, it is
+-- the data too. The note is a few sentences about what was used and left out.
+CREATE OR REPLACE FUNCTION pgfcm._prepare(
+    source pgfcm._source, options pgfcm._options, k int, tolerance float8, for_ellipsoids boolean,
+    OUT data pgfcm._data, OUT sample pgfcm._data, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    step CONSTANT int := ceil(cardinality(sample) / least(greatest(8000.0 / cardinality(sample[1].x), 20), 250));
+    started CONSTANT timestamptz := clock_timestamp();
+    choice CONSTANT record := pgfcm._choose_columns(source, options);
+    space pgfcm._space;
+    counted record;
+BEGIN
+    space.features := pgfcm._features_of(source, choice.used);
+    IF for_ellipsoids AND options.covariance = 'full' THEN
+        PERFORM pgfcm._require_within('features for full covariances', cardinality(space.features), 64,
+                                      'Use covariance => ''diagonal'', or fewer features.');
+    END IF;
+    space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
+    space.metric := options.metric;
+    space.missing := options.missing;
+    space.unit := 1;
+
+    counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
+    data := counted.data;
+    data.started := started;
+    note := concat_ws(' ', choice.note, counted.note);
+
+    sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
+    data.space := pgfcm._choose_units(data, sample, options.scale, for_ellipsoids);
+    sample := pgfcm._scaled_sample(sample, data.space);
+    data := CASE WHEN sample.is_sample THEN data ELSE sample END;
+    PERFORM pgfcm._tell_progress(started, started, format('counted and sampled %s rows', data.rows));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/query.sql
+-- Running generated queries that read a source.
+
+-- Lets the functions in a view or a policy find what they find for the caller. The SET clause of the function
+-- that calls this one undoes it. Generated SQL is safe under any path: it uses built-in functions either
+-- with their exact types or with their schema.
+CREATE OR REPLACE FUNCTION pgfcm._use_callers_path(source pgfcm._source) RETURNS text
+LANGUAGE sql
+RETURN CASE WHEN (source).search_path IS NOT NULL
+            THEN set_config('search_path', concat_ws(', ', 'pg_catalog', nullif((source).search_path, '')), true) END;
+
+-- A function's SET clause does not reach Citus's workers, where JIT would compile every pass anew for each shard.
+-- There, this lasts until the end of the transaction.
+CREATE OR REPLACE FUNCTION pgfcm._tune_workers(source pgfcm._source) RETURNS void
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    propagation CONSTANT text := current_setting('citus.propagate_set_commands', true);
+BEGIN
+    IF source.distribution_column IS NOT NULL THEN
+        SET LOCAL citus.propagate_set_commands = local;
+        SET LOCAL jit = off;
+        PERFORM set_config('citus.propagate_set_commands', propagation, true);
+    END IF;
+END
+$$;
+
+-- The single value of a generated query, which may refer to points as $1 and to more numbers as $2.
+CREATE OR REPLACE FUNCTION pgfcm._select(
+    type anyelement, source pgfcm._source, query text, points pgfcm._point[] = NULL, numbers float8[] = NULL)
+RETURNS anyelement
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET enable_sort = off                  -- group by hashing
+SET jit = off                          -- compiling takes longer than it saves
+SET min_parallel_table_scan_size = 0   -- a table of out-of-line arrays looks small
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    answer record;
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING points, numbers;
+    RETURN answer.answer;
+END
+$$;
+
+-- Runs a generated statement that writes, and returns its number of rows.
+CREATE OR REPLACE FUNCTION pgfcm._execute(source pgfcm._source, statement text) RETURNS bigint
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET max_parallel_maintenance_workers = 0  -- or workers would start for the empty index of a TOAST table
+SET min_parallel_table_scan_size = 0
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    written bigint;
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    EXECUTE statement;
+    GET DIAGNOSTICS written = ROW_COUNT;
+    RETURN written;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/sample.sql
+-- Samples in memory that do not depend on the rows' physical order. Their points are distinct and sorted by value.
+
+-- The usual size, less for wide rows, and enough rows for each of k clusters.
+CREATE OR REPLACE FUNCTION pgfcm._sample_size(k int, d int) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN greatest(least(pgfcm._constant('sample_rows'), 300000 / d),
+                least(40 * k, pgfcm._constant('sample_rows') + 10 * k, 1500000 / d), 8 * k, 200);
+
+-- The query for at most size points from a query with the columns x and w, each with the weight of all that it stands
+-- for. Where there are more, it keeps those of the highest priority, which is weight times importance over a random
+-- number (Duffield, Lund and Thorup's priority sampling).
+CREATE OR REPLACE FUNCTION pgfcm._draw_sql(query text, size int, seed int, importance text = '''1''::float8')
+RETURNS text
+LANGUAGE sql STABLE
+RETURN format($sql$
+    WITH drawn AS MATERIALIZED (
+        SELECT x, w, importance,
+               w * importance / pgfcm._uniform(pg_catalog.hash_array_extended(x, %1$L::int8)) AS priority
+        FROM (SELECT x, sum(w) AS w, max(%2$s) AS importance FROM (%3$s) AS rows GROUP BY x) AS different
+        WHERE w > '0' ORDER BY priority DESC LIMIT %4$s + 1),
+    bar AS MATERIALIZED (SELECT CASE WHEN count(*) > %4$s THEN min(priority) ELSE '0' END FROM drawn)
+    SELECT pg_catalog.array_agg(ROW(i::int, w, x)::pgfcm._point ORDER BY i)
+    FROM (SELECT row_number() OVER (ORDER BY x) AS i, greatest(w, (TABLE bar) / importance) AS w, x
+          FROM drawn WHERE priority > (TABLE bar)) AS sample$sql$,
+    seed, importance, query, size);
+
+CREATE OR REPLACE FUNCTION pgfcm._draw(data pgfcm._data, rows pgfcm._rows, size int, seed int) RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._ask(NULL::pgfcm._point[], data, pgfcm._draw_sql(
+        format('SELECT %s AS x, %s AS w FROM %s', rows.x_array, pgfcm._weighted(rows), pgfcm._from(rows)), size, seed));
+END
+$$;
+
+-- Whether a fraction of a table has about that fraction of its weight. A hash takes all copies of a value or none,
+-- and knows no weights, so it need not.
+CREATE OR REPLACE FUNCTION pgfcm._is_fair(weight float8, fraction float8, table_weight float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(weight / fraction / table_weight BETWEEN 0.8 AND 1.25, false);
+
+-- About size rows of a counted table, still in source units.
+CREATE OR REPLACE FUNCTION pgfcm._raw_sample(data pgfcm._data, size int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    part CONSTANT pgfcm._data := pgfcm._fraction_of(data, size / data.rows::float8);
+    rows pgfcm._rows := pgfcm._read(part);
+    points pgfcm._point[];
+BEGIN
+    rows.filter := pgfcm._usable_sql(rows, data.space);
+    points := pgfcm._draw(part, rows, 2 * size, data.seed);
+    data.is_divisible := part.is_sample AND cardinality(points) >= size / 4
+                         AND pgfcm._is_fair(pgfcm._total_weight(points), part.fraction, data.weight);
+    IF data.is_divisible OR NOT part.is_sample THEN
+        RETURN pgfcm._in_memory(data, points, part.is_sample);
+    END IF;
+
+    -- The hash has failed, so weigh every value.
+    data.is_divisible := false;
+    rows := pgfcm._read(data);
+    rows.filter := pgfcm._usable_sql(rows, data.space);
+    points := pgfcm._draw(data, rows, size, data.seed);
+    RETURN pgfcm._in_memory(data, points, is_sample => cardinality(points) >= size);
+END
+$$;
+
+-- Such a sample in the engine units of a space.
+CREATE OR REPLACE FUNCTION pgfcm._scaled_sample(raw pgfcm._data, space pgfcm._space) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    raw.space := space;
+    IF NOT pgfcm._is_spherical(space.metric) AND pgfcm._is_unscaled_vector(space.features) THEN
+        RETURN raw;
+    END IF;
+    RETURN pgfcm._in_memory(raw, pgfcm._draw(
+        raw, pgfcm._scale(pgfcm._read_points(cardinality(space.features)), space, false, true),
+        cardinality(raw.points), raw.seed), raw.is_sample);
+END
+$$;
+
+-- At most size of the points.
+CREATE OR REPLACE FUNCTION pgfcm._thinned(sample pgfcm._data, size int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF cardinality(sample.points) <= size THEN
+        RETURN sample;
+    END IF;
+    RETURN pgfcm._in_memory(sample, pgfcm._draw(
+        sample, pgfcm._read_points(cardinality(sample.points[1].x)), size, ~sample.seed), is_sample => true);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/scale.sql
+-- From values in source units to points in engine units.
+
+-- The layers for that. With usable_only, rows that the rule for missing values skips are dropped. Otherwise some of
+-- their features are NULL, NaN or infinite, and with missing => 'mean' the column imputed is kept.
+--
+--   SELECT (s1::float8 - '5.8') * '0.5' AS x1, (s2::float8 - '3') * '0.5' AS x2
+CREATE OR REPLACE FUNCTION pgfcm._scale(rows pgfcm._rows, space pgfcm._space, as_columns boolean, usable_only boolean)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    imputes CONSTANT boolean := pgfcm._imputes(space);
+    terms text[] := rows.x;
+    feature pgfcm._feature;
+    l int := 0;
+    extra text[] := '{}';
+    extra_names text[] := '{}';
+BEGIN
+    FOREACH feature IN ARRAY space.features LOOP
+        l := l + 1;
+        terms[l] := '(' || terms[l] || ' - ' || pgfcm._literal(feature.origin) || ')'
+                    || coalesce(' * ' || pgfcm._literal(nullif(feature.factor, 1)), '');
+        IF imputes THEN
+            terms[l] := format('CASE WHEN %s THEN %s ELSE %s END', pgfcm._finite_sql(rows.x[l]), terms[l],
+                               pgfcm._literal(coalesce(feature.mean, 0)));
+        END IF;
+    END LOOP;
+    IF imputes THEN
+        terms[1] := format('CASE WHEN %s THEN %s END', pgfcm._usable_sql(rows, space), terms[1]);
+    END IF;
+
+    IF rows.weight IS NOT NULL THEN
+        extra := extra || format('%s AS w', rows.weight);
+        extra_names := extra_names || 'w'::text;
+        rows.weight := 'w';
+    END IF;
+    IF space.missing = 'mean' AND NOT usable_only THEN
+        extra := extra || format('%s AS imputed', (pgfcm._missing_sql(rows, space.features)).missing);
+        extra_names := extra_names || 'imputed'::text;
+    END IF;
+    rows := pgfcm._embed_layers(rows, space.metric, terms, as_columns, extra, extra_names);
+    rows.filter := CASE WHEN usable_only THEN rows.is_complete END;
+    RETURN rows;
+END
+$$;
+
+-- The same for one row, whose missing values become the mean.
+CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+    x float8[];
+    l int := 0;
+BEGIN
+    FOREACH feature IN ARRAY features LOOP
+        l := l + 1;
+        x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
+                     ELSE coalesce(feature.mean, 0) END;
+    END LOOP;
+    RETURN pgfcm._embed(metric, x);
+END
+$$;
+
+-- Whether the features are one vector that pgvector's functions can take as it is.
+CREATE OR REPLACE FUNCTION pgfcm._is_unscaled_vector(features pgfcm._feature[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF NOT pgfcm._is_one_vector(features) THEN
+        RETURN false;
+    END IF;
+    RETURN NOT EXISTS (SELECT FROM unnest(features) WHERE origin <> 0 OR factor <> 1);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refuse_magnitude(what text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION 'the values in % span too many orders of magnitude for their squares to fit a float8', what
+        USING ERRCODE = 'numeric_value_out_of_range',
+              HINT = 'Look for placeholders such as 1e300, and turn them into NULL.';
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/statistics.sql
+-- Each feature's statistics, over all rows or by cluster.
+
+-- The weighted mean, variance and, with_range, the extremes of the rows' values, less their pivots and times their
+-- factors, which keeps squares in range. The pivots are SQL. Missing values are left out; so is a group without any.
+CREATE OR REPLACE FUNCTION pgfcm._statistics(
+    data pgfcm._data, rows pgfcm._rows, pivots text[], factors float8[], group_by text, with_range boolean = false)
+RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8, low float8, high float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features_a_scan CONSTANT int := 300;  -- a layer has room for their aggregates
+    imputes CONSTANT boolean := pgfcm._imputes(data.space);
+    total CONSTANT text := CASE WHEN rows.weight IS NULL THEN 'count(*)' ELSE 'sum(row_weight)' END
+                           || CASE WHEN imputes THEN ' FILTER (WHERE y%1$s IS NOT NULL)' ELSE '' END;
+    aggregates CONSTANT text := format('ARRAY[j, %%1$s, %s, %s, %s]', total,
+        CASE WHEN rows.weight IS NULL THEN 'avg(y%1$s), var_pop(y%1$s)'
+             ELSE format('%1$s, sum(row_weight * y%%1$s * y%%1$s) / %2$s - pgfcm._flush(%1$s) ^ ''2''',
+                         'sum(row_weight * y%1$s) / ' || total, total) END,
+        CASE WHEN with_range THEN 'min(y%1$s), max(y%1$s)' ELSE 'NULL, NULL' END);
+    value text;
+    terms text[];
+    selected text[];
+    answer float8[];
+    figures float8[];
+BEGIN
+    FOR start IN 1..cardinality(rows.x) BY features_a_scan LOOP
+        terms := ARRAY[format('%s AS row_weight', pgfcm._weighted(rows)), format('%s AS group_number', group_by)];
+        selected := '{}';
+        FOR t IN start..least(start + features_a_scan - 1, cardinality(rows.x)) LOOP
+            value := concat('(', rows.x[t], ' - ', pivots[t], ')', ' * ' || pgfcm._literal(nullif(factors[t], 1)));
+            IF imputes THEN
+                value := format('CASE WHEN %s THEN %s END', pgfcm._finite_sql(rows.x[t]), value);
+            END IF;
+            terms := terms || format('%s AS y%s', value, t);
+            selected := selected || format(aggregates, t);
+        END LOOP;
+        rows.keep := '{}';
+        answer := pgfcm._ask(NULL::float8[], data, format(
+            'SELECT pg_catalog.array_agg(figures) FROM (
+                 SELECT ARRAY[%s] AS figures FROM (SELECT group_number AS j, * FROM %s) AS rows GROUP BY j) AS groups',
+            pgfcm._list(selected), pgfcm._from(pgfcm._layer(rows, terms))));
+        CONTINUE WHEN answer IS NULL;
+        FOREACH figures SLICE 1 IN ARRAY answer LOOP
+            CONTINUE WHEN (figures[3] > 0) IS NOT TRUE;
+            j := figures[1];
+            l := figures[2];
+            weight := figures[3];
+            mean := figures[4];
+            -- Equal values leave only rounding error.
+            variance := CASE WHEN figures[5] > 1e-13 * pgfcm._flush(mean) ^ 2 THEN figures[5] ELSE 0 END;
+            low := figures[6];
+            high := figures[7];
+            RETURN NEXT;
+        END LOOP;
+    END LOOP;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/units.sql
+-- Choosing the features' scaled and engine units.
+
+-- Each feature's median and typical spread, from a few of the points. The spread is NULL if they are equal.
+CREATE OR REPLACE FUNCTION pgfcm._magnitudes(points pgfcm._point[], OUT medians float8[], OUT spreads float8[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    enough CONSTANT float8 := least(greatest(8000.0 / cardinality(points[1].x), 20), 250);
+    step CONSTANT int := ceil(cardinality(points) / enough);
 BEGIN
     SELECT array_agg(coalesce(q[3], 0) ORDER BY l),
            array_agg(coalesce(nullif(q[4] - q[2], 0), nullif(q[5] - q[1], 0)) ORDER BY l)
     INTO medians, spreads
     FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
                         FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(sample) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
-          WHERE (r.i - 1) % step = 0 OR r.i = cardinality(sample) GROUP BY l) AS features;
+          FROM unnest(points) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
+          WHERE (r.i - 1) % step = 0 OR r.i = cardinality(points) GROUP BY l) AS features;
 END
 $$;
 
 -- An origin is never tiny beside the feature's extent, so that no difference from it is, and no square underflows.
 CREATE OR REPLACE FUNCTION pgfcm._origin(middle float8, extent float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 66 THEN extent / 2::float8 ^ 66 ELSE middle END;
+RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 40 THEN pgfcm._power_of_two(extent) / 2::float8 ^ 40
+            ELSE middle END;
 
--- For each feature, {mean, mean square, least, greatest} of (value - origin) / extent, over the table or the sample.
-CREATE OR REPLACE FUNCTION pgfcm._profile(
-    model pgfcm._model, data pgfcm._data, level float8, origins float8[], extents float8[])
-RETURNS float8[]
+-- Each feature's mean, standard deviation and, with_range, least value and range, in source units. The data is a table
+-- or a raw sample.
+CREATE OR REPLACE FUNCTION pgfcm._measure(data pgfcm._data, medians float8[], spreads float8[], with_range boolean)
+RETURNS TABLE (l int, average float8, deviation float8, low float8, range float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
-    rows pgfcm._rows := CASE WHEN pgfcm._in_memory(data, level) THEN pgfcm._read_sample(d)
-                             ELSE pgfcm._read(model, data.source) END;
-    statistics text := 'ARRAY[sum(w * y%1$s) / %2$s, sum(w * y%1$s * y%1$s) / %2$s, min(y%1$s), max(y%1$s)]';
-    total text := 'sum(w)';
-    value text := '(%s - %s) * %s';
-    terms text[];
-    aggregates text[];
-    profile float8[];
+    rows pgfcm._rows := CASE WHEN pgfcm._is_in_memory(data) THEN pgfcm._read_points(cardinality(medians))
+                             ELSE pgfcm._read(data) END;
+    origins float8[];
+    extents float8[];
 BEGIN
-    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
-    IF model.missing = 'mean' THEN
-        value := format('CASE WHEN %s THEN %s END', pgfcm._finite_sql('%1$s'), '(%1$s - %2$s) * %3$s');
-        total := 'sum(w) FILTER (WHERE y%s IS NOT NULL)';
+    -- An extent of 1 saves a multiplication, and does for all but extreme magnitudes.
+    SELECT array_agg(pgfcm._origin(median, size) ORDER BY place),
+           array_agg(CASE WHEN size BETWEEN 1e-6 AND 1e12 THEN 1 ELSE size END ORDER BY place)
+    INTO origins, extents
+    FROM unnest(medians, spreads) WITH ORDINALITY AS feature (median, spread, place),
+         pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS size;
+    IF NOT pgfcm._is_in_memory(data) THEN
+        rows.filter := nullif(concat_ws(' AND ', rows.weight || ' > ''0''',
+                                        CASE WHEN NOT data.is_complete THEN pgfcm._usable_sql(rows, data.space) END),
+                                            '');
     END IF;
-    IF rows.weight IS NULL THEN
-        statistics := replace(statistics, 'w * ', '');
-    END IF;
-    -- A layer has room for the aggregates of 300 features.
-    FOR start IN 1..d BY 300 LOOP
-        terms := ARRAY[format('%s AS w', pgfcm._weighted(rows))];
-        aggregates := '{}';
-        FOR l IN start..least(start + 299, d) LOOP
-            terms := terms || format('%s AS y%s', format(value, rows.x[l], pgfcm._literal(origins[l]),
-                                                         pgfcm._literal(1 / extents[l])), l);
-            aggregates := aggregates || format(statistics, l, format(total, l));
-        END LOOP;
-        profile := profile || pgfcm._ask(NULL::float8[], data, level, format(
-            'SELECT ARRAY[%s] FROM %s', pgfcm._list(aggregates), pgfcm._from(pgfcm._layer(rows, terms))));
-    END LOOP;
-    RETURN profile;
+    -- Sums over a table depend in their last digits on the order of its rows.
+    RETURN QUERY
+    SELECT s.l,
+           origins[s.l] + extents[s.l] * CASE WHEN is_ordered THEN s.mean ELSE pgfcm._steady(s.mean) END,
+           extents[s.l] * CASE WHEN is_ordered THEN sqrt(s.variance) ELSE pgfcm._steady(sqrt(s.variance)) END,
+           origins[s.l] + extents[s.l] * s.low, extents[s.l] * (s.high - s.low)
+    FROM pgfcm._statistics(data, rows, ARRAY(SELECT pgfcm._literal(origin) FROM unnest(origins) AS origin),
+                           ARRAY(SELECT 1 / extent FROM unnest(extents) AS extent), '1', with_range) AS s,
+         pgfcm._is_in_memory(data) AS is_ordered;
 END
 $$;
 
--- Sets every feature's units, and the model's. The data's sample is in source units.
-CREATE OR REPLACE FUNCTION pgfcm._choose_units(model pgfcm._model, data pgfcm._data, scaling text) RETURNS pgfcm._model
+-- The table's space with every feature's units. Ellipsoids need each feature's variance, for their floor.
+CREATE OR REPLACE FUNCTION pgfcm._choose_units(data pgfcm._data, raw pgfcm._data, scaling text, for_ellipsoids boolean)
+RETURNS pgfcm._space
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rough CONSTANT record := pgfcm._magnitudes(data.sample);
-    has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(model.features) WHERE element IS NULL);
-    -- Otherwise the profile only informs a notice, or the floor of covariances, and the sample's will do.
-    needs_profile CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
-        OR model.missing = 'mean' AND data.vector_schema IS NULL
-        OR model.covariance IS NOT NULL AND (data.rows < 100000 OR model.options ->> 'method' = 'exact');
-    origins float8[];
-    extents float8[];
-    profile float8[];
+    space pgfcm._space := data.space;
+    rough CONSTANT record := pgfcm._magnitudes(raw.points);
+    has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(space.features) WHERE element IS NULL);
+    large_table CONSTANT int := 100000;
+    -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
+    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
+        OR pgfcm._imputes(space) OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
+    is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
 BEGIN
-    SELECT array_agg(pgfcm._origin(median, extent) ORDER BY l), array_agg(extent ORDER BY l)
-    INTO origins, extents
-    FROM unnest(rough.medians, rough.spreads) WITH ORDINALITY AS feature (median, spread, l),
-         pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS extent;
-
-    IF data.vector_schema IS NOT NULL AND NOT needs_profile AND model.covariance IS NULL
-       AND data.weight / data.rows BETWEEN 1e-3 AND 1e9
-       AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
+    IF pgfcm._is_one_vector(space.features) AND data.vector_schema IS NOT NULL AND NOT needs_table
+       AND NOT for_ellipsoids AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
     THEN
-        RETURN model;  -- pgvector's operators take such vectors as they are
-    ELSIF needs_profile OR has_scalars OR model.covariance IS NOT NULL THEN
-        profile := pgfcm._profile(model, data, needs_profile::int, origins, extents);
+        RETURN space;  -- pgvector's functions take such vectors as they are
     END IF;
 
     WITH measured AS (
-        SELECT f.*, l, extents[l] AS extent, origins[l] AS middle,
+        SELECT f.*, place AS l, rough.medians[place] AS median, rough.spreads[place] AS spread,
                CASE WHEN f.element IS NOT NULL AND scaling = 'auto' THEN 'none' ELSE scaling END AS mode,
-               origins[l] + extents[l]
-                   * CASE WHEN data.whole THEN profile[l][1] ELSE pgfcm._steady(profile[l][1]) END AS average,
-               extents[l] * CASE WHEN data.whole THEN deviation ELSE pgfcm._steady(deviation) END AS deviation,
-               origins[l] + extents[l] * profile[l][3] AS low, extents[l] * (profile[l][4] - profile[l][3]) AS range
-        FROM unnest(model.features) WITH ORDINALITY AS f, CAST(ordinality AS int) AS l,
-             sqrt(CASE WHEN profile[l][3] < profile[l][4] THEN abs(profile[l][2] - pgfcm._flush(profile[l][1]) ^ 2)
-                       WHEN profile IS NOT NULL THEN 0 END) AS deviation
+               average, deviation, low, range
+        FROM unnest(space.features) WITH ORDINALITY AS f CROSS JOIN CAST(ordinality AS int) AS place
+        LEFT JOIN (SELECT * FROM pgfcm._measure(CASE WHEN needs_table AND raw.is_sample THEN data ELSE raw END,
+                                                rough.medians, rough.spreads, scaling = 'minmax')
+                   WHERE needs_table OR has_scalars OR for_ellipsoids) AS measures ON measures.l = place
     ), scaled AS (
         -- A category's indicators share one scale, so that together they weigh as much as one number.
         SELECT *, coalesce(CASE mode WHEN 'none' THEN 0 WHEN 'minmax' THEN low ELSE average END, 0) AS new_center,
@@ -1672,326 +2645,26 @@ BEGIN
         -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
         SELECT *,
                CASE WHEN widest BETWEEN 0.1 AND 1000 OR widest = 0 THEN 1 ELSE pgfcm._power_of_two(widest) END AS unit
-        FROM scaled, (SELECT coalesce(max(CASE model.metric
-                                 WHEN 'cosine' THEN abs(middle - new_center) + coalesce(rough.spreads[l], 0)
-                                 ELSE coalesce(rough.spreads[l], range) END / new_scale), 0) AS widest
+        FROM scaled, (SELECT coalesce(max(CASE WHEN is_spherical THEN abs(median - new_center) + coalesce(spread, 0)
+                                               ELSE coalesce(spread, deviation) END / new_scale), 0) AS widest
                       FROM scaled) AS extent
     ), placed AS (
         SELECT *, 1 / new_scale / unit AS new_factor,
-               CASE model.metric WHEN 'cosine' THEN new_center
-                                 ELSE pgfcm._origin(rough.medians[l], new_scale * unit) END AS new_origin
+               CASE WHEN is_spherical THEN new_center ELSE pgfcm._origin(median, new_scale * unit) END AS new_origin,
+               -- A few placeholders such as 999999 must not raise the floor above the width of real clusters.
+               CASE WHEN for_ellipsoids AND deviation IS NOT NULL
+                    THEN least(deviation, pgfcm._constant('wild_deviation') * spread) ELSE deviation END AS width
         FROM sized
     )
     SELECT array_agg(ROW(name, column_name, slot, kind, element, level, new_center, new_scale, new_origin, new_factor,
                          pgfcm._flush((average - new_origin) * new_factor),
-                         pgfcm._flush(deviation * new_factor) ^ 2)::pgfcm._feature ORDER BY l),
-           CASE model.metric WHEN 'cosine' THEN 1 ELSE min(unit) END
-    INTO model.features, model.unit
+                         pgfcm._flush(width * new_factor) ^ 2)::pgfcm._feature ORDER BY l),
+           CASE WHEN is_spherical THEN 1 ELSE min(unit) END
+    INTO space.features, space.unit
     FROM placed;
-    RETURN model;
+    RETURN space;
 END
 $$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/data/read.sql
--- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
-
--- s1::float8, a1[3] or (s2 = 'red')::int::float8
-CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE
-    WHEN (feature).element IS NOT NULL THEN format('a%s[%s]', (feature).slot, (feature).element)
-    WHEN (feature).kind = 'category'
-        THEN format('(s%s::text COLLATE "C" = %L)::int::float8', (feature).slot, (feature).level)
-    WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
-    WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
-    WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
-    ELSE format('s%s::float8', (feature).slot) END;
-
--- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
-CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('%s * ''0'' = ''0''', value);
-
--- Whether a weight is one that sums can take; NULL where the rows have no weights.
-CREATE OR REPLACE FUNCTION pgfcm._valid_weight_sql(weight text) RETURNS text
-LANGUAGE sql STABLE STRICT
-RETURN format('(%1$s BETWEEN ''1e-30'' AND ''1e30'' OR %1$s = ''0'')', weight);
-
--- A seeded hash of a row's key or, without one, of its features' columns.
-CREATE OR REPLACE FUNCTION pgfcm._hash_sql(model pgfcm._model, source pgfcm._source, seed int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names CONSTANT text[] := coalesce(nullif(source.key, '{}'),
-                                      ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
-    hash text;
-BEGIN
-    SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
-                THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
-                ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
-                            string_agg(format('source.%I%s', name,
-                                              CASE WHEN kind = 'vector' THEN '::real[]'
-                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
-                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
-                            seed) END
-    INTO hash
-    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
-    RETURN hash;
-END
-$$;
-
--- Reads a model's features from a source, and the carried columns, which become rows.keep in their order.
--- A fraction below 1 reads that share of the rows: the same ones in any physical order, and each smaller
--- share among those of a larger one.
---
---   (SELECT source.height AS s1, source.width AS s2, source.id AS s3 FROM public.t AS source) AS source
-CREATE OR REPLACE FUNCTION pgfcm._read(
-    model pgfcm._model, source pgfcm._source, carried text[] = '{}', fraction float8 = 1, seed int = 0,
-    is_lateral boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-    names text[];
-    fetches text[];
-    name text;
-BEGIN
-    -- An array is fetched and unpacked once, not once for each element.
-    SELECT array_agg(c.name),
-           array_agg(format('CASE WHEN %s = %s THEN (s%s%s::float8[])[:] END AS a%3$s',
-                            pgfcm._length_sql(kind, 's' || slot), d, slot,
-                            CASE kind WHEN 'vector' THEN '::real[]' END)) FILTER (WHERE d IS NOT NULL),
-           -- pgvector has had all the functions for a pass since 0.7.
-           CASE WHEN count(*) = 1 AND min(kind) = 'vector'
-                 AND to_regprocedure(format('%1$s.l2_normalize(%1$s.vector)',
-                                            coalesce(pgfcm._vector_schema(), 'public'))) IS NOT NULL
-                THEN pgfcm._vector_schema() END
-    INTO names, fetches, rows.vector_schema
-    FROM pgfcm._feature_columns(model.features) AS c;
-
-    rows.keep := '{}';
-    FOREACH name IN ARRAY array_remove(carried || model.weight_column, NULL) LOOP
-        IF name <> ALL (names) THEN
-            names := names || name;
-        END IF;
-    END LOOP;
-    FOREACH name IN ARRAY carried LOOP
-        rows.keep := rows.keep || ('s' || array_position(names, name));
-    END LOOP;
-    IF model.weight_column IS NOT NULL THEN
-        rows.weight := format('s%s::float8', array_position(names, model.weight_column));
-    END IF;
-
-    rows.size := model.n * fraction;
-    rows.is_lateral := is_lateral OR source.distribution_column IS NOT NULL;
-    rows.x := ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(model.features) AS feature);
-    rows.sql := format('(SELECT %s FROM %s AS source%s) AS source',
-        pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql,
-        CASE WHEN fraction < 1 THEN format(' WHERE %s < %L::int8', pgfcm._hash_sql(model, source, seed),
-                                           ((fraction - 0.5) * 2::float8 ^ 64)::bigint) END);
-    IF fetches IS NOT NULL THEN
-        rows := pgfcm._layer(rows, fetches, ARRAY(
-            SELECT s FROM unnest(pgfcm._each('s%s', cardinality(names))) AS s WHERE s <> ALL (rows.keep)));
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- The same for a sample in source units, which the query takes as $1.
-CREATE OR REPLACE FUNCTION pgfcm._read_sample(d int) RETURNS pgfcm._rows
-LANGUAGE sql STABLE
-RETURN ROW($sql$(SELECT (r).i, (r).w AS mass, (r).x[:] AS a1
-FROM (SELECT pg_catalog.unnest($1) AS r) AS sample OFFSET '0'::int8) AS sample$sql$,
-           NULL, '{}', 'mass', pgfcm._each('a1[%s]', d), NULL, NULL, false, NULL, NULL)::pgfcm._rows;
-
--- How many of a row's values are missing, and how many it has. A category counts once.
-CREATE OR REPLACE FUNCTION pgfcm._gaps_sql(rows pgfcm._rows, model pgfcm._model, OUT gaps text, OUT total int)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT pgfcm._sum(array_agg(format('CASE WHEN %s THEN 0 ELSE 1 END', pgfcm._finite_sql((rows).x[l])) ORDER BY l)),
-           count(*)::int
-    FROM (SELECT min(ordinality)::int AS l FROM unnest((model).features) WITH ORDINALITY
-          GROUP BY slot, element) AS value;
-END;
-
-CREATE OR REPLACE FUNCTION pgfcm._complete_sql(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN (rows).vector_schema IS NOT NULL THEN 's1 IS NOT NULL'  -- pgvector admits only finite numbers
-            ELSE pgfcm._finite_sql(pgfcm._sum((rows).x)) END;
-
--- Whether a row takes part, under the model's rule for missing values.
-CREATE OR REPLACE FUNCTION pgfcm._usable_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN (model).missing = 'mean' AND (rows).vector_schema IS NULL
-            THEN (SELECT format('%s <= %s', gaps, total / 2) FROM pgfcm._gaps_sql(rows, model))
-            ELSE pgfcm._complete_sql(rows) END;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/data/scale.sql
--- The layers that turn values into features in engine units.
-
--- Whether a model's distances are few enough to write out term by term. Planning grows with every term.
-CREATE OR REPLACE FUNCTION pgfcm._is_unrolled(model pgfcm._model) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (model).k * cardinality((model).features)
-       * CASE (model).covariance WHEN 'full' THEN (cardinality((model).features) + 1) / 2 ELSE 1 END <= 80000;
-
--- Columns are the fastest shape, but a layer holds 1,664 at most.
--- pgvector's operators are faster still, for round clusters of unscaled vectors.
-CREATE OR REPLACE FUNCTION pgfcm._shape(model pgfcm._model, vector_schema text, carried int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-BEGIN
-    RETURN CASE
-        WHEN vector_schema IS NOT NULL AND model.covariance IS NULL AND coalesce(model.m, 1) <= 3
-         AND NOT EXISTS (SELECT FROM unnest(model.features) WHERE origin <> 0 OR factor <> 1) THEN 'vector'
-        WHEN d <= 800 AND carried + d + model.k <= 1600 AND pgfcm._is_unrolled(model) THEN 'columns'
-        ELSE 'array' END;
-END
-$$;
-
--- The next step of the features: named prefix1, prefix2, ... or, in an array, just prefix.
-CREATE OR REPLACE FUNCTION pgfcm._feature_layer(rows pgfcm._rows, prefix text, terms text[], extra text[] = '{}')
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF rows.shape = 'columns' THEN
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS ' || prefix || '%s', terms) || extra);
-        rows.x := pgfcm._each(prefix || '%s', cardinality(terms));
-    ELSE
-        rows := pgfcm._layer(rows, format('ARRAY[%s] AS %s', pgfcm._list(terms), prefix) || extra);
-        rows.x := pgfcm._each(prefix || '[%s]', cardinality(terms));
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- With only_usable, rows that the rule for missing values skips are dropped. Otherwise their features, and so
--- their distances, are NULL, NaN or infinite, and with missing => 'mean' the column imputed is kept.
---
---   SELECT (s1::float8 - '5.8') * '0.5' AS x1, (s2::float8 - '3') * '0.5' AS x2
-CREATE OR REPLACE FUNCTION pgfcm._scale(rows pgfcm._rows, model pgfcm._model, only_usable boolean = true)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    features CONSTANT pgfcm._feature[] := model.features;
-    cosine CONSTANT boolean := model.metric = 'cosine';
-    terms text[] := rows.x;
-    term text;
-    extra text[] := '{}';
-    kept text[] := '{}';
-BEGIN
-    rows.shape := pgfcm._shape(model, rows.vector_schema, cardinality(rows.keep));
-    rows.unrolled := pgfcm._is_unrolled(model);
-    IF rows.weight IS NOT NULL THEN
-        extra := extra || format('%s AS w', rows.weight);
-        kept := kept || 'w'::text;
-        rows.weight := 'w';
-    END IF;
-    IF model.missing = 'mean' AND NOT only_usable THEN
-        extra := extra || format('%s AS imputed', CASE rows.shape WHEN 'vector' THEN '0'
-                                                  ELSE (pgfcm._gaps_sql(rows, model)).gaps END);
-        kept := kept || 'imputed'::text;
-    END IF;
-
-    IF rows.shape = 'vector' THEN
-        -- This cast's function fetches an out-of-line vector, once.
-        rows := pgfcm._layer(rows, format('%1$s.vector(s1::%1$s.vector, %2$s, false) AS %3$s', rows.vector_schema,
-                                          cardinality(features), CASE WHEN cosine THEN 'y' ELSE 'x' END) || extra);
-        rows.keep := rows.keep || kept;
-        IF cosine THEN
-            rows := pgfcm._layer(rows, ARRAY[format(
-                'CASE WHEN %1$s.vector_norm(y) > ''0'' THEN %1$s.l2_normalize(y) END AS x', rows.vector_schema)]);
-        END IF;
-        rows.filter := CASE WHEN only_usable THEN 'x IS NOT NULL' END;
-        RETURN rows;
-    END IF;
-
-    FOR l IN 1..cardinality(features) LOOP
-        term := format('(%s - %s)%s', terms[l], pgfcm._literal(features[l].origin),
-                       ' * ' || pgfcm._literal(nullif(features[l].factor, 1)));
-        IF cosine THEN
-            term := format('%s + ''1e-20'' - ''1e-20''', term);  -- flushes what would underflow when squared
-        END IF;
-        IF model.missing = 'mean' THEN
-            term := format('CASE WHEN %s THEN %s ELSE %s END', pgfcm._finite_sql(terms[l]), term,
-                           pgfcm._literal(coalesce(features[l].mean, 0)));
-        END IF;
-        IF model.missing = 'mean' AND l = 1 THEN
-            term := format('CASE WHEN %s THEN %s END', pgfcm._usable_sql(rows, model), term);
-        END IF;
-        terms[l] := term;
-    END LOOP;
-    rows := pgfcm._feature_layer(rows, CASE WHEN cosine THEN 'y' ELSE 'x' END, terms, extra);
-    rows.keep := rows.keep || kept;
-
-    IF cosine THEN
-        rows := pgfcm._layer(
-            rows, ARRAY[format('nullif(sqrt%s, ''0'') AS norm', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
-            CASE rows.shape WHEN 'columns' THEN rows.x ELSE '{y}' END);
-        rows := pgfcm._feature_layer(rows, 'x', pgfcm._each('%s / norm', rows.x));
-    END IF;
-    rows.filter := CASE WHEN only_usable THEN pgfcm._finite_sql(pgfcm._sum(rows.x)) END;
-    RETURN rows;
-END
-$$;
-
--- The rows of a sample that is in engine units already, which the query takes as $1. They are numbered as i.
-CREATE OR REPLACE FUNCTION pgfcm._sample_rows(model pgfcm._model, vector_schema text = NULL) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read_sample(cardinality(model.features));
-BEGIN
-    rows.shape := pgfcm._shape(model, vector_schema, 2);
-    rows.unrolled := pgfcm._is_unrolled(model);
-    rows.vector_schema := vector_schema;
-    rows.keep := '{i}';
-    IF rows.shape = 'columns' THEN
-        rows := pgfcm._feature_layer(rows, 'x', rows.x, '{mass AS w}');
-    ELSE
-        rows := pgfcm._layer(rows, ARRAY['mass AS w', format(
-            'a1%s AS x', CASE rows.shape WHEN 'vector' THEN format('::%s.vector', vector_schema) END)]);
-        rows.x := pgfcm._each('x[%s]', cardinality(rows.x));
-    END IF;
-    rows.keep := '{i,w}';
-    rows.weight := 'w';
-    RETURN rows;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._refuse_magnitude(what text) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RAISE EXCEPTION 'the values in % span too many orders of magnitude for their squares to fit a float8', what
-        USING ERRCODE = 'numeric_value_out_of_range',
-              HINT = 'Look for placeholders such as 1e300, and turn them into NULL.';
-END
-$$;
-
--- One point from source units to engine units, and back.
-CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    feature pgfcm._feature;
-    x float8[];
-    l int := 0;
-BEGIN
-    FOREACH feature IN ARRAY features LOOP
-        l := l + 1;
-        x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
-                     ELSE coalesce(feature.mean, 0) END;
-    END LOOP;
-    RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) ELSE x END;
-END
-$$;
-
--- A cosine model's centroid is a direction: it comes back with length 1 in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                ELSE origin + x[ordinality::int] / factor END
-             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/formulas.sql
@@ -2042,22 +2715,16 @@ RETURN CASE WHEN cost <= best THEN 1::float8
             WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
             ELSE (best / cost) ^ p END;
 
--- r^m, and 0 where that is under 1e-90.
-CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8) RETURNS float8
+-- r^m, and 0 where that is negligible.
+CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN m = 1 THEN r WHEN r < exp(-208 / m) THEN 0 WHEN m = 2 THEN r * r ELSE r ^ m END;
+RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
 -- A row's part of the objective, from its best cost and its top membership.
 -- For the ratio rule this equals the sum of u^m D over the clusters.
 CREATE OR REPLACE FUNCTION pgfcm._row_objective(rule text, best float8, top float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN rule = 'softmax' THEN best + ln(top) / p WHEN p = 1 THEN best * top ELSE best * top ^ (1 / p) END;
-
--- The distance that users see, from the cost of the row's cluster and its squared distance q.
-CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
-RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
 -- The objective in scaled units. Log-densities are in those already.
 CREATE OR REPLACE FUNCTION pgfcm._reported_objective(kernel text, unit float8, objective float8) RETURNS float8
@@ -2066,20 +2733,23 @@ RETURN CASE kernel WHEN 'distance' THEN pgfcm._times_square(objective, unit) ELS
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/hooks.sql
--- An algorithm NAME is one file in this folder, with two functions:
+-- An algorithm NAME is one file in the folder algorithms, with two functions:
 --
---   _algorithm_NAME(d)            its rules: see the type pgfcm._algorithm
---   _update_NAME(model, moments)  the clusters that follow from their moments
+--   _algorithm_NAME(d)                  its rules: see the type pgfcm._algorithm
+--   _update_NAME(clustering, moments)   the clusters that follow from their moments
 --
--- It may add _steer_NAME, a centroid step of its own for learning online.
+-- It may add a centroid step of its own for learning online:
+--
+--   _steer_NAME(clustering, seen, merged)   the merged moments with other means, where the clustering is that from
+--                                           before a batch, and seen are the batch's own moments
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithms() RETURNS text[]
 LANGUAGE sql STABLE
-RETURN ARRAY(SELECT substr(proname, 12) FROM pg_proc
+RETURN ARRAY(SELECT substr(proname, length('_algorithm_') + 1) FROM pg_proc
              WHERE proname >= '_algorithm_' AND proname < '_algorithm`' AND pronamespace = 'pgfcm'::regnamespace
              ORDER BY 1);
 
-CREATE OR REPLACE FUNCTION pgfcm._rules(algorithm text, d int) RETURNS pgfcm._algorithm
+CREATE OR REPLACE FUNCTION pgfcm._rules(algorithm text, d int = 1) RETURNS pgfcm._algorithm
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rules pgfcm._algorithm;
@@ -2089,68 +2759,135 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._rules(model pgfcm._model) RETURNS pgfcm._algorithm
-LANGUAGE sql STABLE
-RETURN pgfcm._rules((model).algorithm, cardinality((model).features));
-
-CREATE OR REPLACE FUNCTION pgfcm._update(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
+-- The M step: the clustering that follows from these moments.
+CREATE OR REPLACE FUNCTION pgfcm._update(clustering pgfcm._clustering, moments pgfcm._moments[])
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    clusters pgfcm._cluster[];
 BEGIN
-    EXECUTE format('SELECT pgfcm.%I($1, $2)', '_update_' || model.algorithm) INTO clusters USING model, moments;
-    RETURN clusters;
+    clustering.clusters := NULL;  -- spares copying them
+    clustering.moments := NULL;
+    EXECUTE format('SELECT pgfcm.%I($1, $2)', '_update_' || clustering.algorithm)
+    INTO clustering.clusters USING clustering, moments;
+    clustering.moments := moments;
+    RETURN clustering;
 END
 $$;
 
--- The same model under another algorithm, with that one's default m.
-CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(model pgfcm._model, algorithm text, covariance text = 'full')
-RETURNS pgfcm._model
+CREATE OR REPLACE FUNCTION pgfcm._steer(clustering pgfcm._clustering, seen pgfcm._moments[], merged pgfcm._moments[])
+RETURNS pgfcm._moments[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rules CONSTANT pgfcm._algorithm := pgfcm._rules(algorithm, cardinality(model.features));
+    hook CONSTANT regproc := to_regproc(format('pgfcm.%I', '_steer_' || clustering.algorithm));
 BEGIN
-    model.algorithm := algorithm;
-    model.rule := rules.rule;
-    model.kernel := rules.kernel;
-    model.covariance := CASE WHEN rules.ellipsoidal THEN covariance END;
-    model.m := rules.default_m;
-    model.objective := NULL;
-    RETURN model;
+    IF hook IS NOT NULL THEN
+        EXECUTE format('SELECT %s($1, $2, $3)', hook) INTO merged USING clustering, seen, merged;
+    END IF;
+    RETURN merged;
 END
 $$;
+$pgfcm_file$,
 
-CREATE OR REPLACE FUNCTION pgfcm._round(centroid float8[], metric text = 'euclidean') RETURNS pgfcm._cluster
+$pgfcm_file$ -- src/model/clustering.sql
+-- Making clusterings, and what the algorithms' updates build on.
+
+CREATE OR REPLACE FUNCTION pgfcm._k(clustering pgfcm._clustering) RETURNS int
 LANGUAGE sql IMMUTABLE
-RETURN ROW(CASE metric WHEN 'cosine' THEN coalesce(pgfcm._normalize(centroid), centroid) ELSE centroid END,
-           NULL, NULL, NULL, NULL, NULL)::pgfcm._cluster;
+RETURN cardinality((clustering).clusters);
+
+CREATE OR REPLACE FUNCTION pgfcm._d(clustering pgfcm._clustering) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN cardinality((clustering).clusters[1].centroid);
+
+CREATE OR REPLACE FUNCTION pgfcm._is_round(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).covariance IS NULL;
+
+-- The number of entries in a cluster's covariance; NULL for a round one.
+CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clustering) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN cardinality((clustering).clusters[1].whitener);
+
+-- The same clustering under another algorithm, with that one's default m.
+CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(clustering pgfcm._clustering, algorithm text, covariance text = NULL)
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rules CONSTANT pgfcm._algorithm := pgfcm._rules(algorithm, coalesce(cardinality(clustering.variances), 1));
+BEGIN
+    clustering.algorithm := algorithm;
+    clustering.rule := rules.rule;
+    clustering.kernel := rules.kernel;
+    clustering.robust_q := rules.robust_q;
+    clustering.stop := rules.stop;
+    clustering.m := rules.default_m;
+    clustering.covariance := CASE WHEN rules.ellipsoidal THEN covariance END;
+    RETURN clustering;
+END
+$$;
+
+-- A clustering in a space, as yet without clusters.
+CREATE OR REPLACE FUNCTION pgfcm._new_clustering(space pgfcm._space, algorithm text, covariance text, m float8)
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clustering pgfcm._clustering;
+BEGIN
+    clustering.metric := space.metric;
+    clustering.unit := space.unit;
+    clustering.variances := ARRAY(SELECT variance FROM unnest(space.features));
+    clustering := pgfcm._with_algorithm(clustering, algorithm, covariance);
+    clustering.m := coalesce(m, clustering.m);
+    RETURN clustering;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._round_cluster(centroid float8[]) RETURNS pgfcm._cluster
+LANGUAGE sql IMMUTABLE
+RETURN ROW(centroid, NULL, NULL, NULL, NULL, NULL)::pgfcm._cluster;
+
+-- K-means at the centroids of some clusters, in the space of a clustering.
+CREATE OR REPLACE FUNCTION pgfcm._kmeans_at(clustering pgfcm._clustering, clusters pgfcm._cluster[])
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    clustering.moments := NULL;
+    clustering.clusters := ARRAY(SELECT pgfcm._round_cluster(centroid) FROM unnest(clusters));
+    RETURN CASE clustering.algorithm WHEN 'kmeans' THEN clustering ELSE pgfcm._with_algorithm(clustering, 'kmeans') END;
+END
+$$;
+
+-- The same clusters, with each row wholly in its best one.
+CREATE OR REPLACE FUNCTION pgfcm._crisp(clustering pgfcm._clustering) RETURNS pgfcm._clustering
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    clustering.rule := 'nearest';
+    RETURN clustering;
+END
+$$;
 
 -- The update of every round algorithm.
-CREATE OR REPLACE FUNCTION pgfcm._means(model pgfcm._model, moments pgfcm._moments[]) RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._means(clustering pgfcm._clustering, moments pgfcm._moments[])
+RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    clusters pgfcm._cluster[];
 BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        clusters[j] := pgfcm._round(moments[j].mean, model.metric);
-    END LOOP;
-    RETURN clusters;
+    RETURN ARRAY(SELECT pgfcm._round_cluster(pgfcm._centroid(clustering.metric, mean)) FROM unnest(moments));
 END
 $$;
 
 -- What the ellipsoidal updates build on: each cluster's covariance with its floor, and its share of the weight.
--- log_det is in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(model pgfcm._model, moments pgfcm._moments[])
+-- log_det is in scaled units. A constant feature's floor is that of a variance of 1 in those.
+CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS SETOF pgfcm._ellipsoid
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := cardinality(moments[1].mean);
     floors CONSTANT float8[] := ARRAY(
-        SELECT 1e-6 * coalesce(nullif(variance, 0), least(greatest(1 / model.unit, 1e-20), 1e20) ^ 2)
-        FROM unnest(model.features));
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
+        SELECT pgfcm._constant('covariance_floor')
+               * coalesce(nullif(variance, 0), least(greatest(1 / clustering.unit, 1e-20), 1e20) ^ 2)
+        FROM unnest(clustering.variances) AS variance);
+    total CONSTANT float8 := pgfcm._weight_of(moments);
     covariance float8[];
-    whitener float8[];
+    e pgfcm._ellipsoid;
     i int;
 BEGIN
     FOR j IN 1..cardinality(moments) LOOP
@@ -2159,18 +2896,35 @@ BEGIN
             i := pgfcm._diagonal(covariance, d, l);
             covariance[i] := covariance[i] + floors[l];
         END LOOP;
-        whitener := pgfcm._whitener(covariance, floors);
-        RETURN NEXT ROW(j, moments[j].mean, covariance, whitener, pgfcm._log_det(whitener, d) + 2 * d * ln(model.unit),
-                        greatest(moments[j].weight / total, 1e-300))::pgfcm._ellipsoid;
+        e.j := j;
+        e.centroid := moments[j].mean;
+        e.covariance := covariance;
+        e.whitener := pgfcm._whitener(covariance, floors);
+        e.log_det := pgfcm._log_det(e.whitener, d) + 2 * d * ln(clustering.unit);
+        e.share := greatest(moments[j].weight / total, 1e-300);
+        RETURN NEXT e;
     END LOOP;
 END
 $$;
 
--- An ellipsoid whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
-CREATE OR REPLACE FUNCTION pgfcm._priced(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
+-- An ellipsoid as a cluster whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
+CREATE OR REPLACE FUNCTION pgfcm._ellipsoid_cluster(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
 LANGUAGE sql IMMUTABLE
 RETURN ROW((e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias)
        ::pgfcm._cluster;
+
+-- The sum of N |mean - centroid|\xb2: what moving the centroids to the means would save.
+CREATE OR REPLACE FUNCTION pgfcm._excess_error(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR j IN 1..cardinality(moments) LOOP
+        total := total + moments[j].weight * pgfcm._distance(moments[j].mean, clusters[j].centroid, NULL);
+    END LOOP;
+    RETURN total;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/algorithms/fcm.sql
@@ -2180,14 +2934,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_fcm(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT false AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_fcm(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_fcm(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._means(model, moments);
+    RETURN pgfcm._means(clustering, moments);
 END
 $$;
 $pgfcm_file$,
@@ -2199,15 +2953,15 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algo
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, e.log_det / 2 - ln(e.share))
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, 0.5, e.log_det / 2 - ln(e.share))
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;
 $pgfcm_file$,
@@ -2219,17 +2973,17 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_gmm(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'mean' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'mean' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_gmm(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_gmm(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := cardinality(moments[1].mean);
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, (e.log_det + d * ln(2 * pi())) / 2 - ln(e.share))
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, 0.5, (e.log_det + d * ln(2 * pi())) / 2 - ln(e.share))
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;
 $pgfcm_file$,
@@ -2241,17 +2995,17 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfc
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := cardinality(moments[1].mean);
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, exp(e.log_det / d - 2 * ln(model.unit)), 0)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, exp(e.log_det / d - 2 * ln(clustering.unit)), 0)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;
 $pgfcm_file$,
@@ -2263,14 +3017,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_kmeans(d int) RETURNS pgfcm._algorit
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT false AS ellipsoidal, 'nearest' AS rule, 'distance' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'relative' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'relative' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._means(model, moments);
+    RETURN pgfcm._means(clustering, moments);
 END
 $$;
 $pgfcm_file$,
@@ -2282,14 +3036,15 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pg
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'nearest' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'mean' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'mean' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 1, e.log_det) FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, 1, e.log_det)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;
 $pgfcm_file$,
@@ -2302,14 +3057,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_online_fuzzy(d int) RETURNS pgfcm._a
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, true AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, true AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._update_gath_geva(model, moments);
+    RETURN pgfcm._update_gath_geva(clustering, moments);
 END
 $$;
 
@@ -2317,11 +3072,11 @@ $$;
 -- and stops where it is nearest the batch's mean in the cluster's metric.
 -- With V the features' variances, its direction in engine units is V \u03a3\u207b\xb9 e.
 CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
-    model pgfcm._model, clusters pgfcm._cluster[], seen pgfcm._moments[], merged pgfcm._moments[])
+    clustering pgfcm._clustering, seen pgfcm._moments[], merged pgfcm._moments[])
 RETURNS pgfcm._moments[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(variance, 0), 1) FROM unnest(model.features));
+    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(v, 0), 1) FROM unnest(clustering.variances) AS v);
     before pgfcm._cluster;
     e float8[];
     direction float8[];
@@ -2332,7 +3087,7 @@ DECLARE
 BEGIN
     FOR j IN 1..cardinality(merged) LOOP
         CONTINUE WHEN seen[j].weight <= 1e-36 * merged[j].weight;
-        before := clusters[j];
+        before := clustering.clusters[j];
         e := pgfcm._plus(seen[j].mean, -1, before.centroid);
         direction := pgfcm._apply_transposed(before.whitener, pgfcm._apply(before.whitener, e));
         slope := 0;
@@ -2360,16 +3115,15 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_robust_gmm(d int) RETURNS pgfcm._alg
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'student' AS kernel, NULL::float8 AS default_m,
-           format('%1$s / greatest(%%1$s, %1$s)', pgfcm._literal((4 * (d + 10))::float8)) AS damping,
-           'membership' AS stop, false AS streaming;
+           4::float8 * (d + 10) AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
+    d CONSTANT int := cardinality(moments[1].mean);
+    total CONSTANT float8 := pgfcm._weight_of(moments);
     gamma CONSTANT float8 := 0.3 * d / (0.3 * d + total);
     pooled float8[] := pgfcm._times(0, moments[1].scatter);
     diagonal float8[] := pooled;
@@ -2386,231 +3140,744 @@ BEGIN
                                pgfcm._plus(moments[j].scatter, 0.5 * d, pooled));
         moments[j] := ROW(1, moments[j].mean, pgfcm._plus(shrunk, gamma, diagonal))::pgfcm._moments;
     END LOOP;
-    RETURN ARRAY(SELECT pgfcm._priced(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/model/predict.sql
--- Scoring one row. Its statements are static, so that a trigger pays for no planning.
+$pgfcm_file$ -- src/model/likelihood.sql
+-- An ellipsoidal clustering as a mixture of Gaussians or, with the Student kernel, of Student distributions.
 
-CREATE OR REPLACE FUNCTION pgfcm._predict(
-    model pgfcm._model, point float8[],
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
+-- ln \u0393(n / 2)
+CREATE OR REPLACE FUNCTION pgfcm._log_gamma_of_half(n int) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(ln(i / 2::float8)), 0) FROM generate_series(n - 2, 1, -2) AS i) + n % 2 * ln(pi()) / 2;
+
+-- The gain and the bias that make cluster j's cost the negative logarithm of its share times its density, in scaled
+-- units.
+CREATE OR REPLACE FUNCTION pgfcm._density_cost(clustering pgfcm._clustering, j int, OUT gain float8, OUT bias float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    x float8[];
-    c pgfcm._cluster;
-    q float8[];
-    costs float8[];
-    best float8 := 'Infinity'::float8;
-    values_in_all int;
-    total float8 := 0;
-    p CONSTANT float8 := pgfcm._sharpness(model.m);
-    j int := 0;
+    d CONSTANT int := pgfcm._d(clustering);
+    degrees CONSTANT int := pgfcm._degrees();
+    share CONSTANT float8 := clustering.moments[j].weight / pgfcm._weight_of(clustering.moments);
 BEGIN
-    imputed := 0;
-    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
-        IF model.missing = 'error' THEN
-            RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
-                USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
-        END IF;
-        SELECT count(*) FILTER (WHERE is_missing), count(*) INTO imputed, values_in_all
-        FROM (SELECT bool_or((point[ordinality::int] * 0 = 0) IS NOT TRUE) AS is_missing
-              FROM unnest(model.features) WITH ORDINALITY GROUP BY slot, element) AS value;
-        IF model.missing = 'skip' OR 2 * imputed > values_in_all THEN
-            RETURN;
-        END IF;
-    END IF;
-    x := pgfcm._to_engine(model.features, model.metric, point);
-    IF x IS NULL THEN
-        RETURN;
-    ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
-        PERFORM pgfcm._refuse_magnitude(point::text);
-    END IF;
-
-    FOREACH c IN ARRAY model.clusters LOOP
-        j := j + 1;
-        q[j] := pgfcm._distance(x, c.centroid, c.whitener);
-        costs[j] := coalesce(pgfcm._cost(model.kernel, q[j], c.gain, c.bias), q[j]);
-        IF costs[j] < best THEN
-            best := costs[j];
-            cluster := j;
-        END IF;
-    END LOOP;
-    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
-
-    FOR t IN 1..j LOOP
-        memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int
-                               ELSE pgfcm._affinity(model.rule, costs[t], best, p) END;
-        total := total + memberships[t];
-    END LOOP;
-    membership := 1 / total;
-    memberships := pgfcm._times(membership, memberships);
+    gain := CASE clustering.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
+    bias := d * ln(clustering.unit) + pgfcm._log_det(clustering.clusters[j].whitener, d) / 2
+            - ln(greatest(share, 1e-300)) + CASE clustering.kernel
+                WHEN 'student' THEN d * ln(degrees * pi()) / 2
+                                    + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
+                ELSE d * ln(2 * pi()) / 2 END;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.predict(
-    model text, features float8[],
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    d CONSTANT int := cardinality(fitted.features);
-    result record;
-BEGIN
-    IF array_ndims(features) > 1 OR cardinality(features) <> d THEN
-        RAISE EXCEPTION 'model % takes % features, not %', quote_literal(model), d, cardinality(features)
-            USING ERRCODE = 'array_subscript_error',
-                  HINT = format('Give a flat array of: %s.',
-                                pgfcm._some(ARRAY(SELECT name FROM unnest(fitted.features))));
-    END IF;
-    result := pgfcm._predict(fitted, coalesce(features[:], array_fill(NULL::float8, ARRAY[d])));
-    cluster := result.cluster;
-    membership := result.membership;
-    memberships := result.memberships;
-    distance := result.distance;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.predict IS 'The cluster and memberships of one point, given in the source''s units';
-
--- A model's features from a row in JSON, rounded as the source's own types would round them.
-CREATE OR REPLACE FUNCTION pgfcm._point_from_json(model pgfcm._model, given jsonb) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    feature pgfcm._feature;
-    last_slot int := 0;
-    value jsonb;
-    word text;
-    point float8[] := '{}';
-BEGIN
-    FOREACH feature IN ARRAY model.features LOOP
-        IF feature.slot <> last_slot THEN
-            last_slot := feature.slot;
-            value := given -> feature.column_name;
-            IF value IS NULL THEN
-                SELECT field.value INTO value FROM jsonb_each(given) AS field
-                WHERE lower(key) = lower(feature.column_name);
-            END IF;
-            IF value IS NULL THEN
-                RAISE EXCEPTION 'the row has no field %', quote_literal(feature.column_name)
-                    USING ERRCODE = 'undefined_column',
-                          HINT = 'Give every feature of the model; a missing value is null.';
-            ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
-                value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
-                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
-                                                 WHERE f.slot = feature.slot) THEN
-                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
-                        jsonb_array_length(value)
-                        USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
-                END IF;
-            END IF;
-        END IF;
-        word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
-        -- JSON keeps the padding of a char(n), which is no part of its value.
-        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
-                                          AND f.level = word) THEN
-            word := rtrim(word);
-        END IF;
-        point := array_append(point, CASE feature.kind
-            WHEN 'category' THEN (word = feature.level COLLATE "C")::int
-            WHEN 'boolean' THEN word::boolean::int
-            WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
-            WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
-            WHEN 'number' THEN word::float8
-            ELSE word::real END);
-    END LOOP;
-    RETURN point;
-EXCEPTION WHEN invalid_text_representation OR invalid_datetime_format OR invalid_parameter_value THEN
-    RAISE EXCEPTION 'field % cannot be %', quote_literal(feature.column_name), left(value::text, 100)
-        USING ERRCODE = SQLSTATE, HINT = 'Give a value of the type that the column had in the fit, or null.';
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm.predict_row(
-    model text, features jsonb,
-    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-BEGIN
-    PERFORM pgfcm._require(jsonb_typeof(features) = 'object', 'features must be a JSON object',
-                           'Pass a row, as in to_jsonb(NEW).');
-    SELECT p.cluster, p.membership, p.memberships, p.distance INTO cluster, membership, memberships, distance
-    FROM pgfcm._predict(fitted, pgfcm._point_from_json(fitted, features)) AS p;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.predict_row IS 'The cluster and memberships of one row, given as JSON by column name';
+-- The Bayesian information criterion of n rows.
+CREATE OR REPLACE FUNCTION pgfcm._bic(clustering pgfcm._clustering, log_likelihood float8, n float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (pgfcm._k(clustering) * (pgfcm._d(clustering) + pgfcm._covariance_entries(clustering) + 1) - 1) * ln(n)
+       - 2 * log_likelihood;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/aggregates.sql
--- The aggregates of a pass, whichever way its query groups them.
-
--- Sums are taken about the centroids, where nothing cancels, or about the origin (NULL), which is quicker.
--- pgvector's are in float4, and its pivots stay clear of zero so that no product underflows.
-CREATE OR REPLACE FUNCTION pgfcm._pivots(model pgfcm._model, shape text) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF shape = 'vector' THEN
-        RETURN ARRAY(SELECT pgfcm._round(ARRAY(
-                         SELECT CASE WHEN abs(c) < 1e-6 THEN 1e-6 ELSE c END::real::float8 FROM unnest(centroid) AS c))
-                     FROM unnest(model.clusters));
-    END IF;
-    RETURN CASE WHEN NOT pgfcm._is_quick(model) THEN model.clusters END;
-END
-$$;
-
--- The entries of a b\u1d40 that a covariance has: {a1 * b1, a2 * b1, a2 * b2} if it is full.
-CREATE OR REPLACE FUNCTION pgfcm._products(a text[], b text[], covariance text) RETURNS text[]
-LANGUAGE plpgsql STABLE STRICT AS $$
-BEGIN
-    RETURN ARRAY(SELECT format('%s * %s', a[t], b[l]) FROM pgfcm._entries(cardinality(a), covariance = 'full')
-                 ORDER BY i);
-END
-$$;
-
--- The aggregates for the fields weight, linear and quadratic. A weight g of NULL is 1.
+$pgfcm_file$ -- src/backend/plan.sql
+-- Every choice of how a query does its arithmetic is made here. All choices give the same answers, to the data's
+-- tolerance. Tests and benchmarks force one, where it is possible, with the name of a field of pgfcm._plan:
 --
---   sum(g), ARRAY[sum(g * e1), sum(g * e2)], ARRAY[sum(g * e1 * e1), sum(g * e2 * e2)]
-CREATE OR REPLACE FUNCTION pgfcm._aggregates(g text, linear text[], quadratic text[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+--   SET pgfcm.plan = '{"backend": "scalar", "search": "all"}'
+
+-- How many times the terms of an expanded square exceed the distance of a typical row, at worst. That many times its
+-- rounding error is lost. Infinite if it is unknown, or if magnitudes are extreme.
+CREATE OR REPLACE FUNCTION pgfcm._cancellation(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    is_full CONSTANT boolean := clustering.covariance = 'full';
+    c pgfcm._cluster;
+    whitener float8[];
+    squares float8[];  -- of a typical row's features
+    worst float8 := 0;
+    total float8;
+    i int;
 BEGIN
-    RETURN format('%s, ARRAY[%s], %s', coalesce('sum(' || g || ')', 'count(*)::float8'),
-                  pgfcm._list(pgfcm._each('sum(%s)', linear)),
-                  CASE WHEN quadratic IS NULL THEN 'NULL::float8[]'
-                       ELSE format('ARRAY[%s]', pgfcm._list(pgfcm._each('sum(%s)', quadratic))) END);
+    IF pgfcm._is_round(clustering) AND (clustering.spread BETWEEN 1e-12 AND 1e18) IS NOT TRUE THEN
+        RETURN 'Infinity';
+    END IF;
+    FOREACH c IN ARRAY clustering.clusters LOOP
+        IF NOT pgfcm._is_within(c.centroid, 1e9) THEN
+            RETURN 'Infinity';
+        ELSIF c.whitener IS NULL THEN
+            total := pgfcm._dot(c.centroid, c.centroid) / clustering.spread;
+        ELSE
+            whitener := c.whitener;
+            total := 0;
+            i := 0;
+            FOR t IN 1..d LOOP
+                squares[t] := c.centroid[t] ^ 2 + c.covariance[pgfcm._diagonal(whitener, d, t)] + 1e-6;
+                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+                    i := i + 1;
+                    total := total + whitener[i] * whitener[i] * squares[l];
+                END LOOP;
+            END LOOP;
+        END IF;
+        worst := greatest(worst, total);
+    END LOOP;
+    RETURN worst;
 END
 $$;
 
--- The aggregates for the fields size to far, which count each row once: where the condition holds.
-CREATE OR REPLACE FUNCTION pgfcm._tallies(rows pgfcm._rows, model pgfcm._model, condition text, watch pgfcm._watch)
+-- The cheapest way to add up each cluster's rows, among those that are possible. Costs are measured nanoseconds a row.
+CREATE OR REPLACE FUNCTION pgfcm._cheapest_sums(
+    clustering pgfcm._clustering, scatter text, has_columns boolean, has_vectors boolean, has_blocks boolean,
+    forced text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    is_soft CONSTANT boolean := clustering.rule <> 'nearest';
+    numbers CONSTANT int := 1 + d + CASE scatter WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d ELSE 0 END;
+    -- Grouping adds a row only to the clusters in which it has some weight. Under a large m, that is all of them.
+    pairs CONSTANT float8 := CASE WHEN NOT is_soft THEN 1
+                                  WHEN clustering.rule = 'ratio' AND clustering.m >= 1.4 THEN k
+                                  ELSE 1 + (1 - coalesce(clustering.crisp_share, 0)) * k / 2 END;
+    unnesting CONSTANT float8 := CASE WHEN is_soft THEN 60 * k + 100 * pairs ELSE 0 END;
+BEGIN
+    RETURN (SELECT sums FROM (VALUES
+        ('grouped', true, unnesting + pairs * 18 * numbers),
+        ('side_by_side', is_soft AND has_columns AND k * (numbers + 2) <= 1500, k * 18 * numbers),
+        ('grouped_vectors', has_vectors AND scatter IS DISTINCT FROM 'full',
+         unnesting + pairs * (60 + numbers * CASE WHEN is_soft THEN 12 ELSE 6 END)),
+        ('product', has_vectors AND has_blocks AND d <= 1600,
+         35 * d + k * (35 + CASE WHEN scatter IS NULL THEN 0 ELSE 3 * d END + 0.15 * numbers))
+    ) AS ways (sums, is_possible, cost) WHERE is_possible ORDER BY sums = forced DESC NULLS LAST, cost LIMIT 1);
+END
+$$;
+
+-- wants is sums, best (a row's cluster and its cost) or all (every distance). usage is once, repeated (on the same
+-- points, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
+CREATE OR REPLACE FUNCTION pgfcm._plan(
+    data pgfcm._data, clustering pgfcm._clustering, wants text, usage text, scatter text = NULL)
+RETURNS pgfcm._plan
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plan pgfcm._plan;
+    forced CONSTANT pgfcm._plan := jsonb_populate_record(plan, nullif(current_setting('pgfcm.plan', true), '')::jsonb);
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    terms CONSTANT int := k * coalesce(pgfcm._covariance_entries(clustering), d);
+    size CONSTANT float8 := pgfcm._size(data);
+    in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
+    is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
+                                 AND (usage <> 'repeated' OR data.tolerance = 0
+                                      OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
+    is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
+    has_columns CONSTANT boolean := d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms')
+                                    AND d + k <= 1500;
+
+    -- The errors of memberships in float4, from differences and from expanded squares.
+    cancellation CONSTANT float8 := pgfcm._cancellation(clustering);
+    p CONSTANT float8 := pgfcm._sharpness(clustering.m);
+    rounding CONSTANT float8 := pgfcm._constant('float4_error')
+        * CASE clustering.rule WHEN 'softmax' THEN greatest(p, 1) ELSE 1 END;
+    direct_error CONSTANT float8 := rounding * (1 + sqrt(cancellation))
+        * CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(d) END;
+    may_expand_float4 CONSTANT boolean := rounding * cancellation <= data.tolerance * CASE WHEN is_round THEN 10
+        ELSE 1 END;
+    may_expand CONSTANT boolean := cancellation <= pgfcm._constant('max_cancellation') AND NOT is_small
+                                   AND coalesce(clustering.m, 1) <= 2;
+    has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
+                                    AND (usage <> 'view' OR is_vector);
+    -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
+    wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
+                                      AND (is_vector OR terms >= 10 + k AND NOT is_small);
+    may_search CONSTANT boolean := is_round AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
+                                   AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
+    -- The share of the rows that guesses must settle, to be quicker than all distances.
+    enough CONSTANT float8 := CASE WHEN forced.search = 'guess' THEN 0 WHEN wants_vectors THEN 0.95 ELSE 0.6 END;
+    guess record;
+BEGIN
+    -- search: all distances, a guess, or a tree of cells.
+    plan.search := CASE WHEN may_search AND coalesce(forced.search = 'cells',
+                                                     d <= 3 AND k >= 15 * d AND size >= 2e4 * d)
+                        THEN 'cells' ELSE 'all' END;
+    IF may_search AND clustering.spread > 0 AND coalesce(forced.search = 'guess',
+        size * k >= 2e5 AND k < least(size / 100, 300) AND d <= CASE WHEN wants_vectors THEN 12 ELSE 128 END)
+    THEN
+        guess := pgfcm._guess(clustering, enough);
+        IF guess.settled >= enough THEN
+            plan.search := 'guess';
+            plan.guess_tree := guess.tree;
+            plan.guess_radii := guess.radii;
+        END IF;
+    END IF;
+
+    -- backend: scalar operators in float8, or pgvector's functions in float4.
+    plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
+                         THEN 'vector' ELSE 'scalar' END;
+    plan.vector_schema := CASE plan.backend WHEN 'vector' THEN data.vector_schema END;
+
+    -- is_prepared: one query serves many runs, and takes the clusters as parameters.
+    plan.is_prepared := in_memory AND usage = 'repeated' AND coalesce(
+        forced.is_prepared, plan.backend = 'vector' OR terms <= pgfcm._constant('max_prepared_terms'));
+    plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
+
+    -- sums: grouped by cluster, side_by_side, grouped_vectors, or a matrix product; about the centroids or the origin.
+    IF wants = 'sums' THEN
+        plan.sums := pgfcm._cheapest_sums(
+            clustering, scatter, has_columns, plan.backend = 'vector' AND (is_round OR may_expand_float4),
+            CASE WHEN in_memory THEN size <= 16000 ELSE data.pages IS NOT NULL AND NOT plan.is_lateral END
+                AND (scatter IS NULL OR may_expand_float4),
+            forced.sums);
+        plan.is_centered := plan.sums <> 'product' AND coalesce(forced.is_centered, CASE plan.sums
+            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' ELSE NOT may_expand END);
+        -- All weights that are dropped stay under a hundredth of the tolerance, beside the smallest cluster's.
+        plan.negligible := coalesce(forced.negligible, greatest(
+            CASE WHEN NOT is_small THEN 10 ^ floor(log(nullif(data.tolerance, 0) / 100 * (
+                SELECT greatest(min(weight) / nullif(sum(weight), 0), 1e-9) FROM unnest(clustering.moments)))) END,
+            CASE WHEN plan.backend = 'vector' THEN 1e-15 ELSE 1e-90 END));
+    END IF;
+
+    -- layout: the features are read as columns, as an array, or as the vector that they are.
+    plan.layout := CASE
+        WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
+            THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
+        WHEN has_columns AND (forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all') THEN 'columns'
+        ELSE 'array' END;
+
+    -- distances: direct from differences, expanded, or looped in a function.
+    plan.distances := CASE
+        WHEN plan.backend = 'vector' THEN CASE
+            WHEN clustering.covariance = 'full'
+             AND coalesce(forced.distances = 'expanded', may_expand_float4 AND (k >= 3 OR plan.is_prepared))
+            THEN 'expanded' ELSE 'direct' END
+        WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
+        WHEN clustering.covariance IS DISTINCT FROM 'diagonal'
+         AND coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
+        ELSE 'direct' END;
+    RETURN plan;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/prepared.sql
+-- Prepared queries on points in memory.
+--
+-- A fit asks the same question of the same points many times, with other clusters. Writing and planning the query, and
+-- unpacking the points, would take most of that time. A function that only reads cannot use PREPARE, so an open cursor
+-- serves instead: its query has endlessly many rows, and each row is one run. A run gets its parameters from a second
+-- cursor, which is opened just for that.
+
+CREATE OR REPLACE FUNCTION pgfcm._receive_parameters() RETURNS pgfcm._parameters
+LANGUAGE plpgsql AS $$
+DECLARE
+    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    parameters pgfcm._parameters;
+BEGIN
+    FETCH mailbox INTO parameters;
+    CLOSE mailbox;
+    RETURN parameters;
+END
+$$;
+
+-- Every public function that may have prepared a query ends with this. After an error, the rollback sees to it.
+CREATE OR REPLACE FUNCTION pgfcm._release_prepared() RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    prepared refcursor;
+BEGIN
+    FOR prepared IN SELECT name FROM pg_catalog.pg_cursors WHERE name ^@ 'pgfcm query ' LOOP
+        CLOSE prepared;
+    END LOOP;
+END
+$$;
+
+-- The name of the query that asks a question of these points. It is the same as long as the query's text would be.
+CREATE OR REPLACE FUNCTION pgfcm._prepared_name(
+    points_id uuid, plan pgfcm._plan, clustering pgfcm._clustering, question text)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN 'pgfcm query ' || hashtextextended(concat_ws(
+    ' ', points_id, plan, (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
+    pgfcm._k(clustering), question), 0)::text;
+
+CREATE OR REPLACE FUNCTION pgfcm._is_prepared(wanted text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_cursors WHERE name = wanted);
+END
+$$;
+
+-- The query has one value. It reads the points from $1, and the fields of pgfcm._parameters as columns.
+CREATE OR REPLACE FUNCTION pgfcm._prepare_query(name text, query text, points pgfcm._point[]) RETURNS void
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET enable_sort = off  -- group by hashing
+SET jit = off
+SET work_mem = '64MB'  -- room for the unpacked points
+AS $$
+DECLARE
+    prepared CONSTANT refcursor := name;
+BEGIN
+    IF (SELECT count(*) FROM pg_cursors WHERE pg_cursors.name ^@ 'pgfcm query ') >= pgfcm._constant('max_prepared') THEN
+        PERFORM pgfcm._release_prepared();
+    END IF;
+    OPEN prepared NO SCROLL FOR EXECUTE format($sql$
+        SELECT (%s) AS answer
+        FROM (SELECT (parameters).*
+              FROM (SELECT pgfcm._receive_parameters() AS parameters
+                    FROM (SELECT generate_series(1, 2147483647)) AS runs OFFSET 0) AS received OFFSET 0) AS given$sql$,
+        query) USING points;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._run_prepared(
+    type anyelement, name text, plan pgfcm._plan, clusters pgfcm._cluster[], numbers float8[], batch pgfcm._point[])
+RETURNS anyelement
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    prepared CONSTANT refcursor := name;
+    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    expansions CONSTANT pgfcm._point[] := pgfcm._expansions(plan, clusters);
+    answer record;
+BEGIN
+    OPEN mailbox NO SCROLL FOR SELECT clusters, expansions, numbers, batch;
+    FETCH prepared INTO answer;
+    RETURN answer.answer;
+END
+$$;
+
+-- SQL for an array of numbers: a literal or, in a prepared query, the parameter at a path such as clusters[2].centroid.
+-- The cast is applied once a run.
+CREATE OR REPLACE FUNCTION pgfcm._array_sql(plan pgfcm._plan, path text, numbers float8[], cast_to text = NULL)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (plan).is_prepared THEN format('(SELECT (%s)%s)', path, '::' || cast_to)
+            ELSE concat(coalesce(pgfcm._literal(numbers), 'NULL::float8[]'), '::' || cast_to) END;
+
+CREATE OR REPLACE FUNCTION pgfcm._number_sql(plan pgfcm._plan, path text, number float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (plan).is_prepared THEN '(SELECT ' || path || ')' ELSE pgfcm._literal(number) END;
+
+-- The same for each of an array's numbers.
+CREATE OR REPLACE FUNCTION pgfcm._numbers_sql(plan pgfcm._plan, path text, numbers float8[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    terms text[];
+BEGIN
+    FOR i IN 1..cardinality(numbers) LOOP
+        terms[i] := pgfcm._number_sql(plan, path || '[' || i || ']', numbers[i]);
+    END LOOP;
+    RETURN terms;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/memberships.sql
+-- The layers from points to memberships and weights, which are the same under both backends.
+
+-- The squared distance to each of some clusters.
+CREATE OR REPLACE FUNCTION pgfcm._distances_sql(rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[])
 RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    filter CONSTANT text := ' FILTER (WHERE ' || condition || ')';
-    q CONSTANT text := CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END;
-    tallies text[] := ARRAY[
-        format('(%s%s)::float8', coalesce('sum(' || rows.weight || ')', 'count(*)'), filter),
-        format('(count(*)%s)::float8', filter),
-        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._objective_sql(model)), filter),
-        'NULL::float8', 'NULL::float8', 'NULL::float8'];
+    expansions CONSTANT pgfcm._point[] := pgfcm._expansions(plan, clusters);
+    distances text[];
 BEGIN
-    IF watch.separation IS NOT NULL THEN
-        tallies[4] := format($sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
-                             'sqrt(best + ''1e-200'')', pgfcm._literal(watch.separation), filter);
-        tallies[5] := format('min(best)%s', filter);
+    rows.sql := NULL;  -- spares copying it
+    FOR j IN 1..cardinality(clusters) LOOP
+        distances[j] := CASE plan.backend
+            WHEN 'vector' THEN pgfcm._vector_distance_sql(rows, plan, clusters[j], j, expansions[j].x)
+            ELSE pgfcm._scalar_distance_sql(rows, plan, clusters[j], j, expansions[j].x) END;
+    END LOOP;
+    RETURN distances;
+END
+$$;
+
+-- The layers leave these columns, of which all but r1 ... rk are kept:
+--
+--   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
+--   qs, runner_up  if wanted: all squared distances, and the second least cost
+--
+--   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
+--   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
+--   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
+CREATE OR REPLACE FUNCTION pgfcm._memberships(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, wanted text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
+    k CONSTANT int := cardinality(clusters);
+    costs text[] := pgfcm._distances_sql(rows, plan, clusters);
+    names CONSTANT text[] := pgfcm._each('cost%s', k);
+    columns text[] := '{}';
+BEGIN
+    IF plan.search = 'guess' THEN
+        RETURN pgfcm._nearest_by_guess(rows, plan, costs);
+    ELSIF plan.search = 'cells' THEN
+        RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
+    ELSIF 'qs' = ANY (wanted) THEN
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
+        costs := pgfcm._each('q%s', k);
+        columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
     END IF;
-    IF watch.far IS NOT NULL THEN
-        tallies[6] := format('sum(%s) FILTER (WHERE %s > %s%s)', pgfcm._weighted(rows, q), q,
-                             pgfcm._literal(watch.far), ' AND ' || condition);
+    FOR j IN 1..CASE WHEN pgfcm._is_round(clustering) THEN 0 ELSE k END LOOP
+        costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
+                           pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
+                           pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
+    END LOOP;
+    rows := pgfcm._layer(rows, pgfcm._each('%s AS cost%s', costs) || columns);
+    rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
+    -- A round cluster's expanded square can come out below zero.
+    rows := pgfcm._kept_layer(rows, 'best', format(
+        CASE WHEN pgfcm._is_round(clustering) THEN 'abs(least(%s))' ELSE 'least(%s)' END, pgfcm._list(names)), names);
+
+    columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
+                                                                       ' '))];
+    IF 'runner_up' = ANY (wanted) THEN
+        columns := columns || format('coalesce(least(%s), best) AS runner_up',
+                                     pgfcm._list(pgfcm._each('CASE WHEN %1$s > best THEN %1$s END', names)));
     END IF;
-    RETURN tallies;
+    IF clustering.rule <> 'nearest' THEN
+        columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
+                                                 pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
+    END IF;
+    rows := pgfcm._layer(rows, columns);
+    rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
+    IF clustering.rule = 'nearest' THEN
+        RETURN rows;
+    END IF;
+    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)), pgfcm._each('r%s', k));
+END
+$$;
+
+-- On top of those layers: all memberships, and the row's part of the objective before its weight.
+CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
+
+CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE (clustering).rule WHEN 'nearest' THEN 'best'
+            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
+                        pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
+
+-- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, format(
+        'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)))) || ' AS row_factor'],
+        pgfcm._each('r%s', pgfcm._k(clustering)));
+END
+$$;
+
+-- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
+CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._power(%%1$s, %s, %s) * row_factor', pgfcm._literal(coalesce((clustering).m, 1)),
+              pgfcm._literal((plan).negligible))
+       || CASE WHEN (clustering).robust_q IS NULL THEN ''
+               ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
+
+-- The weights in all k clusters, on top of the row's factor.
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE (clustering).rule
+    WHEN 'nearest' THEN pgfcm._each(format('CASE j WHEN %%s THEN %s ELSE ''0'' END', pgfcm._weighted(rows)),
+                                    pgfcm._k(clustering))
+    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
+
+-- Turns each row into one row for each cluster c in which it has a weight g worth adding.
+CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
+                       rows.sql, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
+    rows.filter := format('r > %s', pgfcm._literal(plan.negligible ^ (1 / coalesce(clustering.m, 1))));
+    rows := pgfcm._layer(rows, ARRAY['place::int AS c',
+                                     format(pgfcm._weight_template(plan, clustering), 'r', 'place::int') || ' AS g']);
+    rows.keep := rows.keep || '{c,g}'::text[];
+    RETURN rows;
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/cells.sql
+$pgfcm_file$ -- src/backend/vector/sums.sql
+-- Sums by pgvector's functions. Its avg adds in float8, where its sum would drift on a long run.
+
+CREATE OR REPLACE FUNCTION pgfcm._vector_sum_sql(vectors text, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])', vector_schema, vectors);
+
+-- A centroid as a pivot in float4. It stays clear of zero, so that no product of differences from it underflows.
+CREATE OR REPLACE FUNCTION pgfcm._vector_pivot(centroid float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR l IN 1..cardinality(centroid) LOOP
+        centroid[l] := CASE WHEN abs(centroid[l]) < 1e-6 THEN 1e-6 ELSE centroid[l] END::real;
+    END LOOP;
+    RETURN centroid;
+END
+$$;
+
+-- Whole rows added up, grouped by the cluster c, with the weight g (NULL for 1). The columns are those of pgfcm._sums.
+CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
+    rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    pivots text[];
+    e text := 'v';
+    ge text;
+BEGIN
+    IF plan.is_centered THEN
+        FOR j IN 1..cardinality(clusters) LOOP
+            pivots[j] := format('WHEN %s THEN %s', j, pgfcm._array_sql(
+                plan, format('pgfcm._vector_pivot(clusters[%s].centroid)', j),
+                pgfcm._vector_pivot(clusters[j].centroid), s || '.vector'));
+        END LOOP;
+        rows := pgfcm._kept_layer(rows, 'e',
+                                  format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
+        e := 'e';
+    END IF;
+    ge := e;
+    IF g IS NOT NULL THEN
+        rows := pgfcm._layer(rows, ARRAY[format($sql$
+            CASE WHEN abs(%1$s - '1') < '1e-7' THEN %2$s
+                 ELSE %3$s.vector_mul(%2$s,
+                                      pg_catalog.array_fill((%1$s)::real, ARRAY[%4$s])::%3$s.vector) END AS ge$sql$,
+            g, e, s, cardinality(rows.x))]);
+        ge := 'ge';
+    END IF;
+    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
+        c, coalesce('sum(' || g || ')', 'count(*)::float8'), pgfcm._vector_sum_sql(ge, s),
+        CASE WHEN scatter IS NULL THEN 'NULL::float8[]'
+             ELSE pgfcm._vector_sum_sql(format('%s.vector_mul(%s, %s)', s, ge, e), s) END,
+        pgfcm._list(totals), pgfcm._from(rows));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/distances.sql
+-- The backend's other operations: distances between centroids, and what compares or multiplies whole data sets.
+
+-- The squared Euclidean distances from some clusters' centroids (rows) to those of a clustering (columns).
+CREATE OR REPLACE FUNCTION pgfcm._distances(clusters pgfcm._cluster[], clustering pgfcm._clustering) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    few_terms CONSTANT int := 5000;  -- a loop over these is over before a query has been planned
+    others CONSTANT pgfcm._cluster[] := clustering.clusters;
+    centroids pgfcm._data;
+BEGIN
+    IF cardinality(clusters) * cardinality(others) * pgfcm._d(clustering)::bigint <= few_terms THEN
+        RETURN ARRAY(SELECT ARRAY(SELECT pgfcm._distance(a.centroid, b.centroid, NULL) FROM unnest(others) AS b)
+                     FROM unnest(clusters) AS a);
+    END IF;
+    centroids := pgfcm._in_memory(
+        pgfcm._no_data(0, pgfcm._constant('default_tolerance')),
+        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._point FROM unnest(clusters) WITH ORDINALITY), false);
+    RETURN pgfcm._ask_scores(NULL::float8[], centroids, pgfcm._kmeans_at(clustering, others), '{i,qs}',
+                             'SELECT array_agg(qs ORDER BY i) FROM scores');
+END
+$$;
+
+-- The least squared distance between two of a clustering's centroids; NULL if it has only one.
+CREATE OR REPLACE FUNCTION pgfcm._closest_pair(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    apart CONSTANT float8[] := pgfcm._distances(clustering.clusters, clustering);
+BEGIN
+    RETURN (SELECT abs(min(q)) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
+            WHERE (i - 1) % (pgfcm._k(clustering) + 1) > 0);
+END
+$$;
+
+-- The largest change of any row's membership from one clustering to the next.
+CREATE OR REPLACE FUNCTION pgfcm._largest_change(data pgfcm._data, clustering pgfcm._clustering, next pgfcm._clustering)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plan CONSTANT pgfcm._plan := pgfcm._plan(data, clustering, 'all', 'once');
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true, NULL);
+BEGIN
+    rows := pgfcm._with_inputs(rows, plan, clustering, false, CASE WHEN NOT pgfcm._is_in_memory(data)
+                                                                   THEN pgfcm._safe_bound(clustering) END);
+    rows.keep := rows.inputs;
+    rows := pgfcm._memberships(rows, plan, clustering);
+    -- This hides the first set of columns from lateral layers, which would see both.
+    rows.sql := format('(SELECT %s AS before, %s FROM %s) AS earlier', pgfcm._memberships_sql(clustering),
+                       pgfcm._list(rows.inputs), rows.sql);
+    rows.depth := 0;
+    rows.keep := '{before}';
+    RETURN pgfcm._ask(NULL::float8, data, format(
+        'SELECT max(greatest(%s)) FROM %s', pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', pgfcm._k(next))),
+        pgfcm._from(pgfcm._memberships(rows, plan, next))));
+END
+$$;
+
+-- The scatter of points in memory about a mean, times a direction, without forming that matrix.
+CREATE OR REPLACE FUNCTION pgfcm._scatter_times(data pgfcm._data, mean float8[], direction float8[]) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(mean);
+    plan pgfcm._plan;
+    rows pgfcm._rows;
+BEGIN
+    plan.layout := CASE WHEN d <= pgfcm._constant('max_columns') THEN 'columns' ELSE 'array' END;
+    plan.is_centered := false;
+    rows := pgfcm._feature_rows(data, plan, d, '{}', true, NULL);
+    rows.keep := rows.x_columns;
+    rows := pgfcm._kept_layer(rows, 'g', format(
+        'w * (%s - %s)', pgfcm._sum(pgfcm._row_products(pgfcm._numbers_sql(plan, NULL, direction), rows.x)),
+        pgfcm._literal(pgfcm._dot(mean, direction))));
+    RETURN pgfcm._ask(NULL::float8[], data, format('SELECT linear FROM (%s) AS sums (j, weight, linear)',
+                                                   pgfcm._sums_grouped(rows, plan, NULL, '1', 'g', '{0}', NULL)));
+END
+$$;
+
+-- The SQL of one pass over a table, as it runs where the table cannot be read by ranges of pages.
+CREATE OR REPLACE FUNCTION pgfcm._explain_sums(data pgfcm._data, clustering pgfcm._clustering, usage text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    extras pgfcm._extras;
+BEGIN
+    data.pages := NULL;
+    extras.scatter := clustering.covariance;
+    RETURN pgfcm._sums_sql(data, pgfcm._plan(data, clustering, 'sums', usage, extras.scatter), clustering, extras);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/expansions.sql
+-- Squared distances as polynomials in x. They take half the work of differences, but their terms cancel.
+
+-- With z = (x, 1), an ellipsoid's squared distance is z\u1d40 P z. This is P, as a lower triangle.
+CREATE OR REPLACE FUNCTION pgfcm._quadric(cluster pgfcm._cluster) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := cardinality(cluster.centroid);
+    whitener CONSTANT float8[] := cluster.whitener;
+    quadric float8[] := array_fill(0::float8, ARRAY[d * (d + 1) / 2]);
+    whitener_row float8[];
+    factor float8;
+    i int;
+BEGIN
+    FOR r IN 1..d LOOP
+        whitener_row := whitener[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
+        FOR t IN 1..r LOOP
+            factor := whitener_row[t];
+            i := t * (t - 1) / 2;
+            FOR l IN 1..t LOOP
+                quadric[i + l] := quadric[i + l] + factor * whitener_row[l];
+            END LOOP;
+        END LOOP;
+    END LOOP;
+    RETURN quadric || pgfcm._times(-1, pgfcm._apply_transposed(whitener, cluster.shift))
+           || pgfcm._dot(cluster.shift, cluster.shift);
+END
+$$;
+
+-- Each cluster's coefficients, if the plan expands squares.
+--
+--   round:            -2c, and then |c|\xb2
+--   scalar ellipsoid: P
+--   vector ellipsoid: P in the order of pgfcm._lift_sql
+CREATE OR REPLACE FUNCTION pgfcm._expansions(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS pgfcm._point[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    c pgfcm._cluster;
+    coefficients float8[];
+    expansions pgfcm._point[];
+BEGIN
+    IF plan.distances <> 'expanded' THEN
+        RETURN NULL;
+    END IF;
+    FOREACH c IN ARRAY clusters LOOP
+        IF c.whitener IS NULL THEN
+            coefficients := pgfcm._times(-2, c.centroid) || pgfcm._dot(c.centroid, c.centroid);
+        ELSIF plan.backend = 'vector' THEN
+            coefficients := pgfcm._lifted_coefficients(pgfcm._quadric(c), cardinality(c.centroid) + 1);
+        ELSE
+            coefficients := pgfcm._horner_coefficients(pgfcm._quadric(c), cardinality(c.centroid) + 1);
+        END IF;
+        expansions := expansions || ROW(NULL, NULL, coefficients)::pgfcm._point;
+    END LOOP;
+    RETURN expansions;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/points.sql
+-- The layers from a data set's rows to points in the form that a plan's distances take.
+
+-- Keeps a prepared query's points, as they are now, from one run to the next.
+CREATE OR REPLACE FUNCTION pgfcm._hold(rows pgfcm._rows, plan pgfcm._plan) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    columns CONSTANT text[] := ARRAY(SELECT DISTINCT unnest(rows.keep || rows.inputs));
+BEGIN
+    -- A short vector is stored without padding, and would be copied again for every function that takes it.
+    rows.sql := format('(WITH held AS MATERIALIZED (SELECT %s FROM %s) SELECT %s FROM held OFFSET 0) AS held',
+        pgfcm._list(columns), pgfcm._from(rows),
+        pgfcm._list(array_replace(columns, 'v', format('%s.vector(v, -1, false) AS v', plan.vector_schema))));
+    rows.filter := NULL;
+    RETURN rows;
+END
+$$;
+
+-- The features alone. Points in memory keep i and w, and a table's rows the carried columns, and w if they have one.
+CREATE OR REPLACE FUNCTION pgfcm._feature_rows(
+    data pgfcm._data, plan pgfcm._plan, d int, carried text[], usable_only boolean, condition text)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    space CONSTANT pgfcm._space := data.space;
+    rows pgfcm._rows;
+BEGIN
+    IF pgfcm._is_in_memory(data) THEN
+        rows := pgfcm._read_points(d, CASE WHEN data.is_batch AND plan.is_prepared THEN 'batch' ELSE '$1' END);
+        rows.keep := '{i}';
+        rows := CASE plan.layout WHEN 'columns' THEN pgfcm._feature_layer(rows, 'x', rows.x, true, '{mass AS w}')
+                                 ELSE pgfcm._features_in(pgfcm._layer(rows, '{mass AS w,a1 AS x}'), 'x', d, false) END;
+        rows.keep := '{i,w}';
+        rows.weight := 'w';
+        RETURN rows;
+    END IF;
+    rows := pgfcm._read(data, carried, plan.is_lateral, condition);
+    rows := CASE plan.layout WHEN 'vector' THEN pgfcm._vector_column(rows, plan, space, usable_only)
+                             ELSE pgfcm._scale(rows, space, plan.layout = 'columns', usable_only) END;
+    IF data.is_complete AND NOT pgfcm._is_spherical(space.metric) THEN
+        rows.filter := NULL;
+    END IF;
+    RETURN rows;
+END
+$$;
+
+-- Those rows with the inputs of their distances. Beyond safe_bound, a row's are taken in float8 whatever the backend.
+CREATE OR REPLACE FUNCTION pgfcm._with_inputs(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, is_batch boolean, safe_bound float8 = NULL)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows.inputs := rows.x_columns;
+    IF plan.backend = 'vector' THEN
+        rows := pgfcm._pack(rows, plan, clustering, safe_bound);
+    ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
+        rows.inputs := rows.inputs || 'xx'::text;
+    END IF;
+    RETURN CASE WHEN plan.is_prepared AND NOT is_batch THEN pgfcm._hold(rows, plan) ELSE rows END;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/scalar/cells.sql
 -- A shortcut for K-means with many clusters in few dimensions, whether or not they lie apart. A tree of comparisons
 -- finds a row's cell, in which only a few centroids can be the nearest (the filtering of Kanungo and others).
 
@@ -2628,18 +3895,18 @@ DECLARE
     rivals int[] := '{}';
     j int;
     corner float8;
-    lead float8;
+    advantage float8;
     middle float8[];
     left_tree text;
 BEGIN
     -- A candidate drops out if a member beats it even in the corner that favors it most.
     FOREACH j IN ARRAY candidates LOOP
-        lead := 0;
+        advantage := 0;
         FOR l IN 1..cardinality(x) LOOP
             corner := CASE WHEN centroids[j][l] > centroids[own][l] THEN high[l] ELSE low[l] END;
-            lead := lead + (corner - centroids[own][l]) ^ 2 * (1 + 1e-6) - (corner - centroids[j][l]) ^ 2;
+            advantage := advantage + (corner - centroids[own][l]) ^ 2 * (1 + 1e-6) - (corner - centroids[j][l]) ^ 2;
         END LOOP;
-        IF lead >= 0 THEN
+        IF advantage >= 0 THEN
             rivals := rivals || j;
         END IF;
     END LOOP;
@@ -2656,527 +3923,127 @@ BEGIN
 END
 $$;
 
--- The layers up to j and best, or NULL where the shortcut would not pay. A row outside the box that the tree
--- covers gets all its distances.
-CREATE OR REPLACE FUNCTION pgfcm._nearest_by_cell(rows pgfcm._rows, model pgfcm._model, terms text[])
+-- The layers up to j and best. A row outside the box that the tree covers gets all its distances.
+CREATE OR REPLACE FUNCTION pgfcm._nearest_by_cell(rows pgfcm._rows, clusters pgfcm._cluster[], distances text[])
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    choices text[];
-    centroids float8[];
+    margin CONSTANT float8 := 0.05;  -- of the box around the centroids, on each side
+    everyone CONSTANT int[] := ARRAY(SELECT generate_series(1, cardinality(clusters)));
+    choices CONSTANT text[] := pgfcm._numbered(distances);
     low float8[];
     high float8[];
     inside text;
 BEGIN
-    IF (cardinality(rows.x) <= 3 AND k >= 15 * cardinality(rows.x)
-        AND rows.size >= 20000 * cardinality(rows.x)) IS NOT TRUE
-    THEN
-        RETURN NULL;
-    END IF;
-    choices := pgfcm._numbered(terms);
-    centroids := (SELECT array_agg(centroid) FROM unnest(model.clusters));
     SELECT array_agg(bottom ORDER BY l), array_agg(top ORDER BY l),
            string_agg(format('%s BETWEEN %s AND %s', rows.x[l], pgfcm._literal(bottom), pgfcm._literal(top)), ' AND ')
     INTO low, high, inside
-    FROM (SELECT l, min(c) - (max(c) - min(c)) / 20 AS bottom, max(c) + (max(c) - min(c)) / 20 AS top
-          FROM unnest(model.clusters), unnest(centroid) WITH ORDINALITY AS coordinate (c, l) GROUP BY l) AS box;
+    FROM (SELECT l, min(c) - (max(c) - min(c)) * margin AS bottom, max(c) + (max(c) - min(c)) * margin AS top
+          FROM unnest(clusters), unnest(centroid) WITH ORDINALITY AS coordinate (c, l) GROUP BY l) AS box;
     rows := pgfcm._layer(rows, ARRAY[format(
         'CASE WHEN %s THEN %s ELSE least(%s) END AS found', inside,
-        pgfcm._cell_tree(rows.x, choices, centroids, ARRAY(SELECT generate_series(1, k)),
-                         ARRAY(SELECT generate_series(1, k)), low, high),
+        pgfcm._cell_tree(rows.x, choices, (SELECT array_agg(centroid) FROM unnest(clusters)), everyone, everyone,
+                         low, high),
         pgfcm._list(choices))]);
     RETURN pgfcm._winner_layer(rows, 'found[1]', 'found[2]::int');
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/distances.sql
--- The layer of squared distances q1, ..., qk.
---
--- A query's parameters are literals, unless it is bound: then it takes them from a column named clusters
--- of an outer query, and one plan serves many rounds. The model only tells it their number and layout.
+$pgfcm_file$ -- src/backend/scalar/distances.sql
+-- Squared distances by float8 operators.
 
-CREATE OR REPLACE FUNCTION pgfcm._parameter(bound boolean, j int, field text, literal text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN bound THEN format('(SELECT clusters[%s].%s)', j, field) ELSE literal END;
-
-CREATE OR REPLACE FUNCTION pgfcm._parameters(bound boolean, j int, field text, numbers float8[]) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    terms text[];
+-- A symmetric matrix's lower triangle with the entries off the diagonal doubled.
+CREATE OR REPLACE FUNCTION pgfcm._horner_coefficients(quadric float8[], size int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    FOR i IN 1..cardinality(numbers) LOOP
-        terms[i] := pgfcm._parameter(bound, j, format('%s[%s]', field, i), pgfcm._literal(numbers[i]));
+    quadric := pgfcm._times(2, quadric);
+    FOR t IN 1..size LOOP
+        quadric[t * (t + 1) / 2] := quadric[t * (t + 1) / 2] / 2;
     END LOOP;
-    RETURN terms;
+    RETURN quadric;
 END
 $$;
 
--- Whether a query may expand squares and sum about the origin. That halves its work, but cancels unless
--- the clusters are wide beside their distance from the origin, and is not worth a digit on a small table.
-CREATE OR REPLACE FUNCTION pgfcm._is_quick(model pgfcm._model) RETURNS boolean
+-- Each row of a lower triangular or diagonal matrix times x.
+CREATE OR REPLACE FUNCTION pgfcm._row_products(matrix text[], x text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    cluster pgfcm._cluster;
-BEGIN
-    IF (model.n::float8 * model.k * cardinality(model.features) > 5e5 AND coalesce(model.m, 1) <= 2) IS NOT TRUE THEN
-        RETURN false;
-    ELSIF model.clusters[1].whitener IS NOT NULL THEN
-        RETURN true;  -- the floor keeps an ellipsoid wide enough
-    END IF;
-    FOREACH cluster IN ARRAY model.clusters LOOP
-        IF (model.objective / model.weight > 1e-5 * pgfcm._dot(cluster.centroid, cluster.centroid)) IS NOT TRUE THEN
-            RETURN false;
-        END IF;
-    END LOOP;
-    RETURN true;
-END
-$$;
-
--- An ellipsoid's squared distance as a polynomial in x, by Horner's rule, where P is the inverse covariance.
---
---   abs(cPc + x1 * (-2Pc1 + x1 * P11) + x2 * (-2Pc2 + x1 * 2P21 + x2 * P22))
-CREATE OR REPLACE FUNCTION pgfcm._expanded_ellipsoid_sql(x text[], cluster pgfcm._cluster) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(x);
-    slopes CONSTANT float8[] := pgfcm._apply_transposed(cluster.whitener, cluster.shift);
-    terms text[] := ARRAY[pgfcm._literal(pgfcm._dot(cluster.shift, cluster.shift))];
-    axis float8[];
-    inverse float8[];  -- row t of P
+    is_full CONSTANT boolean := cardinality(matrix) > cardinality(x);
     products text[];
+    sums text[];
+    i int := 0;
 BEGIN
-    FOR t IN 1..d LOOP
-        axis := array_fill(0::float8, ARRAY[d]);
-        axis[t] := 1;
-        inverse := pgfcm._apply_transposed(cluster.whitener, pgfcm._apply(cluster.whitener, axis));
-        products := ARRAY[pgfcm._literal(-2 * slopes[t])];
-        FOR l IN 1..t LOOP
-            products := products
-                || format('%s * %s', x[l], pgfcm._literal(inverse[l] * CASE l WHEN t THEN 1 ELSE 2 END));
+    FOR t IN 1..cardinality(x) LOOP
+        products := '{}';
+        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+            i := i + 1;
+            products := products || concat_ws(' * ', x[l], matrix[i]);
         END LOOP;
-        terms := terms || format('%s * %s', x[t], pgfcm._sum(products));
+        sums[t] := pgfcm._sum(products);
     END LOOP;
-    RETURN format('abs%s', pgfcm._sum(terms));
+    RETURN sums;
 END
 $$;
 
--- The squared distance to cluster j. A round cluster's expanded form needs the column xx, which is |x|\xb2.
+CREATE OR REPLACE FUNCTION pgfcm._looped_distance_sql(x text, plan pgfcm._plan, cluster pgfcm._cluster, j int)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._distance(%s, %s, %s)', x,
+              pgfcm._array_sql(plan, format('clusters[%s].centroid', j), (cluster).centroid),
+              pgfcm._array_sql(plan, format('clusters[%s].whitener', j), (cluster).whitener));
+
+-- The squared distance to cluster j, in expanded form if it is given its coefficients. xx is |x|\xb2.
 --
---   round:     ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
---   expanded:  (xx + |c|\xb2 + x1 * -2c1 + x2 * -2c2)
---   ellipsoid: (((x1 * a11) - b1) ^ 2 + ((x1 * a21 + x2 * a22) - b2) ^ 2)
-CREATE OR REPLACE FUNCTION pgfcm._distance_sql(
-    rows pgfcm._rows, cluster pgfcm._cluster, j int, expanded boolean, bound boolean)
+--   round:      ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
+--   expanded:   (xx + |c|\xb2 + x1 * -2c1 + x2 * -2c2)
+--   ellipsoid:  (((x1 * a11) - b1) ^ 2 + ((x1 * a21 + x2 * a22) - b2) ^ 2)
+--   expanded:   abs(x1 * (x1 * p11) + x2 * (x1 * 2p21 + x2 * p22) + (x1 * 2p31 + x2 * 2p32 + p33))
+CREATE OR REPLACE FUNCTION pgfcm._scalar_distance_sql(
+    rows pgfcm._rows, plan pgfcm._plan, cluster pgfcm._cluster, j int, expansion float8[])
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     x CONSTANT text[] := rows.x;
     d CONSTANT int := cardinality(x);
-    is_full CONSTANT boolean := cardinality(cluster.whitener) > d;
-    terms text[];
-    whitener text[];
-    products text[];
-    i int := 0;
+    path CONSTANT text := format('clusters[%s].', j);
+    -- A product runs twice as fast as a power, and takes twice as long to plan.
+    square CONSTANT text := CASE WHEN d > (CASE WHEN plan.is_prepared THEN 16 ELSE 200 END)
+        OR cluster.whitener IS NOT NULL
+                                 THEN '(%s - %s) ^ ''2''' ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END;
+    terms text[] := pgfcm._numbers_sql(plan, format('expansions[%s].x', j), coalesce(expansion, '{}'));
+    centers text[];
 BEGIN
-    IF rows.shape = 'vector' THEN
-        RETURN format('%s.vector_l2_squared_distance(x, %s)', rows.vector_schema, pgfcm._parameter(
-            bound, j, format('centroid::%s.vector', rows.vector_schema),
-            pgfcm._vector_literal(cluster.centroid, rows.vector_schema)));
-    ELSIF rows.shape = 'array' AND (bound OR rows.unrolled IS NOT TRUE) THEN
-        RETURN format('pgfcm._distance(x, %s, %s)',
-                      pgfcm._parameter(bound, j, 'centroid', pgfcm._literal(cluster.centroid)),
-                      pgfcm._parameter(bound, j, 'whitener',
-                                       coalesce(pgfcm._literal(cluster.whitener), 'NULL::float8[]')));
-    ELSIF is_full AND expanded THEN
-        RETURN pgfcm._expanded_ellipsoid_sql(x, cluster);
-    ELSIF cluster.whitener IS NOT NULL THEN
-        terms := pgfcm._parameters(bound, j, 'shift', cluster.shift);
-        whitener := pgfcm._parameters(bound, j, 'whitener', cluster.whitener);
-        FOR t IN 1..d LOOP
-            products := '{}';
-            FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                i := i + 1;
-                products := products || format('%s * %s', x[l], whitener[i]);
-            END LOOP;
-            terms[t] := format('(%s - %s) ^ ''2''', pgfcm._sum(products), terms[t]);
-        END LOOP;
-    ELSIF expanded THEN
+    IF plan.distances = 'looped' THEN
+        RETURN pgfcm._looped_distance_sql(rows.x_array, plan, cluster, j);
+    ELSIF expansion IS NOT NULL THEN
+        IF cluster.whitener IS NOT NULL THEN
+            terms := pgfcm._row_products(terms, array_append(x, NULL));
+        END IF;
         FOR l IN 1..d LOOP
-            terms[l] := format('%s * %s', x[l], pgfcm._parameter(
-                bound, j, format('centroid[%s] * -2', l), pgfcm._literal(-2 * cluster.centroid[l])));
+            terms[l] := x[l] || ' * ' || terms[l];
         END LOOP;
-        terms := ARRAY['xx', CASE
-            WHEN bound THEN format('(SELECT pgfcm._dot(clusters[%1$s].centroid, clusters[%1$s].centroid))', j)
-            ELSE pgfcm._literal(pgfcm._dot(cluster.centroid, cluster.centroid)) END] || terms;
+        RETURN CASE WHEN cluster.whitener IS NULL THEN pgfcm._sum(terms || 'xx'::text) ELSE 'abs'
+            || pgfcm._sum(terms) END;
+    ELSIF cluster.whitener IS NULL THEN
+        terms := x;
+        centers := pgfcm._numbers_sql(plan, path || 'centroid', cluster.centroid);
     ELSE
-        terms := pgfcm._parameters(bound, j, 'centroid', cluster.centroid);
-        FOR l IN 1..d LOOP
-            -- A product runs twice as fast as a power, and takes twice as long to plan.
-            terms[l] := format(CASE WHEN bound OR d > 200 THEN '(%s - %s) ^ ''2'''
-                                    ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END,
-                               x[l], terms[l]);
-        END LOOP;
+        terms := pgfcm._row_products(pgfcm._numbers_sql(plan, path || 'whitener', cluster.whitener), x);
+        centers := pgfcm._numbers_sql(plan, path || 'shift', cluster.shift);
     END IF;
+    FOR l IN 1..d LOOP
+        terms[l] := format(square, terms[l], centers[l]);
+    END LOOP;
     RETURN pgfcm._sum(terms);
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm._norm_layer(rows pgfcm._rows) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[format('%s AS xx', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
-                        pgfcm._x_columns(rows));
-END
-$$;
-
--- The k distances as expressions, and the rows with what those need.
-CREATE OR REPLACE FUNCTION pgfcm._distance_terms(
-    INOUT rows pgfcm._rows, model pgfcm._model, bound boolean, OUT terms text[], OUT needs text[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    expanded CONSTANT boolean := (rows.shape = 'columns' OR rows.shape = 'array' AND rows.unrolled AND NOT bound)
-                                 AND pgfcm._is_quick(model)
-                                 AND (model.clusters[1].whitener IS NULL OR NOT bound AND rows.size >= 5000);
-BEGIN
-    FOR j IN 1..cardinality(model.clusters) LOOP
-        terms[j] := pgfcm._distance_sql(rows, model.clusters[j], j, expanded, bound);
-    END LOOP;
-    needs := rows.x;
-    IF expanded AND model.clusters[1].whitener IS NULL THEN
-        rows := pgfcm._norm_layer(rows);
-        needs := needs || 'xx'::text;
-    END IF;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._distances(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
-BEGIN
-    RETURN pgfcm._layer(distances.rows, pgfcm._each('%s AS q%s', distances.terms));
-END
-$$;
-
--- The squared Euclidean distances from some clusters' centroids (rows) to those of a round model (columns).
-CREATE OR REPLACE FUNCTION pgfcm._distance_table(
-    model pgfcm._model, clusters pgfcm._cluster[], vector_schema text = NULL)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.objective := NULL;  -- never expanded: near neighbors would cancel
-    RETURN pgfcm._select(NULL::float8[], NULL, format(
-            'SELECT array_agg(ARRAY[%s] ORDER BY i) FROM %s',
-            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))),
-            pgfcm._from(pgfcm._distances(pgfcm._sample_rows(model, vector_schema), model))),
-        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._row FROM unnest(clusters) WITH ORDINALITY));
-END
-$$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/memberships.sql
--- The layers from features to memberships. Fitting, scoring and streams all stand on them. They leave:
---
---   j, best       the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top   unless the rule is nearest: the membership in cluster t is rt * top
---   qs            for ellipsoids: the squared distances, as an array
---
---   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
---   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
---   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
-CREATE OR REPLACE FUNCTION pgfcm._memberships(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    costs text[] := pgfcm._each('q%s', k);
-    priced text[];
-    best text := 'least(%s) AS best';
-    winner text[];
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
-    shortcut pgfcm._rows;
-BEGIN
-    rows := distances.rows;
-    IF NOT bound AND rows.shape = 'columns' AND k >= 3 AND cardinality(rows.x) <= 128 THEN
-        IF model.rule = 'nearest' AND model.clusters[1].whitener IS NULL THEN
-            shortcut := coalesce(pgfcm._nearest_by_guess(rows, model, distances.terms, distances.needs),
-                                 pgfcm._nearest_by_cell(rows, model, distances.terms));
-            IF shortcut.sql IS NOT NULL THEN
-                RETURN shortcut;
-            END IF;
-        ELSIF model.kernel = 'gaussian' AND model.covariance = 'full' AND rows.size >= 10000 AND k <= 100 THEN
-            shortcut := pgfcm._distances_by_guess(rows, model, distances.terms);
-        END IF;
-    END IF;
-    rows := CASE WHEN shortcut.sql IS NULL THEN pgfcm._layer(rows, pgfcm._each('%s AS q%s', distances.terms))
-                 ELSE shortcut END;
-
-    IF model.clusters[1].whitener IS NULL THEN
-        best := 'abs(least(%s)) AS best';  -- an expanded square can round to below zero
-    ELSE
-        FOR j IN 1..k LOOP
-            priced[j] := format('pgfcm._cost(%L::text, q%s, %s, %s) AS cost%2$s', model.kernel, j,
-                                pgfcm._parameter(bound, j, 'gain', pgfcm._literal(model.clusters[j].gain)),
-                                pgfcm._parameter(bound, j, 'bias', pgfcm._literal(model.clusters[j].bias)));
-        END LOOP;
-        rows := pgfcm._layer(rows, priced || format('ARRAY[%s] AS qs', pgfcm._list(costs)));
-        rows.keep := rows.keep || 'qs'::text;
-        costs := pgfcm._each('cost%s', k);
-    END IF;
-    rows := pgfcm._layer(rows, ARRAY[format(best, pgfcm._list(costs))], costs);
-
-    rows.keep := rows.keep || 'best'::text;
-    winner := ARRAY[format('CASE %s ELSE 1 END AS j',
-                           array_to_string(pgfcm._each('WHEN %s <= best THEN %s', costs), ' '))];
-    IF model.rule = 'nearest' THEN
-        rows := pgfcm._layer(rows, winner);
-        rows.keep := rows.keep || 'j'::text;
-        RETURN rows;
-    END IF;
-
-    rows := pgfcm._layer(rows, winner || pgfcm._each(format(
-        'pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s',
-        CASE model.rule WHEN 'ratio' THEN 'ratio' ELSE 'softmax' END, pgfcm._literal(pgfcm._sharpness(model.m))),
-        costs));
-    rows.keep := rows.keep || 'j'::text;
-    rows := pgfcm._layer(rows, ARRAY[format('''1'' / %s AS top', pgfcm._sum(pgfcm._each('r%s', k)))],
-                         pgfcm._each('r%s', k));
-    rows.keep := rows.keep || 'top'::text;
-    RETURN rows;
-END
-$$;
-
--- On top of those layers: all memberships as an array, and the row's part of the objective before its weight.
-CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', cardinality((model).clusters))));
-
-CREATE OR REPLACE FUNCTION pgfcm._objective_sql(model pgfcm._model) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE (model).rule WHEN 'nearest' THEN 'best'
-            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (model).rule,
-                        pgfcm._literal(pgfcm._sharpness((model).m))) END;
-
--- The query for the largest change of any membership between a model's clusters and the next ones.
-CREATE OR REPLACE FUNCTION pgfcm._change_sql(rows pgfcm._rows, model pgfcm._model, next pgfcm._cluster[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := pgfcm._x_columns(rows);
-BEGIN
-    rows.keep := x;
-    rows := pgfcm._memberships(rows, model);
-    rows.keep := '{}';
-    rows := pgfcm._layer(rows, ARRAY[format('%s AS before', pgfcm._memberships_sql(model))], x);
-    -- Hides the first set of columns from lateral layers, which would see both.
-    rows.sql := format('(SELECT before, %s FROM %s) AS earlier', pgfcm._list(x), rows.sql);
-    rows.keep := '{before}';
-    model.clusters := next;
-    RETURN format('SELECT max(greatest(%s)) FROM %s',
-                  pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', model.k)),
-                  pgfcm._from(pgfcm._memberships(rows, model)));
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/backend/moments.sql
--- From a pass's sums to moments, and the arithmetic of moments.
-
--- scatter + factor * e e\u1d40, on the entries that the scatter has.
-CREATE OR REPLACE FUNCTION pgfcm._plus_outer(scatter float8[], factor float8, e float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    is_full CONSTANT boolean := cardinality(scatter) > cardinality(e);
-    i int := 0;
-BEGIN
-    IF NOT is_full THEN
-        FOR l IN 1..cardinality(e) LOOP
-            scatter[l] := greatest(scatter[l] + factor * e[l] * e[l], 0);
-        END LOOP;
-        RETURN scatter;
-    END IF;
-    FOR t IN 1..cardinality(e) LOOP
-        FOR l IN 1..t LOOP
-            i := i + 1;
-            scatter[i] := scatter[i] + factor * e[t] * e[l];
-        END LOOP;
-        scatter[i] := greatest(scatter[i], 0);
-    END LOOP;
-    RETURN scatter;
-END
-$$;
-
--- A cluster without weight keeps its centroid. Every weight is multiplied by scale.
-CREATE OR REPLACE FUNCTION pgfcm._to_pass(
-    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], scale float8 = 1)
-RETURNS pgfcm._pass
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    pass pgfcm._pass;
-    moments pgfcm._moments[];
-    sizes float8[] := array_fill(0::float8, ARRAY[cardinality(clusters)]);
-    s pgfcm._sums;
-    e float8[];
-BEGIN
-    pass.rows := 0;
-    pass.objective := 0;
-    pass.far := 0;
-    FOREACH s IN ARRAY coalesce(sums, '{}') LOOP
-        sizes[s.j] := coalesce(s.size, 0) * scale;
-        pass.rows := pass.rows + coalesce(s.rows, 0);
-        pass.objective := pass.objective + coalesce(s.objective, 0) * scale;
-        pass.far := pass.far + coalesce(s.far, 0);
-        pass.sensitivity := greatest(pass.sensitivity, s.sensitivity);
-        pass.closest := least(pass.closest, s.closest);
-        CONTINUE WHEN (s.weight > 1e-150) IS NOT TRUE;
-        e := s.linear;
-        FOR l IN 1..cardinality(e) LOOP
-            e[l] := pgfcm._flush(e[l] / s.weight);
-        END LOOP;
-        moments[s.j] := ROW(s.weight, coalesce(pgfcm._plus(pivots[s.j].centroid, 1, e), e),
-                            pgfcm._plus_outer(s.quadratic, -s.weight, e))::pgfcm._moments;
-    END LOOP;
-    FOR j IN 1..cardinality(clusters) LOOP
-        IF moments[j].weight IS NULL THEN
-            moments[j] := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
-        END IF;
-    END LOOP;
-    pass.moments := pgfcm._reweigh(moments, scale);
-    pass.sizes := sizes;
-    RETURN pass;
-END
-$$;
-
--- The moments of a's rows together with b's, whose weights count factor times. A negative factor takes rows
--- away. It is the online paper's recurrence:  N' = N + b,  c' = c + (b / N') e,  Q' = Q + B + (N b / N') e e\u1d40.
-CREATE OR REPLACE FUNCTION pgfcm._merge(a pgfcm._moments, factor float8, b pgfcm._moments) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    added CONSTANT float8 := factor * b.weight;
-    total CONSTANT float8 := a.weight + added;
-    mean float8[] := a.mean;
-    e float8[] := b.mean;
-    rate float8;
-BEGIN
-    IF added = 0 OR total <= 0 THEN
-        RETURN a;
-    END IF;
-    rate := added / total;
-    FOR l IN 1..cardinality(e) LOOP
-        e[l] := e[l] - mean[l];
-        mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
-    END LOOP;
-    RETURN ROW(total, mean,
-               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
-END
-$$;
-
--- The moments of the same rows, with every weight multiplied by factor.
-CREATE OR REPLACE FUNCTION pgfcm._reweigh(moments pgfcm._moments[], factor float8) RETURNS pgfcm._moments[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        EXIT WHEN factor = 1;
-        moments[j] := ROW(factor * moments[j].weight, moments[j].mean,
-                          pgfcm._times(factor, moments[j].scatter))::pgfcm._moments;
-    END LOOP;
-    RETURN moments;
-END
-$$;
-
--- The sum of N |mean - centroid|\xb2: what moving the centroids to the means would save.
-CREATE OR REPLACE FUNCTION pgfcm._pull(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-DECLARE
-    total float8 := 0;
-BEGIN
-    FOR j IN 1..cardinality(moments) LOOP
-        total := total + moments[j].weight * pgfcm._distance(moments[j].mean, clusters[j].centroid, NULL);
-    END LOOP;
-    RETURN total;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/backend/run.sql
--- Running a pass. A level is a fraction of the table: 1 is all of it, and 0 stands for the sample in memory.
-
-CREATE OR REPLACE FUNCTION pgfcm._in_memory(data pgfcm._data, level float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN level = 0 OR (data).whole;
-
-CREATE OR REPLACE FUNCTION pgfcm._level_size(data pgfcm._data, level float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN level = 0 THEN cardinality((data).sample) ELSE (data).rows * level END;
-
-CREATE OR REPLACE FUNCTION pgfcm._level_rows(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-BEGIN
-    IF pgfcm._in_memory(data, level) THEN
-        RETURN pgfcm._sample_rows(model, data.vector_schema);
-    END IF;
-    rows := pgfcm._scale(pgfcm._read(model, data.source, '{}', level, data.seed), model);
-    -- Citus has no snapshot across shards.
-    IF data.rows = data.all_rows AND model.metric = 'euclidean' AND NOT rows.is_lateral THEN
-        rows.filter := NULL;  -- the census saw the same rows, and none to skip
-    END IF;
-    RETURN rows;
-END
-$$;
-
--- The value of a query on a level's rows.
-CREATE OR REPLACE FUNCTION pgfcm._ask(
-    type anyelement, data pgfcm._data, level float8, query text, numbers float8[] = NULL)
-RETURNS anyelement
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF pgfcm._in_memory(data, level) THEN
-        RETURN pgfcm._select(type, NULL, query, data.sample, numbers);
-    END IF;
-    RETURN pgfcm._select(type, data.source, query, NULL, numbers);
-END
-$$;
-
--- One pass at the model's clusters. A sample's weights are scaled up to the table's.
-CREATE OR REPLACE FUNCTION pgfcm._run_pass(
-    model pgfcm._model, data pgfcm._data, level float8, report boolean = false, watch pgfcm._watch = NULL)
-RETURNS pgfcm._pass
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._level_rows(model, data, level);
-    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
-    sums CONSTANT pgfcm._sums[] :=
-        pgfcm._ask(NULL::pgfcm._sums[], data, level, pgfcm._sums_sql(rows, model, pivots, report, watch));
-    scale float8 := 1;
-    pass pgfcm._pass;
-BEGIN
-    IF level < 1 AND NOT data.whole THEN
-        scale := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(sums)), 1);
-    END IF;
-    pass := pgfcm._to_pass(sums, model.clusters, pivots, scale);
-    IF data.whole THEN
-        pass.rows := data.rows;  -- the sample holds equal rows once
-    END IF;
-    RETURN pass;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._change(model pgfcm._model, data pgfcm._data, level float8, next pgfcm._cluster[])
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._ask(NULL::float8, data, level, pgfcm._change_sql(pgfcm._level_rows(model, data, level), model, next));
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/backend/shortcut.sql
--- A shortcut for clusters that lie well apart. A tree of comparisons guesses a row's cluster, and the distance to
--- that one rules most others out. The answer does not depend on the guess: a poor one just rules nothing out.
+$pgfcm_file$ -- src/backend/scalar/guess.sql
+-- A shortcut for K-means on clusters that lie well apart. A tree of comparisons guesses a row's cluster. If the row is
+-- less than half the way from there to any other centroid, it needs no other distance. The answer does not depend on
+-- the guess: a poor one just saves nothing.
 
 -- Divides some of the clusters at the widest gap between their centroids that leaves a fair share on each side.
 -- Either side is NULL if they cannot be divided.
@@ -3202,12 +4069,17 @@ BEGIN
 END
 $$;
 
--- A tree over some of the clusters, as a template with %j$s for cluster j, and about how many of those
--- clusters' rows it misses, counted in clusters. Rows spread by sigma along each axis.
+-- The logistic curve that is closest to the normal distribution function.
+CREATE OR REPLACE FUNCTION pgfcm._normal_share(z float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 1 / (1 + exp(least(greatest(-1.7 * z, -50), 50)));
+
+-- A tree over some of the clusters, and about how many of their rows it misses, counted in clusters. Rows spread by
+-- sigma along each axis. The tree is a template with %j$s for what cluster j gives.
 --
 --   CASE WHEN x2 < '0.4'::float8 THEN %1$s ELSE %2$s END
 CREATE OR REPLACE FUNCTION pgfcm._guess_tree(
-    x text[], centroids float8[], members int[], sigma float8, OUT tree text, OUT misses float8)
+    centroids float8[], members int[], sigma float8, OUT tree text, OUT misses float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     split CONSTANT record := pgfcm._split(centroids, members);
@@ -3219,46 +4091,44 @@ BEGIN
         misses := cardinality(members) - 1;
         RETURN;
     END IF;
-    low := pgfcm._guess_tree(x, centroids, split.below, sigma);
-    high := pgfcm._guess_tree(x, centroids, split.above, sigma);
-    tree := format('CASE WHEN %s < %s THEN %s ELSE %s END', x[split.axis], pgfcm._literal(split.cut), low.tree,
+    low := pgfcm._guess_tree(centroids, split.below, sigma);
+    high := pgfcm._guess_tree(centroids, split.above, sigma);
+    tree := format('CASE WHEN x%s < %s THEN %s ELSE %s END', split.axis, pgfcm._literal(split.cut), low.tree,
                    high.tree);
     misses := low.misses + high.misses + (
-        SELECT sum(1 / (1 + exp(least(1.7 * abs(centroids[j][split.axis] - split.cut) / sigma, 50))))
-        FROM unnest(members) AS j);
+        SELECT sum(pgfcm._normal_share(-abs(centroids[j][split.axis] - split.cut) / sigma)) FROM unnest(members) AS j);
 END
 $$;
 
--- Adds the columns guess and near, which is the guessed cluster's term; NULL if the tree would miss too many rows.
+-- The tree, each cluster's safe squared radius, and about what share of the rows those settle. It gives up on the tree
+-- if that cannot be the wanted share.
 CREATE OR REPLACE FUNCTION pgfcm._guess(
-    rows pgfcm._rows, model pgfcm._model, terms text[], needs text[], sigma float8, affordable_misses float8)
-RETURNS pgfcm._rows
+    clustering pgfcm._clustering, wanted float8, OUT tree text, OUT radii float8[], OUT settled float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    k CONSTANT int := cardinality(model.clusters);
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    variance CONSTANT float8 := 2.0 / 9 / d;  -- of the cube root of a squared distance (Wilson and Hilferty)
+    apart CONSTANT float8[] := pgfcm._distances(clustering.clusters, clustering);
     guess record;
 BEGIN
-    IF affordable_misses <= 0 THEN
-        RETURN NULL;
+    radii := ARRAY(SELECT min(apart[j][t]) / 4 * (1 - 1e-4) FROM generate_series(1, k) AS j, generate_series(1, k) AS t
+                   WHERE t <> j GROUP BY j ORDER BY j);
+    SELECT avg(pgfcm._normal_share((cbrt(radius / clustering.spread) - 1 + variance) / sqrt(variance)))
+    INTO settled FROM unnest(radii) AS radius;
+    IF settled >= wanted THEN
+        guess := pgfcm._guess_tree((SELECT array_agg(centroid) FROM unnest(clustering.clusters)),
+                                   ARRAY(SELECT generate_series(1, k)), sqrt(clustering.spread / d));
+        tree := guess.tree;
+        settled := settled * (1 - guess.misses / k);
     END IF;
-    guess := pgfcm._guess_tree(rows.x, (SELECT array_agg(centroid) FROM unnest(model.clusters)),
-                               ARRAY(SELECT generate_series(1, k)), sigma);
-    RETURN CASE WHEN guess.misses / k < affordable_misses THEN pgfcm._layer(
-        rows, ARRAY[format('%s AS guess', format(guess.tree, VARIADIC pgfcm._each('%s', k))),
-                    format('%s AS near', format(guess.tree, VARIADIC terms))], needs) END;
 END
 $$;
 
--- Roughly the share of a cluster's rows within a squared radius, given as a multiple of their mean squared
--- distance (Wilson and Hilferty's approximation).
-CREATE OR REPLACE FUNCTION pgfcm._share_within(multiple float8, d int) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN 1 / (1 + exp(least(greatest(-1.7 * (cbrt(multiple) - 1 + 2.0 / 9 / d) / sqrt(2.0 / 9 / d), -50), 50)));
-
 -- Arrays compare by their first elements, so the least {distance, cluster} names both.
-CREATE OR REPLACE FUNCTION pgfcm._numbered(terms text[]) RETURNS text[]
+CREATE OR REPLACE FUNCTION pgfcm._numbered(distances text[]) RETURNS text[]
 LANGUAGE sql STABLE
-RETURN pgfcm._each('ARRAY[%s, ''%s'']', terms);
+RETURN pgfcm._each('ARRAY[%s, ''%s'']', distances);
 
 CREATE OR REPLACE FUNCTION pgfcm._winner_layer(rows pgfcm._rows, best text, j text) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
@@ -3269,123 +4139,75 @@ BEGIN
 END
 $$;
 
--- For K-means: the layers up to j and best, or NULL where the shortcut would not pay. A row that is less than
--- half the way from its guess to any other centroid needs no other distance.
-CREATE OR REPLACE FUNCTION pgfcm._nearest_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[], needs text[])
+-- The layers up to j and best.
+CREATE OR REPLACE FUNCTION pgfcm._nearest_by_guess(rows pgfcm._rows, plan pgfcm._plan, distances text[])
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    d CONSTANT int := cardinality(rows.x);
-    spread CONSTANT float8 := model.objective / model.weight;
-    apart float8[];
-    radii float8[];
 BEGIN
-    IF (spread > 0 AND rows.size * k >= 200000 AND k < least(rows.size / 100, 300)) IS NOT TRUE THEN
-        RETURN NULL;
-    END IF;
-    apart := pgfcm._distance_table(model, model.clusters);
-    radii := ARRAY(SELECT min(apart[j][t]) / 4 * (1 - 1e-6) FROM generate_series(1, k) AS j, generate_series(1, k) AS t
-                   WHERE t <> j GROUP BY j ORDER BY j);
-    rows := pgfcm._guess(rows, model, terms, needs, sqrt(spread / d),
-                         1 - 0.5 / (SELECT avg(pgfcm._share_within(radius / spread, d)) FROM unnest(radii) AS radius));
-    IF rows.sql IS NULL THEN
-        RETURN NULL;
-    END IF;
+    rows := pgfcm._layer(rows, ARRAY[
+        format(plan.guess_tree, VARIADIC pgfcm._each('%s', cardinality(distances))) || ' AS guess',
+        format(plan.guess_tree, VARIADIC distances) || ' AS near'], rows.inputs);
     rows := pgfcm._layer(rows, ARRAY[format('CASE WHEN near < (%s)[guess] THEN NULL ELSE least(%s) END AS found',
-                                            pgfcm._literal(radii), pgfcm._list(pgfcm._numbered(terms)))],
+                                            pgfcm._literal(plan.guess_radii), pgfcm._list(pgfcm._numbered(distances)))],
                          '{guess,near}');
     RETURN pgfcm._winner_layer(rows, 'coalesce(found[1], near)', 'coalesce(found[2]::int, guess)');
 END
 $$;
-
--- For Gaussian ellipsoids: the layer of distances, or NULL where the shortcut would not pay. A Mahalanobis distance
--- is at least the Euclidean one over the ellipsoid's longest axis. Where even that leaves a cluster a membership
--- under 1e-12 of the guess's, its distance is given as 1e100, and its membership becomes 0.
-CREATE OR REPLACE FUNCTION pgfcm._distances_by_guess(rows pgfcm._rows, model pgfcm._model, terms text[])
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    d CONSTANT int := cardinality(rows.x);
-    margin CONSTANT float8 := CASE model.rule WHEN 'nearest' THEN 1e-6 ELSE 27.7 / pgfcm._sharpness(model.m) END;
-    gain CONSTANT float8 := model.clusters[1].gain;
-    biases CONSTANT float8[] := ARRAY(SELECT bias FROM unnest(model.clusters));
-    -- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
-    widths CONSTANT float8[] := ARRAY(
-        SELECT (SELECT max(width) FROM (
-                    SELECT sum(abs(covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
-                    FROM generate_series(1, d) AS t, generate_series(1, d) AS l GROUP BY t) AS sums (width))
-        FROM unnest(model.clusters));
-    ruled_out float8;
-BEGIN
-    SELECT avg(((pgfcm._distance(model.clusters[j].centroid, model.clusters[t].centroid, NULL) / widths[t] - d) * gain
-                > margin + biases[j] - biases[t])::int)
-    INTO ruled_out
-    FROM generate_series(1, k) AS j, generate_series(1, k) AS t;
-    rows := pgfcm._guess(pgfcm._norm_layer(rows), model, terms, rows.x || 'xx'::text,
-                         sqrt((SELECT avg(width) FROM unnest(widths) AS width)), ruled_out - 3.0 / d);
-    IF rows.sql IS NULL THEN
-        RETURN NULL;
-    END IF;
-    rows := pgfcm._layer(rows, ARRAY[format(
-                             'CASE WHEN near < ''1e90'' THEN near + (%s)[guess] END AS bar', pgfcm._literal(
-                                         ARRAY(SELECT (bias + margin) / gain FROM unnest(biases) AS bias)))],
-                         rows.x || '{xx,guess,near}'::text[]);
-    FOR j IN 1..k LOOP
-        terms[j] := format('CASE WHEN guess = %s THEN near WHEN %s * %s + %s > bar THEN ''1e100'' ELSE %s END AS q%1$s',
-                           j, pgfcm._distance_sql(rows, pgfcm._round(model.clusters[j].centroid), j, true, false),
-                           pgfcm._literal(1 / widths[j]), pgfcm._literal(biases[j] / gain), terms[j]);
-    END LOOP;
-    RETURN pgfcm._layer(rows, terms);
-END
-$$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/sums.sql
--- The top of a pass: each cluster's weight g and its sums of g e and g e e, where e is x less a pivot.
--- The query's one value is a pgfcm._sums[].
+$pgfcm_file$ -- src/backend/scalar/sums.sql
+-- Sums by float8 aggregates: each cluster's weight g, and its sums of g e and g e e, where e is x less a pivot.
+-- Each query's columns are those of pgfcm._sums.
 
--- For soft memberships in a few clusters: one set of aggregates for each cluster, side by side.
+-- The entries of a b\u1d40 that a scatter has: {a1 * b1, a2 * b1, a2 * b2} if it is full.
+CREATE OR REPLACE FUNCTION pgfcm._products(a text[], b text[], scatter text) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN ARRAY(SELECT a[t] || ' * ' || b[l] FROM pgfcm._entries(cardinality(a), scatter = 'full') ORDER BY i);
+END
+$$;
+
+-- The aggregates for weight, linear and quadratic. A weight g of NULL is 1.
+--
+--   sum(g), ARRAY[sum(g * e1), sum(g * e2)], ARRAY[sum(g * e1 * e1), sum(g * e2 * e2)]
+CREATE OR REPLACE FUNCTION pgfcm._aggregates(g text, linear text[], quadratic text[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format('%s, ARRAY[%s], %s', coalesce('sum(' || g || ')', 'count(*)::float8'),
+                  pgfcm._list(pgfcm._each('sum(%s)', linear)),
+                  CASE WHEN quadratic IS NULL THEN 'NULL::float8[]'
+                       ELSE format('ARRAY[%s]', pgfcm._list(pgfcm._each('sum(%s)', quadratic))) END);
+END
+$$;
+
+-- For soft memberships in a few clusters: one set of aggregates for each cluster, side by side. Its one value is an
+-- array of those.
 CREATE OR REPLACE FUNCTION pgfcm._sums_side_by_side(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], covariance text, watch pgfcm._watch, bound boolean)
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    damping CONSTANT text := (pgfcm._rules(model)).damping;
-    weights text[];
-    tallies text[];
-    e text[];
-    squares text[] := pgfcm._products(rows.x, rows.x, covariance);
-    shared text[] := '{}';
+    totals CONSTANT text[] := pgfcm._totals_by_cluster(rows, clustering, extras);
+    e text[] := rows.x;
+    squares text[] := pgfcm._products(e, e, extras.scatter);
+    columns text[] := pgfcm._each('%s AS g%s', pgfcm._weights_sql(rows, plan, clustering));
     sums text[];
 BEGIN
-    IF pivots IS NULL AND covariance IS NOT NULL THEN
-        shared := pgfcm._each('%s AS square%s', squares);
+    IF squares IS NOT NULL AND NOT plan.is_centered THEN
+        columns := columns || pgfcm._each('%s AS square%s', squares);  -- all clusters share them
         squares := pgfcm._each('square%s', cardinality(squares));
     END IF;
-    FOR j IN 1..model.k LOOP
-        weights[j] := pgfcm._weight_sql(model, damping, 'r' || j, j::text);
-        e := rows.x;
-        IF pivots IS NOT NULL THEN
-            e := ARRAY(SELECT format('(%s - %s)', x, c)
-                       FROM unnest(e, pgfcm._parameters(bound, j, 'centroid', pivots[j].centroid)) AS pair (x, c));
-            squares := pgfcm._products(e, e, covariance);
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        IF plan.is_centered THEN
+            e := pgfcm._numbers_sql(plan, format('clusters[%s].centroid', j), clustering.clusters[j].centroid);
+            e := ARRAY(SELECT format('(%s - %s)', x, c) FROM unnest(rows.x, e) AS pair (x, c));
+            squares := pgfcm._products(e, e, extras.scatter);
         END IF;
-        -- The first cluster's entry holds the tallies of all, but for sizes, where those are wanted.
-        tallies := CASE j WHEN 1 THEN pgfcm._tallies(rows, model, NULL, watch)
-                        ELSE array_fill('NULL::float8'::text, '{6}') END;
-        IF covariance IS NOT NULL THEN
-            tallies[1:2] := (pgfcm._tallies(rows, model, format('j = %s', j), NULL))[1:2];
-        END IF;
-        sums[j] := format('ROW(%s, %s, %s)::pgfcm._sums', j,
-                          pgfcm._aggregates('g' || j, pgfcm._each(format('g%s * %%s', j), e), CASE
-                              WHEN covariance IS NOT NULL THEN pgfcm._each(format('g%s * %%s', j), squares) END),
-                          pgfcm._list(tallies));
+        sums[j] := format('ROW(%s, %s, %s)::pgfcm._sums', j, pgfcm._aggregates(
+            'g' || j, pgfcm._each(format('g%s * %%s', j), e),
+            CASE WHEN squares IS NOT NULL THEN pgfcm._each(format('g%s * %%s', j), squares) END), totals[j]);
     END LOOP;
-    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(sums),
-                  pgfcm._from(pgfcm._layer(pgfcm._lead_layer(rows, model), pgfcm._each('%s AS g%s', weights)
-                                           || shared)));
+    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(sums), pgfcm._from(pgfcm._layer(rows, columns)));
 END
 $$;
 
@@ -3393,776 +4215,1459 @@ CREATE OR REPLACE FUNCTION pgfcm._join_parts(parts float8[], d int) RETURNS floa
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (ARRAY(SELECT unnest(parts)))[:d];
 
--- For more features than a layer has room for aggregates: the array e is summed in parts of 200.
-CREATE OR REPLACE FUNCTION pgfcm._sums_in_parts(rows pgfcm._rows, c text, g text, tallies text[], covariance text)
+-- For more features than a layer has room for aggregates: the array e is summed in parts.
+CREATE OR REPLACE FUNCTION pgfcm._sums_in_parts(rows pgfcm._rows, c text, g text, totals text[], scatter text)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    part_size CONSTANT int := 200;
     d CONSTANT int := cardinality(rows.x);
-    e CONSTANT text[] := pgfcm._each('part[%s]', 200);
+    e CONSTANT text[] := pgfcm._each('part[%s]', part_size);
     ge CONSTANT text[] := pgfcm._each(concat(g || ' * ', '%s'), e);
     joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
 BEGIN
-    rows.sql := format('%s, generate_series(1, %s, 200) AS start', rows.sql, d);
+    rows.sql := format('%s, generate_series(1, %s, %s) AS start', rows.sql, d, part_size);
     RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
                    AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
-        format(joined, 'ge'), CASE WHEN covariance IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
-        pgfcm._list(pgfcm._each('max(t%s)', cardinality(tallies))),
-        c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-        pgfcm._from(pgfcm._layer(rows, ARRAY['start AS part_start', 'e[start:start + 199] AS part'])),
-        pgfcm._list(pgfcm._each('t%s', cardinality(tallies))));
+        format(joined, 'ge'), CASE WHEN scatter IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
+        pgfcm._list(pgfcm._each('max(t%s)', cardinality(totals))),
+        c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, scatter)), pgfcm._list(totals),
+        pgfcm._from(pgfcm._layer(rows, ARRAY['start AS part_start',
+                                             format('e[start:start + %s] AS part', part_size - 1)])),
+        pgfcm._list(pgfcm._each('t%s', cardinality(totals))));
 END
 $$;
 
 -- One set of aggregates, grouped by the cluster c, for rows of weight g (NULL for 1).
-CREATE OR REPLACE FUNCTION pgfcm._sums_by_cluster(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
+CREATE OR REPLACE FUNCTION pgfcm._sums_grouped(
+    rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := cardinality(rows.x);
+    kept CONSTANT text[] := ARRAY(SELECT name FROM unnest(rows.keep) AS name WHERE name <> ALL (rows.x_columns));
     e text[] := rows.x;
     ge text[];
-    kept text[] := ARRAY(SELECT name FROM unnest(rows.keep) AS name WHERE name <> ALL (pgfcm._x_columns(rows)));
 BEGIN
-    IF pivots IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format('%s AS pivots', CASE
-            WHEN bound THEN '(SELECT pg_catalog.array_agg(centroid) FROM pg_catalog.unnest(clusters))'
-            ELSE pgfcm._literal((SELECT array_agg(centroid) FROM unnest(pivots))) END)]);
+    IF plan.is_centered THEN
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._array_sql(
+            plan, 'SELECT array_agg(centroid) FROM unnest(clusters)',
+            (SELECT array_agg(centroid) FROM unnest(clusters))) || ' AS pivots']);
         e := pgfcm._each(format('(%%s - pivots[%s][%%s])', c), e);
     END IF;
+    rows.keep := kept;
 
-    IF d > 800 THEN
-        rows.keep := kept;
-        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[format(
-            '%s AS e', CASE WHEN pivots IS NULL THEN 'x' ELSE format('ARRAY[%s]', pgfcm._list(e)) END)]), c, g, tallies,
-            covariance);
-    END IF;
-
-    IF pivots IS NOT NULL AND covariance IS NOT NULL THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS e%s', e));
-        e := pgfcm._each('e%s', d);
+    IF d * (1 + (scatter IS NOT NULL)::int) > 2 * pgfcm._constant('max_columns') THEN
+        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[CASE
+            WHEN plan.is_centered THEN format('ARRAY[%s]', pgfcm._list(e)) ELSE rows.x_array END || ' AS e']),
+            c, g, totals, scatter);
+    ELSIF plan.is_centered AND scatter IS NOT NULL THEN
+        rows := pgfcm._feature_layer(rows, 'e', e, as_columns => true);
+        e := rows.x;
     END IF;
     ge := pgfcm._each(concat(g || ' * ', '%s'), e);
-    IF g IS NOT NULL AND covariance = 'full' THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS ge%s', ge),
-                             CASE WHEN pivots IS NULL THEN pgfcm._x_columns(rows) ELSE e END);
+    IF g IS NOT NULL AND scatter = 'full' THEN
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS ge%s', ge), rows.x_columns);
         ge := pgfcm._each('ge%s', d);
     END IF;
-    IF covariance = 'full' AND d > 54 THEN
+    IF scatter = 'full' AND d * (d + 3) / 2 > 2 * pgfcm._constant('max_columns') THEN
         -- A worker could not hand over that many aggregates, and this fence keeps them from the workers.
         rows.sql := format('(SELECT * FROM %s OFFSET 0) AS serial', rows.sql);
     END IF;
     RETURN format('SELECT %s, %s, %s FROM %s GROUP BY 1',
-                  c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-                  pgfcm._from(rows));
-END
-$$;
-
--- The same with pgvector's arithmetic. Its sum adds in float4, and can drift in the fifth digit even about a pivot.
--- Its avg adds in float8 at several times the cost, and serves wherever the answer may be final.
-CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v CONSTANT text := rows.vector_schema;
-    exact CONSTANT text := 'pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])';
-    rough CONSTANT text := CASE WHEN rows.size > 1e6 THEN exact ELSE '%s.sum(%s)::real[]::float8[]' END;
-    ge text := 'e';
-BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_sub(x, %s[%s]) AS e', v, CASE
-        WHEN bound THEN format('(SELECT pg_catalog.array_agg(centroid::%s.vector) FROM pg_catalog.unnest(clusters))', v)
-        ELSE (SELECT format('(ARRAY[%s])', string_agg(pgfcm._vector_literal(centroid, v), ', '))
-              FROM unnest(pivots)) END, c)]);
-    IF g IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format($sql$
-            CASE WHEN abs(%1$s - '1') < '1e-7' THEN e
-                 ELSE %2$s.vector_mul(e, pg_catalog.array_fill(greatest(%1$s, '1e-15')::real, ARRAY[%3$s])::%2$s.vector)
-            END AS ge$sql$, g, v, cardinality(rows.x))], '{e}');
-        ge := 'ge';
-    END IF;
-    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
-        c, coalesce('sum(' || g || ')', 'count(*)::float8'),
-        format(CASE WHEN covariance IS NULL THEN rough ELSE exact END, v, ge),
-        CASE WHEN covariance IS NULL THEN 'NULL::float8[]'
-             ELSE format(rough, v, format('%s.vector_mul(%s, e)', v, ge)) END,
-        pgfcm._list(tallies), pgfcm._from(rows));
-END
-$$;
-
--- A whole pass over rows in engine units. A report adds sizes and, to round clusters, their variances.
--- A bound query's pivots are its clusters.
-CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], report boolean, watch pgfcm._watch = NULL,
-    bound boolean = false, negligible float8 = NULL)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    covariance CONSTANT text := coalesce(model.covariance, CASE WHEN report THEN 'diagonal' END);
-    d CONSTANT int := cardinality(rows.x);
-    c text := 'j';
-    g text := rows.weight;
-    tallies text[] := pgfcm._tallies(rows, model, NULL, watch);
-BEGIN
-    rows.keep := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
-    rows := pgfcm._memberships(rows, model, bound);
-    IF model.rule <> 'nearest' THEN
-        -- Grouping pays where it can drop most weights, which it cannot under the long tails of a large m.
-        IF rows.shape = 'columns' AND model.k <= 200 AND (CASE
-            WHEN covariance = 'full' THEN pivots IS NULL AND model.k * (d + 1) * (d + 2) / 2 <= 200
-            ELSE model.k * (d + 1) <= CASE WHEN model.m >= 1.4 THEN 700 ELSE 100 END END)
-        THEN
-            RETURN pgfcm._sums_side_by_side(rows, model, pivots, covariance, watch, bound);
-        END IF;
-        rows := pgfcm._unnest_weights(rows, model, coalesce(
-            negligible, CASE WHEN bound THEN 1e-18 ELSE pgfcm._negligible(model, rows.shape) END));
-        c := 'c';
-        g := 'g';
-        tallies := pgfcm._tallies(rows, model, 'c = j', watch);
-    END IF;
-    RETURN format(
-        'SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums)
-         FROM (%s) AS sums (j, g, ge, gee, t1, t2, t3, t4, t5, t6)',
-        CASE rows.shape WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, c, g, tallies, pivots, covariance, bound)
-                        ELSE pgfcm._sums_by_cluster(rows, c, g, tallies, pivots, covariance, bound) END);
+                  c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, scatter)), pgfcm._list(totals), pgfcm._from(rows));
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/backend/weights.sql
--- The layers from memberships to weights.
+$pgfcm_file$ -- src/backend/scores.sql
+-- The second of the backend's operations: each row's scores, as a query that others build on. Its columns are the
+-- carried ones of the source, as s1, s2, ..., and those of these outputs that are asked for:
+--
+--   i, w, x            a point's number (in memory only), its weight, and its features in engine units
+--   cluster, cost      its cheapest cluster, and the cost there; runner_up is the next cost
+--   q, qs              its squared distance to that cluster in the cluster's own metric, and to all of them
+--   euclidean          its squared Euclidean distance to that cluster's center
+--   loss               its part of the objective, before its weight
+--   membership, memberships, distance, imputed    as in a result table
+--   purity, entropy    the sum of its squared memberships, and their entropy
+--   log_likelihood     under an ellipsoidal clustering
 
--- A row's weight in cluster j is g = u^m, or u, times its own weight and the algorithm's damping.
-CREATE OR REPLACE FUNCTION pgfcm._weight_sql(model pgfcm._model, damping text, r text, j text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format('pgfcm._power(%s, %s) * lead%s', r, pgfcm._literal(coalesce((model).m, 1)),
-              ' * ' || format(damping, format('qs[%s]', j)));
-
--- The factor that all of a row's weights share.
-CREATE OR REPLACE FUNCTION pgfcm._lead_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
+-- The distance from a row to the one of these clusters that has its number, from differences.
+CREATE OR REPLACE FUNCTION pgfcm._own_distance_sql(rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[])
+RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._layer(
-        rows,
-        ARRAY[format('%s AS lead',
-                     pgfcm._weighted(rows, format('pgfcm._power(top, %s)', pgfcm._literal(coalesce(model.m, 1)))))],
-        pgfcm._each('r%s', model.k));
+    plan.distances := CASE plan.distances WHEN 'looped' THEN 'looped' ELSE 'direct' END;
+    RETURN format('CASE j %s END', array_to_string(
+        pgfcm._each('WHEN %2$s THEN %1$s', pgfcm._distances_sql(rows, plan, clusters)), ' '));
 END
 $$;
 
--- Turns each row into one row for each cluster c in which it has a weight g worth adding.
-CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, model pgfcm._model, negligible float8)
-RETURNS pgfcm._rows
+CREATE OR REPLACE FUNCTION pgfcm._likelihood_layers(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._each('surprise%s', pgfcm._k(clustering));
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY(
+        SELECT format('pgfcm._cost(%L::text, qs[%s], %s, %s) AS surprise%2$s', clustering.kernel, j,
+                      pgfcm._literal(gain), pgfcm._literal(bias))
+        FROM generate_series(1, pgfcm._k(clustering)) AS j, pgfcm._density_cost(clustering, j)));
+    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS least_surprise', pgfcm._list(names))], names);
+    RETURN pgfcm._layer(rows, ARRAY[format('ln%s - least_surprise AS log_likelihood', pgfcm._sum(
+        pgfcm._each('pgfcm._affinity(''softmax''::text, %s, least_surprise, ''1''::float8)', names)))]);
+END
+$$;
+
+-- Beyond this size of a feature, float4 could no longer tell which cluster is the nearest.
+CREATE OR REPLACE FUNCTION pgfcm._safe_bound(clustering pgfcm._clustering) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    rows := pgfcm._lead_layer(rows, model);
-    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
-                       rows.sql, pgfcm._list(pgfcm._each('r%s', model.k)));
-    rows.filter := format('r > %s', pgfcm._literal(negligible ^ (1 / coalesce(model.m, 1))));
-    rows := pgfcm._layer(rows, ARRAY['place::int AS c', format(
-        '%s AS g', pgfcm._weight_sql(model, (pgfcm._rules(model)).damping, 'r', 'place::int'))]);
-    rows.keep := rows.keep || '{c,g}'::text[];
+    RETURN (SELECT least(1000 * sqrt(max(pgfcm._dot(centroid, centroid) + coalesce(
+                       (SELECT max(entry) FROM unnest(covariance) AS entry), clustering.spread, 1))), 1e9)
+            FROM unnest(clustering.clusters));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._needs_memberships(outputs text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN outputs && '{loss,membership,memberships,purity,entropy}'::text[];
+
+CREATE OR REPLACE FUNCTION pgfcm._scores_plan(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], usage text)
+RETURNS pgfcm._plan
+LANGUAGE sql STABLE
+RETURN pgfcm._plan(data, clustering, CASE
+    WHEN outputs && '{qs,runner_up}'::text[] OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest'
+    THEN 'all' ELSE 'best' END, usage);
+
+-- Rows that are unusable or without weight are left out. With every_row they stay, and their result columns are NULL.
+-- The centers are those for euclidean.
+CREATE OR REPLACE FUNCTION pgfcm._planned_scores_sql(
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, outputs text[], carried text[],
+    every_row boolean, centers pgfcm._cluster[])
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    is_soft CONSTANT boolean := pgfcm._needs_memberships(outputs) AND clustering.rule <> 'nearest';
+    -- An expanded square in float4 is too rough for the root of a small distance.
+    is_rough CONSTANT boolean := plan.backend = 'vector' AND plan.distances = 'expanded' AND 'distance' = ANY (outputs);
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
+    columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
+    q text := CASE WHEN is_round THEN 'best' ELSE 'qs[j]' END;
+    cost text := 'best';
+    output text;
+BEGIN
+    IF NOT every_row AND NOT pgfcm._is_in_memory(data) THEN
+        rows.filter := nullif(concat_ws(' AND ', rows.filter, rows.weight || ' > ''0'''), '');
+    END IF;
+    rows.keep := rows.keep || CASE WHEN 'x' = ANY (outputs) AND plan.layout <> 'vector' THEN rows.x_columns END;
+    IF NOT outputs <@ '{i,w,x}' THEN
+        rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch,
+                                   CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._safe_bound(clustering) END);
+        IF is_rough OR 'euclidean' = ANY (outputs) OR 'x' = ANY (outputs) AND plan.layout = 'vector' THEN
+            rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
+        END IF;
+        rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
+            outputs || CASE WHEN NOT is_round AND (outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs)
+                                                   AND NOT is_rough)
+                            THEN '{qs}'::text[] END);
+        rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
+    END IF;
+    IF is_rough THEN
+        q := pgfcm._own_distance_sql(rows, plan, clustering.clusters);
+        cost := format('%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters))));
+    END IF;
+    IF 'log_likelihood' = ANY (outputs) THEN
+        rows := pgfcm._likelihood_layers(rows, clustering);
+    END IF;
+
+    FOREACH output IN ARRAY outputs LOOP
+        columns := columns || format(
+            CASE WHEN every_row AND output IN ('cluster', 'membership', 'memberships', 'distance')
+                 THEN 'CASE WHEN best < ''Infinity'' THEN %s END AS %s' ELSE '%s AS %s' END,
+            CASE output
+                WHEN 'w' THEN pgfcm._weighted(rows)
+                WHEN 'x' THEN rows.x_array
+                WHEN 'cluster' THEN 'j'
+                WHEN 'cost' THEN 'best'
+                WHEN 'q' THEN q
+                WHEN 'euclidean' THEN pgfcm._own_distance_sql(rows, plan, centers)
+                WHEN 'loss' THEN pgfcm._loss_sql(clustering)
+                WHEN 'membership' THEN CASE WHEN is_soft THEN 'top' ELSE '''1''::float8' END
+                WHEN 'memberships' THEN pgfcm._memberships_sql(clustering)
+                WHEN 'distance' THEN format('pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
+                                            clustering.kernel,
+                                            clustering.metric, pgfcm._literal(clustering.unit), cost, q)
+                WHEN 'purity' THEN 'top * top * ' || pgfcm._sum(pgfcm._each('r%1$s * (r%1$s + ''1e-100'')', k))
+                WHEN 'entropy' THEN '-ln(top) - top * ' || pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', k))
+                ELSE output END,
+            output);
+    END LOOP;
+    RETURN format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._scores_sql(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], carried text[] = '{}', usage text = 'once',
+    every_row boolean = false, centers pgfcm._cluster[] = NULL)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN pgfcm._planned_scores_sql(data, pgfcm._scores_plan(data, clustering, outputs, usage), clustering, outputs,
+                                 carried,
+                                 every_row, centers);
+
+-- The single value of a query that reads those scores from a relation named scores. If the data is in memory, it may
+-- read the column numbers too.
+CREATE OR REPLACE FUNCTION pgfcm._ask_scores(
+    type anyelement, data pgfcm._data, clustering pgfcm._clustering, outputs text[], query text,
+    numbers float8[] = NULL, usage text = 'once')
+RETURNS anyelement
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plan CONSTANT pgfcm._plan := pgfcm._scores_plan(data, clustering, outputs, usage);
+    name CONSTANT text := CASE WHEN plan.is_prepared THEN pgfcm._prepared_name(data.points_id, plan, clustering,
+                                                                               query) END;
+BEGIN
+    IF name IS NULL OR NOT pgfcm._is_prepared(name) THEN
+        query := format('WITH scores AS NOT MATERIALIZED (%s) SELECT * FROM (%s) AS query',
+                        pgfcm._planned_scores_sql(data, plan, clustering, outputs, '{}', false, NULL), query);
+        IF name IS NULL THEN
+            RETURN pgfcm._ask(type, data, query, numbers);
+        END IF;
+        PERFORM pgfcm._prepare_query(name, query, data.points);
+    END IF;
+    RETURN pgfcm._run_prepared(type, name, plan, clustering.clusters, numbers, NULL);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/sums.sql
+-- The first of the backend's operations: one pass over a data set, which gives each cluster's moments.
+
+-- The aggregates for the fields size to closest of pgfcm._sums, over the rows for which a condition holds.
+CREATE OR REPLACE FUNCTION pgfcm._totals(
+    rows pgfcm._rows, clustering pgfcm._clustering, extras pgfcm._extras, condition text)
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
+    also CONSTANT text := coalesce(' AND ' || condition, '');
+    q CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN 'best' ELSE 'qs[j]' END;
+BEGIN
+    RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
+        coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
+        'count(*)' || filter,
+        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
+        CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q) || pgfcm._literal(extras.far_q) || also
+            || ')',
+        CASE WHEN extras.separation IS NOT NULL THEN format(
+            $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
+            'sqrt(best + ''1e-200'')', pgfcm._literal(extras.separation), filter) END,
+        CASE WHEN extras.separation IS NOT NULL THEN 'min(best)' || filter END], NULL, 'NULL'));
+END
+$$;
+
+-- The same for a query that does not group. The first cluster has the totals of all, but for sizes if those are wanted.
+CREATE OR REPLACE FUNCTION pgfcm._totals_by_cluster(
+    rows pgfcm._rows, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    totals text[] := pgfcm._totals(rows, clustering, extras, NULL);
+    lists text[];
+BEGIN
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        IF extras.scatter IS NOT NULL OR clustering.rule = 'nearest' THEN
+            totals[1] := format('(%s FILTER (WHERE j = %s))::float8',
+                                coalesce('sum(' || rows.weight || ')', 'count(*)'), j);
+            totals[2] := format('(count(*) FILTER (WHERE j = %s))::float8', j);
+        END IF;
+        lists[j] := pgfcm._list(totals);
+        totals := array_fill('NULL::float8'::text, ARRAY[cardinality(totals)]);
+    END LOOP;
+    RETURN lists;
+END
+$$;
+
+-- The query of a pass. Its one value is a pgfcm._sums[].
+CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    is_soft CONSTANT boolean := clustering.rule <> 'nearest';
+    in_block CONSTANT text := CASE WHEN plan.sums = 'product' AND NOT pgfcm._is_in_memory(data)
+                                   THEN pgfcm._in_block_sql() END;
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, d, '{}', true, in_block);
+    c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
+    g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
+    totals text[];
+    query text;
+BEGIN
+    rows.keep := array_remove(ARRAY[rows.weight], NULL)
+                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
+    rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
+    rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
+    rows := pgfcm._memberships(rows, plan, clustering, CASE
+        WHEN clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL AND NOT pgfcm._is_round(clustering)
+        THEN '{qs}' ELSE '{}' END::text[]);
+    IF is_soft THEN
+        rows := pgfcm._row_factor_layer(rows, clustering);
+    END IF;
+
+    IF plan.sums = 'side_by_side' THEN
+        RETURN pgfcm._sums_side_by_side(rows, plan, clustering, extras);
+    ELSIF plan.sums = 'product' THEN
+        query := pgfcm._block_sql(rows, plan, clustering, extras, pgfcm._block_columns_sql(data, plan, d, in_block));
+        query := CASE WHEN in_block IS NULL THEN pgfcm._add_blocks_sql(format('(%s) AS blocks', query),
+                                                                       plan.vector_schema)
+                      ELSE pgfcm._all_blocks_sql(data, query) END;
+    ELSE
+        totals := pgfcm._totals(rows, clustering, extras, CASE WHEN is_soft THEN 'c = j' END);
+        rows := CASE WHEN is_soft THEN pgfcm._unnest_weights(rows, plan, clustering) ELSE rows END;
+        query := CASE plan.sums
+            WHEN 'grouped' THEN pgfcm._sums_grouped(rows, plan, clustering.clusters, c, g, totals, extras.scatter)
+            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter) END;
+    END IF;
+    RETURN format('SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums) FROM (%s) AS sums (j, %s)',
+                  query, pgfcm._list(pgfcm._each('field%s', 10)));
+END
+$$;
+
+-- Moments from sums, of which a cluster may have several. A cluster without weight keeps its centroid.
+CREATE OR REPLACE FUNCTION pgfcm._to_pass(sums pgfcm._sums[], plan pgfcm._plan, clusters pgfcm._cluster[])
+RETURNS pgfcm._pass
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(clusters);
+    pass pgfcm._pass;
+    added pgfcm._moments[];  -- each cluster's weight, linear and quadratic sums
+    sizes float8[] := array_fill(0::float8, ARRAY[k]);
+    counts bigint[] := array_fill(0::bigint, ARRAY[k]);
+    s pgfcm._sums;
+    m pgfcm._moments;
+    e float8[];
+BEGIN
+    SELECT coalesce(sum(rows), 0), coalesce(sum(objective), 0), sum(crisp_rows) / nullif(sum(rows), 0), sum(far_error),
+           max(sensitivity), min(closest)
+    INTO pass.rows, pass.objective, pass.crisp_share, pass.far_error, pass.sensitivity, pass.closest FROM unnest(sums);
+    FOREACH s IN ARRAY coalesce(sums, '{}') LOOP
+        sizes[s.j] := sizes[s.j] + coalesce(s.size, 0);
+        counts[s.j] := counts[s.j] + coalesce(s.rows, 0);
+        m := added[s.j];
+        added[s.j] := CASE WHEN m.weight IS NULL THEN ROW(s.weight, s.linear, s.quadratic)::pgfcm._moments
+                           ELSE ROW(m.weight + s.weight, pgfcm._plus(m.mean, 1, s.linear),
+                                    pgfcm._plus(m.scatter, 1, s.quadratic))::pgfcm._moments END;
+    END LOOP;
+    FOR j IN 1..k LOOP
+        m := added[j];
+        IF (m.weight > 1e-150) IS NOT TRUE THEN
+            m := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
+        ELSE
+            e := m.mean;
+            FOR l IN 1..cardinality(e) LOOP
+                e[l] := pgfcm._flush(e[l] / m.weight);
+            END LOOP;
+            m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
+            m.mean := CASE WHEN NOT plan.is_centered THEN e
+                           WHEN plan.sums = 'grouped_vectors'
+                               THEN pgfcm._plus(pgfcm._vector_pivot(clusters[j].centroid), 1, e)
+                           ELSE pgfcm._plus(clusters[j].centroid, 1, e) END;
+        END IF;
+        pass.moments := pass.moments || m;
+    END LOOP;
+    pass.sizes := sizes;
+    pass.counts := counts;
+    RETURN pass;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._run_sums(
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS pgfcm._sums[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    name text;
+BEGIN
+    IF NOT plan.is_prepared THEN
+        RETURN pgfcm._ask(NULL::pgfcm._sums[], data, pgfcm._sums_sql(data, plan, clustering, extras));
+    END IF;
+    name := pgfcm._prepared_name(data.points_id, plan, clustering, extras::text);
+    IF NOT pgfcm._is_prepared(name) THEN
+        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
+    END IF;
+    RETURN pgfcm._run_prepared(NULL::pgfcm._sums[], name, plan, clustering.clusters, NULL,
+                               CASE WHEN data.is_batch THEN data.points END);
+END
+$$;
+
+-- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
+-- to the weight that it stands for. Soft clusters' sizes come only with a scatter, which ellipsoids always have.
+CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
+RETURNS pgfcm._pass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plan pgfcm._plan;
+    pass pgfcm._pass;
+    factor float8;
+BEGIN
+    extras.scatter := coalesce(extras.scatter, clustering.covariance);
+    plan := pgfcm._plan(data, clustering, 'sums', CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END,
+                        extras.scatter);
+    IF plan.backend = 'scalar' THEN
+        pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
+    ELSE
+        -- Only reading a row shows that it, or its weight, is out of float4's range.
+        BEGIN
+            pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
+        EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+            RAISE DEBUG 'this pass is done again in float8: %', SQLERRM;
+            PERFORM pgfcm._release_prepared();
+        END;
+        IF (pass.objective * 0 = 0) IS NOT TRUE THEN
+            data.fits_float4 := false;
+            RETURN pgfcm._sums(data, clustering, extras);
+        END IF;
+    END IF;
+
+    IF data.is_sample THEN
+        factor := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(pass.sizes) AS size), 1);
+        pass.moments := pgfcm._reweigh(pass.moments, factor);
+        pass.sizes := pgfcm._times(factor, pass.sizes);
+        pass.objective := factor * pass.objective;
+    END IF;
+    RETURN pass;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/vector/distances.sql
+-- Squared distances by pgvector's functions, which run on vector instructions in float4. A row is packed once, as v.
+
+-- The features of an unscaled vector column, as v. The cast's function fetches an out-of-line vector, once.
+CREATE OR REPLACE FUNCTION pgfcm._vector_column(
+    rows pgfcm._rows, plan pgfcm._plan, space pgfcm._space, usable_only boolean)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
+    d CONSTANT int := cardinality(space.features);
+    has_imputed CONSTANT boolean := space.missing = 'mean' AND NOT usable_only;
+BEGIN
+    rows := pgfcm._layer(rows, array_remove(ARRAY[
+        format('%1$s.vector(s1::%1$s.vector, %2$s, false) AS %3$s', plan.vector_schema, d,
+               CASE WHEN is_spherical THEN 'y' ELSE 'v' END),
+        rows.weight || ' AS w', CASE WHEN has_imputed THEN '0 AS imputed' END], NULL));
+    rows.weight := CASE WHEN rows.weight IS NOT NULL THEN 'w' END;
+    rows.keep := array_remove(rows.keep || rows.weight || CASE WHEN has_imputed THEN 'imputed' END, NULL);
+    IF is_spherical THEN
+        rows := pgfcm._layer(rows, ARRAY[format(
+            'CASE WHEN %1$s.inner_product(y, y) > ''0'' THEN %1$s.l2_normalize(y) END AS v', plan.vector_schema)]);
+    END IF;
+    rows.x := pgfcm._each('x[%s]', d);
+    rows.x_columns := '{v}';
+    rows.x_array := 'v::real[]::float8[]';
+    rows.is_complete := 'v IS NOT NULL';
+    rows.filter := CASE WHEN usable_only THEN rows.is_complete END;
     RETURN rows;
 END
 $$;
 
--- The weight, beside the row's largest, below which a pass over a large table skips a cluster. All skipped
--- weights together stay under a millionth of the smallest cluster's.
-CREATE OR REPLACE FUNCTION pgfcm._negligible(model pgfcm._model, shape text) RETURNS float8
-LANGUAGE sql STABLE
-RETURN CASE WHEN shape = 'vector'
-              OR ((model).n > 10000 OR (model).kernel = 'student') AND (model).options ->> 'method' = 'auto'
-            THEN coalesce((SELECT 1e-6 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)
-                           FROM unnest((model).moments)), 0)
-            WHEN (model).rule = 'softmax' AND (model).options ->> 'method' = 'auto' THEN 1e-14
-            ELSE 0 END;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/anderson.sql
--- Anderson acceleration: the mix of the last few results whose residuals cancel best.
-
--- A model as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
-CREATE OR REPLACE FUNCTION pgfcm._coordinates(model pgfcm._model) RETURNS float8[]
+-- The vectors joined end to end, in halves, so that no element is copied many times.
+CREATE OR REPLACE FUNCTION pgfcm._concat_sql(vectors text[], vector_schema text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    coordinates float8[];
-    moments pgfcm._moments;
+    half CONSTANT int := cardinality(vectors) / 2;
 BEGIN
-    FOR j IN 1..model.k LOOP
-        IF model.covariance IS NULL THEN
-            coordinates := coordinates || model.clusters[j].centroid;
-        ELSE
-            moments := model.moments[j];
-            coordinates := coordinates || moments.weight / model.weight || moments.mean
-                           || pgfcm._times(1 / greatest(moments.weight, 1e-30), moments.scatter);
-        END IF;
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._flush(c) FROM unnest(coordinates) AS c);
+    RETURN CASE half WHEN 0 THEN vectors[1] ELSE format(
+        '%s.vector_concat(%s, %s)', vector_schema, pgfcm._concat_sql(vectors[:half], vector_schema),
+        pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
 END
 $$;
 
--- The model at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
-CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(model pgfcm._model, coordinates float8[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    stride CONSTANT int := cardinality(coordinates) / model.k;
-    part float8[];
-    moments pgfcm._moments[];
-    clusters pgfcm._cluster[];
-BEGIN
-    FOR j IN 1..model.k LOOP
-        part := coordinates[(j - 1) * stride + 1:j * stride];
-        IF model.covariance IS NULL THEN
-            clusters[j] := pgfcm._round(part, model.metric);
-        ELSIF part[1] * model.weight <= model.moments[j].weight / 2 THEN
-            RETURN model;
-        ELSE
-            moments[j] := ROW(part[1] * model.weight, part[2:d + 1],
-                              pgfcm._times(part[1] * model.weight, part[d + 2:]))::pgfcm._moments;
-        END IF;
-    END LOOP;
-    IF model.covariance IS NOT NULL THEN
-        clusters := pgfcm._update(model, moments);
-        FOR j IN 1..model.k LOOP
-            IF abs(pgfcm._log_det(clusters[j].whitener, d) - pgfcm._log_det(model.clusters[j].whitener, d)) > 1 THEN
-                RETURN model;
-            END IF;
-        END LOOP;
-        model.moments := moments;
-    END IF;
-    model.clusters := clusters;
-    RETURN model;
-END
-$$;
-
--- pgvector's passes are so quick that mixing many long centroids can take longer than the passes that it saves.
-CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(model pgfcm._model, data pgfcm._data, level float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (data).vector_schema IS NULL OR pgfcm._level_size(data, level) >= 400 * (model).k OR (model).k <= 10;
-
--- Takes the step from model to next, and the memory of earlier ones: the last step itself, then the differences
--- between steps, newest first. Gives the model to try instead of next.
-CREATE OR REPLACE FUNCTION pgfcm._anderson(model pgfcm._model, INOUT next pgfcm._model, INOUT memory pgfcm._secant[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(model));
-    difference float8[] := pgfcm._plus(residual, -1, memory[1].residual);
-    secants pgfcm._secant[] := memory[2:CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END];
-    scale float8;
-    gram float8[] := '{}';
-    mix float8[];
-    whitener float8[];
-    leap float8[];
-BEGIN
-    IF difference IS NOT NULL THEN
-        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
-        difference := pgfcm._times(scale, difference);
-        secants := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, memory[1].result)),
-                       1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(secants) AS older)
-                      )::pgfcm._secant || secants;
-    END IF;
-    memory := ROW(residual, result, NULL)::pgfcm._secant || secants;
-    IF difference IS NULL THEN
-        RETURN;
-    END IF;
-
-    -- Least squares by the normal equations, with a ridge against secants that are nearly parallel.
-    FOR t IN 1..cardinality(secants) LOOP
-        FOR l IN 1..t LOOP
-            gram := gram || secants[l].products[t - l + 1] + CASE l WHEN t THEN 1e-6 ELSE 0 END;
-        END LOOP;
-        mix[t] := pgfcm._dot(secants[t].residual, residual);
-    END LOOP;
-    whitener := pgfcm._whitener(gram, array_fill(1e-6::float8, ARRAY[cardinality(secants)]));
-    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
-    leap := pgfcm._times(-mix[1], secants[1].result);
-    FOR t IN 2..cardinality(secants) LOOP
-        leap := pgfcm._plus(leap, -mix[t], secants[t].result);
-    END LOOP;
-    -- A leap against the step aims at a saddle that the iteration is leaving. Go the other way.
-    next := pgfcm._at_coordinates(next, pgfcm._plus(
-        result, CASE WHEN pgfcm._dot(leap, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, leap));
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/converge.sql
--- Solving on a sample and correcting with the table.
---
--- A level takes a pass at clusters c0, and then lets a smaller level, its helper, iterate on the statistics
---     S_helper(c) + S_level(c0) - S_helper(c0).
--- Their fixed point is close to the level's own, and is exactly that once c0 is. The helper has a helper in
--- turn, and the smallest level uses Anderson acceleration.
---
--- Where clusters overlap heavily, the helper's errors are larger than the pull toward the solution, and it
--- wanders. Then its statistics get some extra weight at c0, which damps it, and Anderson acceleration mixes its
--- answers. A helper that fails all the same grows, up to none at all.
-
--- Iterates on a level from the model's clusters. The statistics are corrected by target, the moments of the level
--- above at c0, less anchor, this level's at c0. Without those, the helper solves first.
---
--- On the table it ends with the report of the final clusters; or with converged NULL, as soon as it meets far rows
--- that might deserve a cluster.
-CREATE OR REPLACE FUNCTION pgfcm._descend(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, goal pgfcm._goal,
-    target pgfcm._moments[] = NULL, anchor pgfcm._moments[] = NULL, OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    on_table CONSTANT boolean := goal.tolerance IS NULL;
-    is_round CONSTANT boolean := model.covariance IS NULL;
-    -- Variances add up to half to a pass, so then only one that is likely to be the last collects them.
-    cheap_report CONSTANT boolean := NOT is_round OR NOT goal.by_membership AND data.vector_schema IS NULL;
-    report boolean := on_table AND cheap_report;
-    step pgfcm._stride := ROW(NULL, NULL, NULL, NULL, 1, 0, NULL, 0, 0)::pgfcm._stride;
-    last pgfcm._stride;
-    started timestamptz;
-    watch pgfcm._watch;
-    moments pgfcm._moments[];
-    next pgfcm._model;
-    plain pgfcm._model;  -- where the last plain step led, while the model is a leap beyond that
-    memory pgfcm._secant[];
-    mixed record;
-BEGIN
-    step.helper := pgfcm._helper(data, level, goal.by_membership);
-    -- Ellipsoids would only take on the noise of a helper that is too small for them.
-    IF target IS NULL AND step.helper IS NOT NULL AND (is_round OR pgfcm._can_correct(model, data, step.helper)) THEN
-        model := (pgfcm._descend(model, data, step.helper, pgfcm._within(
-            goal, 0.1 * pgfcm._sampling_error(model, data, step.helper),
-            CASE step.helper WHEN 0 THEN 60 ELSE 15 END))).model;
-    END IF;
-    step.helper := CASE WHEN pgfcm._can_correct(model, data, step.helper) THEN step.helper END;
-
-    FOR s IN 1..goal.max_iter LOOP
-        -- The pass.
-        started := clock_timestamp();
-        watch.far := CASE WHEN on_table AND s = 1 THEN data.far END;
-        watch.separation := CASE WHEN on_table AND is_round AND model.m <= 2
-                                 THEN pgfcm._separation(model, data.vector_schema) END;
-        pass := pgfcm._run_pass(model, data, level, report, watch);
-        -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-        IF pass.far > 0.1 / model.k * (CASE WHEN is_round THEN pass.objective / cardinality(model.features)
-                                            ELSE data.weight END) THEN
-            model.converged := NULL;
-            RETURN;
-        END IF;
-        model.objective := pass.objective;
-
-        -- The plain step.
-        moments := pass.moments;
-        step.objective := pass.objective;
-        IF target IS NOT NULL THEN
-            FOR j IN 1..model.k LOOP
-                moments[j] := pgfcm._merge(pgfcm._merge(target[j], 1, moments[j]), -1, anchor[j]);
-            END LOOP;
-            moments := pgfcm._reweigh(moments, 1 / (1 + goal.damping));
-            step.objective := pass.objective + pgfcm._pull(target, model.clusters)
-                - pgfcm._pull(anchor, model.clusters);
-        END IF;
-        next := CASE WHEN on_table THEN pgfcm._step(model, data, level, moments)
-                     ELSE pgfcm._sample_step(model, pass, moments) END;
-        step.movement := pgfcm._movement(model, next, pass.objective);
-
-        -- The stop rule.
-        IF NOT on_table THEN
-            step.delta := step.movement;
-            step.settled := step.movement < goal.tolerance;
-        ELSIF goal.by_membership THEN
-            step := pgfcm._judge_memberships(step, model, next, data, pass, watch.separation, goal.eps);
-        ELSE
-            step := pgfcm._judge_objective(step, last, model, pass, goal.eps);
-        END IF;
-        next := pgfcm._record(next, pass.rows, step.delta, pass.objective, started);
-        next.converged := step.settled;
-
-        -- Where to go on from.
-        IF step.settled THEN
-            IF on_table AND goal.by_membership THEN
-                next := pgfcm._at_clusters_of(next, model);  -- the promise is about those that the pass was at
-            END IF;
-        ELSIF plain.k IS NOT NULL AND pgfcm._is_worse(step, last, goal, is_round, target IS NOT NULL) THEN
-            next := pgfcm._at_clusters_of(next, plain);
-            step := pgfcm._retreat(step, model, data, level);
-            plain := NULL;
-            memory := NULL;
-        ELSE
-            plain := next;
-            IF abs(step.movement - last.movement) < 1e-4 * step.movement THEN
-                step.helper := NULL;  -- it only undoes each step
-                memory := NULL;
-            END IF;
-            IF step.helper IS NOT NULL THEN
-                IF step.damping = 0 AND step.movement > 0.5 * last.movement THEN
-                    step.damping := pgfcm._sampling_error(model, data, step.helper);
-                END IF;
-                next := pgfcm._correct(model, next, data, moments, step, goal);
-            END IF;
-            IF (step.helper IS NULL OR step.damping > 0) AND pgfcm._repays_mixing(model, data, level) THEN
-                mixed := pgfcm._anderson(model, next, memory);
-                next := mixed.next;
-                memory := mixed.memory;
-            END IF;
-            plain := CASE WHEN next.clusters <> plain.clusters THEN plain END;
-        END IF;
-        model := next;
-        EXIT WHEN model.converged;
-
-        report := on_table
-            AND (cheap_report OR step.delta * coalesce(step.delta / nullif(last.delta, 0), 0.0012) < goal.eps);
-        last := step;
-    END LOOP;
-
-    IF NOT on_table OR model.converged AND report AND goal.by_membership THEN
-        RETURN;
-    ELSIF model.converged AND report AND data.rows >= 100000 THEN
-        -- The last pass was a short step before the final clusters, and stands in for another.
-        pass.objective := pass.objective - step.movement ^ 2 * CASE WHEN is_round THEN pass.objective
-                                                                    ELSE 2 * model.clusters[1].gain * data.weight END;
-    ELSE
-        pass := pgfcm._run_pass(model, data, level, true);
-    END IF;
-END
-$$;
-
--- Iterates on the table until the algorithm's stop rule holds or, with a tolerance, on any level until a step is
--- shorter than that.
-CREATE OR REPLACE FUNCTION pgfcm._converge(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, tolerance float8 = NULL,
-    OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    solved CONSTANT record := pgfcm._descend(
-        model, data, level, ROW((pgfcm._rules(model)).stop = 'membership', eps, max_iter, tolerance, 0)::pgfcm._goal);
-BEGIN
-    model := solved.model;
-    pass := solved.pass;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/history.sql
--- What a fit tells about its iterations.
-
--- Adds an iteration to the history, of which a model keeps the last thousand, and now and then tells the caller.
-CREATE OR REPLACE FUNCTION pgfcm._record(
-    model pgfcm._model, n bigint, delta float8, objective float8, started timestamptz)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    now CONSTANT float8 := date_part('epoch', clock_timestamp() - model.fitted_at);
-    seconds CONSTANT float8 := date_part('epoch', clock_timestamp() - started);
-BEGIN
-    model.iterations := coalesce(model.iterations, 0) + 1;
-    model.history := model.history[cardinality(model.history) - 998:]
-                     || ROW(model.iterations, n, delta, objective, seconds)::pgfcm._iteration;
-    IF floor(now / 2) > floor((now - seconds) / 2) THEN
-        RAISE NOTICE 'iteration % on % rows: delta %, stops below %',
-            model.iterations, n, to_char(delta, '9.9EEEE')::float8, model.options ->> 'eps'
-            USING ERRCODE = '00P01';
-    END IF;
-    RETURN model;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/iterate.sql
--- The textbook loop: update, measure, stop. It returns the last pass too, which is at the final clusters.
-CREATE OR REPLACE FUNCTION pgfcm._iterate(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, OUT pass pgfcm._pass)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    stop CONSTANT text := (pgfcm._rules(model)).stop;
-    started timestamptz := clock_timestamp();
-    previous pgfcm._model;
-    delta float8;
-BEGIN
-    pass := pgfcm._run_pass(model, data, level);
-    FOR s IN 1..max_iter LOOP
-        model.objective := pass.objective;
-        previous := model;
-        model := pgfcm._step(model, data, level, pass.moments);
-        pass := pgfcm._run_pass(model, data, level, report => true);
-        delta := CASE stop WHEN 'membership' THEN pgfcm._change(previous, data, level, model.clusters)
-                           WHEN 'relative' THEN (previous.objective - pass.objective) / greatest(pass.objective, 1e-200)
-                           ELSE (previous.objective - pass.objective) / data.weight END;
-        model := pgfcm._record(model, pass.rows, delta, pass.objective, started);
-        started := clock_timestamp();
-        model.converged := CASE stop WHEN 'membership' THEN delta < eps OR delta = 0
-                                     WHEN 'relative' THEN delta <= eps AND 0 < ALL (pass.sizes) OR pass.objective = 0
-                                     ELSE abs(delta) <= greatest(eps, 1e-14) END;
-        EXIT WHEN model.converged;
-    END LOOP;
-    model.objective := pass.objective;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/leap.sql
--- Going further than a plain step.
-
--- A helper's answer to the level above, whose pass at the model's clusters found moments and led to next.
-CREATE OR REPLACE FUNCTION pgfcm._consult(
-    model pgfcm._model, next pgfcm._model, data pgfcm._data, helper float8, moments pgfcm._moments[],
-    goal pgfcm._goal)
-RETURNS pgfcm._model
+-- All products of two elements of z, which has size of them, given zz, which is z twice. Multiplying z by itself
+-- turned by 0, 1, ... size / 2 places gives every pair. An ellipsoid's distance is then one inner product.
+CREATE OR REPLACE FUNCTION pgfcm._lift_sql(size int, vector_schema text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    FOR j IN 1..model.k LOOP
-        EXIT WHEN goal.damping = 0;
-        moments[j] := pgfcm._merge(moments[j], goal.damping,
-                                   CASE WHEN model.covariance IS NOT NULL THEN model.moments[j]
-            ELSE ROW(moments[j].weight, model.clusters[j].centroid, NULL)::pgfcm._moments END);
-    END LOOP;
-    RETURN (pgfcm._descend(next, data, helper, goal, moments, (pgfcm._run_pass(model, data, helper)).moments)).model;
+    RETURN pgfcm._concat_sql(ARRAY(
+        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', vector_schema, turn + 1, size)
+        FROM generate_series(0, size / 2) AS turn), vector_schema);
 END
 $$;
 
--- The model after the plain step to next and the helper's answer, converged if that answer is final.
---
--- An answer is good to a fraction of what it adds to the step. So it is final if that is within a sample's
--- tolerance, or if all of it gains no more than a rule on the objective allows. Where clusters lie apart it
--- adds next to nothing, which even the sample in memory can tell.
-CREATE OR REPLACE FUNCTION pgfcm._correct(
-    model pgfcm._model, next pgfcm._model, data pgfcm._data, moments pgfcm._moments[], step pgfcm._stride,
-    goal pgfcm._goal)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    on_table CONSTANT boolean := goal.tolerance IS NULL;
-    may_end CONSTANT boolean := step.damping = 0
-        AND NOT (on_table AND (goal.by_membership OR step.delta > 300 * goal.eps));
-    helper float8;
-    fineness float8;
-    answer pgfcm._model;
-    added float8;
-BEGIN
-    FOREACH helper IN ARRAY CASE WHEN on_table AND may_end AND step.helper > 0 AND pgfcm._can_correct(model, data, 0)
-                                 THEN ARRAY[0, step.helper] ELSE ARRAY[step.helper] END
-    LOOP
-        fineness := least(pgfcm._sampling_error(model, data, helper) * CASE step.damping WHEN 0 THEN 0.3 ELSE 3 END,
-                          0.3);
-        answer := pgfcm._consult(model, next, data, helper, moments, pgfcm._within(
-            goal, fineness * step.movement, CASE helper WHEN 0 THEN 12 ELSE 5 END, step.damping));
-        added := CASE WHEN may_end AND NOT goal.by_membership THEN pgfcm._movement(next, answer, model.objective) END;
-        IF model.rule = 'softmax' THEN
-            added := added
-                * least(4 * pgfcm._sampling_error(model, data, helper), 1);  -- soft boundaries: a small fraction
-        END IF;
-        answer.converged := may_end AND coalesce(CASE
-            WHEN on_table THEN answer.converged
-                AND added ^ 2 <= goal.eps * CASE helper WHEN step.helper THEN 1 ELSE 0.05 END
-            ELSE step.movement < 10 * goal.tolerance OR added < 2 * goal.tolerance END, false);
-        EXIT WHEN answer.converged;
-    END LOOP;
-    RETURN answer;
-END
-$$;
-
--- Whether a leap made things worse. The objective tells, except for ellipsoids: on a corrected level theirs is
--- unknown, and those that stop on memberships need not lower it at each step. There it takes a longer step,
--- which alone would also mark the escape from a saddle.
-CREATE OR REPLACE FUNCTION pgfcm._is_worse(
-    step pgfcm._stride, last pgfcm._stride, goal pgfcm._goal, is_round boolean, corrected boolean)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN is_round OR NOT corrected AND NOT (goal).by_membership
-            THEN (step).objective - (last).objective > 1e-8 * abs((step).objective)
-            ELSE (step).movement > 1.5 * (last).movement AND (corrected OR (step).objective > (last).objective) END;
-
--- After a leap that made things worse: damp the helper more, and at every third failure take a larger one.
-CREATE OR REPLACE FUNCTION pgfcm._retreat(step pgfcm._stride, model pgfcm._model, data pgfcm._data, level float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.movement := NULL;
-    step.failures := step.failures + 1;
-    step.damping := greatest(3 * step.damping, pgfcm._sampling_error(model, data, step.helper));
-    IF step.failures % 3 = 0 THEN
-        step.helper := pgfcm._larger_helper(data, level, step.helper);
-        step.damping := 0;
-    END IF;
-    RETURN step;
-END
-$$;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/levels.sql
--- Which sample helps a level, and how far it can be trusted.
-
--- The size that took the least time. A rule on memberships needs the table's solution to more digits.
-CREATE OR REPLACE FUNCTION pgfcm._helper(data pgfcm._data, level float8, by_membership boolean = false) RETURNS float8
+-- A symmetric matrix's entries in that order. One off the diagonal counts twice, unless its pair comes twice.
+CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    size CONSTANT float8 := pgfcm._level_size(data, level);
-    wanted CONSTANT float8 := least(size / 8, CASE WHEN by_membership THEN 90 ELSE 65 END * sqrt(size));
+    coefficients float8[] := array_fill(0::float8, ARRAY[size * (size / 2 + 1)]);
+    times float8;
+    t int;
 BEGIN
-    RETURN CASE WHEN data.whole THEN NULL
-                -- Picking a level's rows takes a scan, which a few rows do not repay.
-                WHEN data.divisible AND wanted >= greatest(3 * cardinality(data.sample), data.rows / 50)
-                THEN wanted / data.rows
-                WHEN size >= 4 * cardinality(data.sample) THEN 0 END;
+    FOR turn IN 0..size / 2 LOOP
+        times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
+        FOR l IN 1..size LOOP
+            t := l + turn;
+            coefficients[turn * size + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
+                                                                  ELSE l * (l - 1) / 2 + t - size END];
+        END LOOP;
+    END LOOP;
+    RETURN coefficients;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._larger_helper(data pgfcm._data, level float8, helper float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (data).divisible AND 4 * pgfcm._level_size(data, helper) <= 0.25 * (data).rows * level
-            THEN 4 * pgfcm._level_size(data, helper) / (data).rows END;
-
--- A helper needs enough rows for the entries of covariances, or near the boundaries of nearly crisp clusters.
-CREATE OR REPLACE FUNCTION pgfcm._can_correct(model pgfcm._model, data pgfcm._data, helper float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._level_size(data, helper) >= (model).k * CASE
-    WHEN (model).covariance IS NOT NULL THEN greatest(15 * cardinality(((model).clusters[1]).whitener), 150)
-    WHEN (model).m >= 1.1 THEN 0
-    ELSE greatest(4 * cardinality((model).features), 150) END;
-
--- How far apart, as a movement, the solutions of a sample and of the table are likely to be.
-CREATE OR REPLACE FUNCTION pgfcm._sampling_error(model pgfcm._model, data pgfcm._data, level float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN sqrt((model).k * coalesce(cardinality(((model).clusters[1]).whitener), 1) / pgfcm._level_size(data, level));
-
--- A helper's goal. Steps much shorter than the square root of eps are of no use to a rule on the objective.
-CREATE OR REPLACE FUNCTION pgfcm._within(goal pgfcm._goal, tolerance float8, max_iter int, damping float8 = 0)
-RETURNS pgfcm._goal
-LANGUAGE sql IMMUTABLE
-RETURN ROW((goal).by_membership, (goal).eps, least((goal).max_iter, max_iter),
-           greatest(tolerance, CASE WHEN NOT (goal).by_membership THEN sqrt((goal).eps) / 5 END), damping)::pgfcm._goal;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/solve/step.sql
--- One update of the clusters, and the measures of how far it moved them.
-
--- The worst-fitting distinct rows of a level.
-CREATE OR REPLACE FUNCTION pgfcm._worst_rows(model pgfcm._model, data pgfcm._data, level float8, count int)
-RETURNS pgfcm._row[]
+-- Adds v and, for expanded ellipsoids, lifted. A row beyond safe_bound gets far_x, its features in float8, instead.
+CREATE OR REPLACE FUNCTION pgfcm._pack(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
+RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows := pgfcm._level_rows(model, data, level);
+    s CONSTANT text := plan.vector_schema;
+    d CONSTANT int := pgfcm._d(clustering);
+    packed text := format('%s::%s.vector', rows.x_array, s);
 BEGIN
-    rows.keep := rows.keep || pgfcm._x_columns(rows);
-    rows := pgfcm._memberships(rows, model);
-    rows.filter := rows.weight || ' > ''0''';
-    RETURN pgfcm._ask(NULL::pgfcm._row[], data, level, format(
-        'SELECT pg_catalog.array_agg(ROW(0, best, x)::pgfcm._row ORDER BY best DESC, x)
-         FROM (SELECT DISTINCT best, x
-               FROM (SELECT best, %s AS x FROM %s ORDER BY 1 DESC, 2 LIMIT %s) AS worst) AS worst',
-        pgfcm._x_array(rows), pgfcm._from(rows), count));
+    rows.inputs := '{v}';
+    IF plan.layout <> 'vector' THEN
+        IF NOT pgfcm._is_round(clustering) THEN
+            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
+            packed := format('%1$s.vector_add(%2$s, pg_catalog.array_fill(1e-10::real, ARRAY[%3$s])::%1$s.vector)',
+                             s, packed, d);
+        END IF;
+        IF safe_bound IS NULL THEN
+            rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
+        ELSE
+            rows := pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
+                    '{x}');
+            rows := pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
+            rows.inputs := '{v,far_x}';
+        END IF;
+    END IF;
+    IF plan.distances = 'expanded' THEN
+        rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
+        rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._lift_sql(d + 1, s) || ' AS lifted'], rows.inputs);
+        rows.inputs := rows.inputs || 'lifted'::text;
+    END IF;
+    RETURN rows;
 END
 $$;
 
--- The model after an update from moments. A crisp or round cluster that is empty moves to a badly fitted row.
-CREATE OR REPLACE FUNCTION pgfcm._step(model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[])
-RETURNS pgfcm._model
+-- The squared distance to cluster j, in expanded form if it is given its coefficients.
+--
+--   round:      l2_squared(v, c)
+--   diagonal:   l2_squared(v * a, b)
+--   ellipsoid:  l2_squared([inner_product(v, a1), inner_product(v, a2)], b)
+--   expanded:   abs(inner_product(lifted, p))
+CREATE OR REPLACE FUNCTION pgfcm._vector_distance_sql(
+    rows pgfcm._rows, plan pgfcm._plan, cluster pgfcm._cluster, j int, expansion float8[])
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    vector CONSTANT text := s || '.vector';
+    d CONSTANT int := cardinality(cluster.centroid);
+    path CONSTANT text := format('clusters[%s].', j);
+    whitened text[];
+    distance text;
+BEGIN
+    IF expansion IS NOT NULL THEN
+        distance := format('abs(%s.inner_product(lifted, %s))', s,
+                           pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
+    ELSIF cluster.whitener IS NULL THEN
+        distance := format('%s.vector_l2_squared_distance(v, %s)', s,
+                           pgfcm._array_sql(plan, path || 'centroid', cluster.centroid, vector));
+    ELSE
+        FOR t IN 1..CASE WHEN cardinality(cluster.whitener) > d THEN d ELSE 0 END LOOP
+            whitened[t] := format('%s.inner_product(v, %s)', s, pgfcm._array_sql(
+                plan, format('%swhitener[%s:%s] || array_fill(0::float8, ARRAY[%s])',
+                             path, t * (t - 1) / 2 + 1, t * (t + 1) / 2, d - t),
+                cluster.whitener[t * (t - 1) / 2 + 1:t * (t + 1) / 2] || array_fill(0::float8, ARRAY[d - t]), vector));
+        END LOOP;
+        distance := format('%s.vector_l2_squared_distance(%s, %s)', s,
+            coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
+                     format('%s.vector_mul(v, %s)', s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener,
+                                                                        vector))),
+            pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
+    END IF;
+    RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
+                THEN format('CASE WHEN v IS NULL THEN %s ELSE %s END',
+                            pgfcm._looped_distance_sql('far_x', plan, cluster, j), distance)
+                ELSE distance END;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/vector/product.sql
+-- Weighted sums as a matrix product. A block of rows is turned on its side: one vector holds a cluster's weights g,
+-- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
+
+-- The query for a block's columns as one array of vectors: ones, and then each feature.
+CREATE OR REPLACE FUNCTION pgfcm._block_columns_sql(data pgfcm._data, plan pgfcm._plan, d int, condition text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    IF plan.layout = 'array' AND NOT pgfcm._is_in_memory(data) AND d <= pgfcm._constant('max_columns') THEN
+        plan.layout := 'columns';
+    END IF;
+    rows := pgfcm._feature_rows(data, plan, d, '{}', true, condition);
+    IF plan.layout = 'vector' THEN
+        rows := pgfcm._layer(rows, '{v::real[] AS x}');
+    END IF;
+    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(pgfcm._each(
+        format('pg_catalog.array_agg(%%s)::%s.vector', plan.vector_schema), '''1''::real'::text || rows.x)),
+        pgfcm._from(rows));
+END
+$$;
+
+-- The query for one block's sums: a row for each cluster, with its totals, and vectors for the rest.
+CREATE OR REPLACE FUNCTION pgfcm._block_sql(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras, columns_sql text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+BEGIN
+    RETURN format($sql$
+        SELECT (totals).*, ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector AS firsts,
+               %2$s::%1$s.vector AS seconds
+        FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, columns
+              FROM (SELECT ARRAY[%3$s] AS weights, ARRAY[%4$s] AS totals, (%5$s) AS columns
+                    FROM %6$s HAVING count(*) > 0 OFFSET 0) AS block OFFSET 0) AS clusters$sql$,
+        s,
+        CASE WHEN extras.scatter IS NULL THEN 'NULL' ELSE format($sql$
+            ARRAY(SELECT %1$s.inner_product(gx, columns[generate_series(%2$s, t)])
+                  FROM (SELECT t, %1$s.vector_mul(g, columns[t]) AS gx
+                        FROM (SELECT generate_series(2, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
+            s, CASE extras.scatter WHEN 'full' THEN '2' ELSE 't' END, pgfcm._d(clustering) + 1) END,
+        pgfcm._list(pgfcm._each(format('pg_catalog.array_agg(%%s)::%s.vector', s),
+                                pgfcm._weights_sql(rows, plan, clustering))),
+        pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
+                                pgfcm._totals_by_cluster(rows, clustering, extras))),
+        columns_sql, pgfcm._from(rows));
+END
+$$;
+
+-- The query that adds up such rows. Its columns are those of pgfcm._sums.
+CREATE OR REPLACE FUNCTION pgfcm._add_blocks_sql(blocks text, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format($sql$
+    SELECT j, firsts[1], firsts[2:], seconds, size, rows, objective, crisp_rows, far_error, sensitivity, closest
+    FROM (SELECT j, %s AS firsts, %s AS seconds, sum(size) AS size, sum(rows) AS rows, sum(objective) AS objective,
+                 sum(crisp_rows) AS crisp_rows, sum(far_error) AS far_error, max(sensitivity) AS sensitivity,
+                 min(closest) AS closest
+          FROM %s GROUP BY j OFFSET 0) AS clusters$sql$,
+    pgfcm._vector_sum_sql('firsts', vector_schema), pgfcm._vector_sum_sql('seconds', vector_schema), blocks);
+
+-- Runs a query over every so many blocks, from the one that starts at the given page. Such a query is never parallel
+-- by itself, but PostgreSQL shares out the calls of a function that is this costly among its workers.
+CREATE OR REPLACE FUNCTION pgfcm._sum_blocks(query text, first_page bigint) RETURNS SETOF pgfcm._sums
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 100000000 ROWS 10
+SET enable_seqscan = off
+SET enable_sort = off
+SET enable_memoize = off
+SET max_parallel_workers_per_gather = 0
+AS $$
+BEGIN
+    RETURN QUERY EXECUTE query USING first_page;
+END
+$$;
+
+-- The condition for a table's rows in the block at hand.
+CREATE OR REPLACE FUNCTION pgfcm._in_block_sql() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'source.ctid >= page_range.low AND source.ctid < page_range.high';
+
+-- The query for a table's sums, from that for one block of its pages. Memory holds one block at a time.
+CREATE OR REPLACE FUNCTION pgfcm._all_blocks_sql(data pgfcm._data, block text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- A page holds 291 rows at most, and a vector 16,000 numbers.
+    most_pages CONSTANT float8 := 54 / data.fraction;
+    block_pages CONSTANT bigint := ceil(least(pgfcm._constant('block_rows') * data.pages / pgfcm._size(data),
+                                              most_pages));
+    -- Workers cannot read a temporary table.
+    shares CONSTANT int := CASE WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1 ELSE least(
+        1 + current_setting('max_parallel_workers_per_gather')::int, ceil(data.pages / 2.0 / block_pages)) END;
+    query CONSTANT text := pgfcm._add_blocks_sql(format($sql$
+        (SELECT format('(%%s,0)', page)::tid AS low, format('(%%s,0)', page + %1$s)::tid AS high
+         FROM generate_series($1, %2$s, %3$s) AS page OFFSET 0) AS page_range, LATERAL (%4$s) AS blocks$sql$,
+        block_pages, data.pages - 1, block_pages * shares, block), data.vector_schema);
+BEGIN
+    IF shares = 1 THEN
+        RETURN format('SELECT * FROM pgfcm._sum_blocks(%L::text, 0::bigint) OFFSET 0', query);
+    END IF;
+    RETURN (SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query,
+                                     share * block_pages),
+                              E'\nUNION ALL ')
+            FROM generate_series(0, shares - 1) AS share);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/update.sql
+-- The M step, and the measure of how far it moves the clusters.
+
+-- The worst-fitting distinct rows.
+CREATE OR REPLACE FUNCTION pgfcm._worst_points(data pgfcm._data, clustering pgfcm._clustering, count int)
+RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._ask_scores(NULL::pgfcm._point[], data, clustering, '{cost,x}', format(
+        'SELECT pg_catalog.array_agg(ROW(0, 0, x)::pgfcm._point ORDER BY cost DESC, x)
+         FROM (SELECT DISTINCT * FROM (SELECT cost, x FROM scores ORDER BY 1 DESC, 2 LIMIT %s) AS worst) AS worst',
+        count));
+END
+$$;
+
+-- The moments in which a round or crisp cluster that is empty has moved to a badly fitted row.
+CREATE OR REPLACE FUNCTION pgfcm._refill_empty(moments pgfcm._moments[], data pgfcm._data, clustering pgfcm._clustering)
+RETURNS pgfcm._moments[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     empty CONSTANT int[] := ARRAY(SELECT ordinality FROM unnest(moments) WITH ORDINALITY WHERE weight = 0);
-    worst pgfcm._row[];
+    worst pgfcm._point[];
 BEGIN
-    IF empty <> '{}' AND (model.rule = 'nearest' OR model.covariance IS NULL) THEN
-        worst := pgfcm._worst_rows(model, data, level, cardinality(empty));
+    IF empty <> '{}' AND (clustering.rule = 'nearest' OR pgfcm._is_round(clustering)) THEN
+        worst := pgfcm._worst_points(data, clustering, cardinality(empty));
         FOR i IN 1..cardinality(worst) LOOP
             moments[empty[i]].mean := worst[i].x;
         END LOOP;
     END IF;
-    model.moments := moments;
-    model.clusters := pgfcm._update(model, moments);
-    RETURN model;
+    RETURN moments;
 END
 $$;
 
--- The same on a sample, where a cluster stays as it is if the sample holds too few of its rows to know better.
-CREATE OR REPLACE FUNCTION pgfcm._sample_step(model pgfcm._model, pass pgfcm._pass, moments pgfcm._moments[])
-RETURNS pgfcm._model
+-- The clustering that follows from a pass. On a coarse sample, a cluster stays as it is if the sample holds too few of
+-- its rows to know better.
+CREATE OR REPLACE FUNCTION pgfcm._m_step(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, correction pgfcm._correction)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    row_weight CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments)) / greatest(pass.rows, 1);
-    clusters pgfcm._cluster[] := pgfcm._update(model, moments);
+    too_few_rows CONSTANT int := 3;
+    too_light float8;
+    next pgfcm._clustering;
 BEGIN
-    FOR j IN 1..model.k LOOP
-        IF pass.moments[j].weight <= 3 * row_weight THEN
-            clusters[j] := model.clusters[j];
-            moments[j] := coalesce(model.moments[j], moments[j]);
-        END IF;
-    END LOOP;
-    model.moments := moments;
-    model.clusters := clusters;
-    RETURN model;
+    IF goal.stop <> 'step' THEN
+        next := pgfcm._update(clustering, pgfcm._refill_empty(pass.moments, data, clustering));
+    ELSE
+        next := pgfcm._update(clustering, pgfcm._corrected(pass.moments, correction));
+        too_light := too_few_rows * pgfcm._weight_of(pass.moments) / greatest(pass.rows, 1);
+        FOR j IN 1..pgfcm._k(clustering) LOOP
+            IF pass.moments[j].weight <= too_light THEN
+                next.clusters[j] := clustering.clusters[j];
+                next.moments[j] := coalesce(clustering.moments[j], next.moments[j]);
+            END IF;
+        END LOOP;
+    END IF;
+    next.spread := CASE WHEN pgfcm._is_round(next) THEN pass.objective / nullif(pgfcm._weight_of(pass.moments), 0) END;
+    next.crisp_share := pass.crisp_share;
+    RETURN (next);
 END
 $$;
 
--- The size of a step. Its square estimates what the step gains: a share of the objective for round clusters,
--- and log-likelihood per row for ellipsoids (their Kullback-Leibler divergence, to second order).
-CREATE OR REPLACE FUNCTION pgfcm._movement(model pgfcm._model, next pgfcm._model, objective float8) RETURNS float8
+-- The length of a step. Its square is what the update gains: a share of the objective for round clusters, and
+-- log-likelihood a row for ellipsoids (their Kullback-Leibler divergence, to second order).
+CREATE OR REPLACE FUNCTION pgfcm._step_length(clustering pgfcm._clustering, next pgfcm._clustering, objective float8)
+RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(next.moments));
-    old_total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
+    d CONSTANT int := pgfcm._d(clustering);
+    total CONSTANT float8 := pgfcm._weight_of(next.moments);
+    old_total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
+    tiny_share CONSTANT float8 := 1e-12;
     old pgfcm._cluster;
+    new pgfcm._cluster;
     change float8[];
     divergence float8;
     gain float8 := 0;
     i int;
 BEGIN
-    FOR j IN 1..model.k LOOP
-        old := model.clusters[j];
-        divergence := pgfcm._distance(next.clusters[j].centroid, old.centroid, old.whitener);
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        old := clustering.clusters[j];
+        new := next.clusters[j];
+        divergence := pgfcm._distance(new.centroid, old.centroid, old.whitener);
         IF old.whitener IS NOT NULL THEN
-            change := pgfcm._plus(next.clusters[j].whitener, -1, old.whitener);
+            change := pgfcm._plus(new.whitener, -1, old.whitener);
             FOR t IN 1..d LOOP
                 i := pgfcm._diagonal(change, d, t);
                 divergence := divergence + 2 * (change[i] / old.whitener[i]) ^ 2;
                 CONTINUE WHEN i = t;
                 divergence := divergence + pgfcm._quadratic_form(old.covariance, change[i - t + 1:i]);
             END LOOP;
-            divergence := (divergence + ln((next.moments[j].weight / total + 1e-12)
-                                           / (model.moments[j].weight / old_total + 1e-12)) ^ 2) / 2;
+            divergence := (divergence + ln((next.moments[j].weight / total + tiny_share)
+                                           / (clustering.moments[j].weight / old_total + tiny_share)) ^ 2) / 2;
         END IF;
-        gain := gain + greatest(next.moments[j].weight, 1e-12 * total) * divergence;
+        gain := gain + greatest(next.moments[j].weight, tiny_share * total) * divergence;
     END LOOP;
-    RETURN sqrt(gain / CASE WHEN model.covariance IS NULL THEN greatest(objective, 1e-100) ELSE total END);
+    RETURN sqrt(gain / CASE WHEN pgfcm._is_round(clustering) THEN greatest(objective, 1e-100) ELSE total END);
 END
 $$;
+$pgfcm_file$,
 
--- The model with the figures of a report at its clusters. An ellipsoid keeps the moments that it came from.
-CREATE OR REPLACE FUNCTION pgfcm._adopt(model pgfcm._model, pass pgfcm._pass) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
+$pgfcm_file$ -- src/solve/coarse.sql
+-- Coarse samples, and the sampled correction.
+--
+-- Let S(c) be the moments that a pass over the data finds at clusters c, and s(c) those of a coarse sample. After one
+-- pass over the data at c0, the sample iterates on
+--
+--     s(c) + S(c0) - s(c0),
+--
+-- which is exact at c0 and nearly so around it. So many cheap iterations go most of the way that as many passes over
+-- the data would. A coarse sample of a table has a coarser one in turn, down to the sample in memory.
+--
+-- Where clusters overlap heavily, the sample's errors outweigh the pull toward the solution, and it wanders. It then
+-- gets some extra weight at c0, which damps it.
+
+-- The size of the coarse sample for some data; NULL if it has none.
+CREATE OR REPLACE FUNCTION pgfcm._coarse_rows(
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    size CONSTANT float8 := pgfcm._size(data);
+    -- Picking a sample's rows takes a scan of the table, which a few rows do not repay.
+    fewest CONSTANT float8 := greatest(3 * pgfcm._size(sample), data.rows / 50.0);
+    -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
+    -- pass over the table is likely to be the last.
+    enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
+    wanted float8 := least(pgfcm._constant('coarse_share') * size, pgfcm._constant('coarse_factor') * sqrt(size));
 BEGIN
-    model.objective := pass.objective;
-    IF model.covariance IS NULL THEN
-        model.moments := ARRAY(SELECT ROW(weight, model.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
-                               FROM unnest(pass.moments) WITH ORDINALITY);
+    IF pgfcm._is_in_memory(data) OR goal.method <> 'auto' THEN
+        RETURN NULL;
+    ELSIF NOT data.is_sample THEN
+        wanted := greatest(wanted, size / 50, CASE WHEN enough <= size / 3 THEN enough END);
     END IF;
-    RETURN model;
+    -- A hash would miss the rows of a heavy tail, and lead centroids away from them.
+    RETURN CASE WHEN sample.is_divisible AND wanted >= fewest
+                     AND (sample.has_heavy_tail AND pgfcm._is_round(clustering)) IS NOT TRUE THEN wanted
+                WHEN size >= 4 * pgfcm._size(sample) THEN pgfcm._size(sample) END;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._at_clusters_of(model pgfcm._model, other pgfcm._model) RETURNS pgfcm._model
+CREATE OR REPLACE FUNCTION pgfcm._coarse_sample(data pgfcm._data, sample pgfcm._data, rows float8) RETURNS pgfcm._data
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of(data, rows / (data).rows) END;
+
+-- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
+CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce(rows >= pgfcm._k(clustering) * CASE
+    WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
+    ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
+                  pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END, false);
+
+-- How long a step is likely to lie between the solutions for so many rows and for all.
+CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN sqrt(pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), 1) / rows);
+
+-- The goal of iterations on a coarse sample. Steps much shorter than the square root of eps are of no use to a rule on
+-- the objective.
+CREATE OR REPLACE FUNCTION pgfcm._coarse_goal(goal pgfcm._goal, length float8, max_iter int) RETURNS pgfcm._goal
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    model.clusters := other.clusters;
-    model.moments := other.moments;
-    RETURN model;
+    goal.shortest := coalesce(goal.shortest, CASE goal.stop WHEN 'membership' THEN 0 ELSE sqrt(goal.eps) / 5 END);
+    goal.stop := 'step';
+    goal.eps := greatest(length, goal.shortest);
+    goal.max_iter := least(goal.max_iter, max_iter);
+    goal.far_q := NULL;
+    RETURN goal;
+END
+$$;
+
+-- s(c) + S(c0) - s(c0), at the data's total weight.
+CREATE OR REPLACE FUNCTION pgfcm._corrected(moments pgfcm._moments[], correction pgfcm._correction)
+RETURNS pgfcm._moments[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF correction.target IS NULL THEN
+        RETURN moments;
+    END IF;
+    FOR j IN 1..cardinality(moments) LOOP
+        moments[j] := pgfcm._merge(pgfcm._merge(correction.target[j], 1, moments[j]), -1, correction.anchor[j]);
+    END LOOP;
+    RETURN pgfcm._reweigh(moments, 1 / (1 + correction.damping));
+END
+$$;
+
+-- Where the coarse sample leads, after a pass at a clustering has led to next by a step of the given length.
+CREATE OR REPLACE FUNCTION pgfcm._sampled_correction(
+    clustering pgfcm._clustering, next pgfcm._clustering, length float8, coarse pgfcm._data, sample pgfcm._data,
+    goal pgfcm._goal, damping float8)
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
+    fineness CONSTANT float8 := least(
+        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.3 ELSE 3 END, 0.3);
+    target pgfcm._moments[] := next.moments;
+    correction pgfcm._correction;
+BEGIN
+    FOR j IN 1..CASE damping WHEN 0 THEN 0 ELSE pgfcm._k(clustering) END LOOP
+        target[j] := pgfcm._merge(target[j], damping, CASE
+            WHEN pgfcm._is_round(clustering) THEN ROW(target[j].weight, clustering.clusters[j].centroid,
+                                                      NULL)::pgfcm._moments
+            ELSE clustering.moments[j] END);
+    END LOOP;
+    correction.target := target;
+    correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
+    correction.damping := damping;
+    RETURN (pgfcm._iterate(
+        next, coarse, pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11
+                                         ELSE 4 END),
+        sample, correction)).next;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/accelerate.sql
+-- Going further than a plain step: by the sampled correction where there is a coarse sample, and by Anderson's method
+-- where there is none or it has to be damped. A step that makes things worse is taken back.
+
+CREATE OR REPLACE FUNCTION pgfcm._first_acceleration(
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    acceleration pgfcm._acceleration;
+BEGIN
+    acceleration.coarse_rows := CASE WHEN pgfcm._can_correct(clustering, rows) THEN rows END;
+    acceleration.damping := 0;
+    acceleration.failures := 0;
+    RETURN acceleration;
+END
+$$;
+
+-- Whether an accelerated step has made things worse. The objective tells, except for ellipsoids: under a correction
+-- theirs is unknown, and those that stop on memberships need not lower it at each step. There it takes a longer step,
+-- which alone would also mark the escape from a saddle.
+CREATE OR REPLACE FUNCTION pgfcm._is_worse(
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, is_corrected boolean, noise float8)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN CASE WHEN pgfcm._is_round(clustering) OR NOT is_corrected AND (clustering).stop <> 'membership'
+            THEN (step).objective - (last).objective > noise * abs((step).objective)
+            ELSE (step).length > 1.5 * (last).length AND (is_corrected OR (step).objective > (last).objective) END;
+
+-- Back to the plain step. The coarse sample is damped more, and at every third failure gives way to a larger one, or
+-- to none.
+CREATE OR REPLACE FUNCTION pgfcm._retreat(acceleration pgfcm._acceleration, data pgfcm._data, sample pgfcm._data)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    larger CONSTANT float8 := 4 * acceleration.coarse_rows;
+BEGIN
+    acceleration.next := acceleration.plain;
+    acceleration.plain := NULL;
+    acceleration.secants := NULL;
+    acceleration.failures := acceleration.failures + 1;
+    acceleration.damping := greatest(3 * acceleration.damping,
+                                     pgfcm._sampling_error(acceleration.next, acceleration.coarse_rows));
+    IF acceleration.failures % 3 = 0 THEN
+        acceleration.coarse_rows := CASE WHEN sample.is_divisible AND larger <= pgfcm._size(data) / 4 THEN larger END;
+        acceleration.damping := 0;
+    END IF;
+    RETURN acceleration;
+END
+$$;
+
+-- Whether a corrected step on a sample is near enough to that sample's solution, without another pass to show it.
+-- It is off by a fraction of what the correction has added to the plain step.
+CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (goal).stop = 'step' AND (acceleration).damping = 0 AND (
+    (step).length < 10 * (goal).eps
+    OR pgfcm._step_length((acceleration).plain, (acceleration).next, (step).objective) * CASE ((acceleration).next).rule
+           WHEN 'nearest' THEN 1
+           ELSE least(4 * pgfcm._sampling_error((acceleration).next, (acceleration).coarse_rows),
+                      1) END < 2 * (goal).eps);
+
+-- Where to go on from, after a pass at a clustering has led to next.
+CREATE OR REPLACE FUNCTION pgfcm._accelerate(
+    acceleration pgfcm._acceleration, clustering pgfcm._clustering, next pgfcm._clustering, step pgfcm._step,
+    last pgfcm._step, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, is_corrected boolean)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    mixed record;
+BEGIN
+    IF (acceleration.plain).algorithm IS NOT NULL
+       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10)) THEN
+        RETURN pgfcm._retreat(acceleration, data, sample);
+    ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
+        acceleration.coarse_rows := NULL;  -- it only undoes each step
+        acceleration.secants := NULL;
+    END IF;
+    acceleration.plain := next;
+    acceleration.next := next;
+
+    IF acceleration.coarse_rows IS NOT NULL THEN
+        IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+            acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
+        END IF;
+        acceleration.next := pgfcm._sampled_correction(
+            clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
+            acceleration.damping);
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, step, goal);
+    END IF;
+    IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
+        mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);
+        acceleration.next := mixed.next;
+        acceleration.secants := mixed.secants;
+    END IF;
+    IF (acceleration.next).clusters = next.clusters THEN
+        acceleration.plain := NULL;
+    END IF;
+    RETURN acceleration;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/anderson.sql
+-- Anderson acceleration: the mix of the last few results whose residuals cancel best.
+
+-- A clustering as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
+CREATE OR REPLACE FUNCTION pgfcm._coordinates(clustering pgfcm._clustering) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
+BEGIN
+    IF pgfcm._is_round(clustering) THEN
+        RETURN ARRAY(SELECT pgfcm._flush(c)
+                     FROM (SELECT unnest(centroid) AS c FROM unnest(clustering.clusters)) AS all_of);
+    END IF;
+    RETURN ARRAY(SELECT pgfcm._flush(c) FROM (
+        SELECT unnest(weight / total || mean || pgfcm._times(1 / greatest(weight, 1e-30), scatter)) AS c
+        FROM unnest(clustering.moments)) AS all_of);
+END
+$$;
+
+-- The clustering at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
+CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(clustering pgfcm._clustering, coordinates float8[])
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    size CONSTANT int := cardinality(coordinates) / k;
+    total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
+    moments pgfcm._moments[] := clustering.moments;
+    part float8[];
+    moved pgfcm._clustering;
+BEGIN
+    FOR j IN 1..k LOOP
+        part := coordinates[(j - 1) * size + 1:j * size];
+        IF pgfcm._is_round(clustering) THEN
+            moments[j].mean := part;
+        ELSIF part[1] * total <= moments[j].weight / 2 THEN
+            RETURN clustering;
+        ELSE
+            moments[j] := ROW(part[1] * total, part[2:d + 1],
+                              pgfcm._times(part[1] * total, part[d + 2:]))::pgfcm._moments;
+        END IF;
+    END LOOP;
+    moved := pgfcm._update(clustering, moments);
+    FOR j IN 1..k LOOP
+        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener,
+                                                                              d)) > 1 THEN
+            RETURN clustering;
+        END IF;
+    END LOOP;
+    RETURN moved;
+END
+$$;
+
+-- Mixing many long centroids can take longer than the passes over a few rows that it saves K-means.
+CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(clustering pgfcm._clustering, data pgfcm._data) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).rule <> 'nearest' OR pgfcm._size(data) >= pgfcm._k(clustering) * least(pgfcm._d(clustering), 400);
+
+-- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
+-- between steps, newest first. Gives the clustering to try instead of next.
+CREATE OR REPLACE FUNCTION pgfcm._anderson(
+    clustering pgfcm._clustering, INOUT next pgfcm._clustering, INOUT secants pgfcm._secant[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
+    result CONSTANT float8[] := pgfcm._coordinates(next);
+    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
+    depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
+    difference float8[] := pgfcm._plus(residual, -1, secants[1].residual);
+    recent pgfcm._secant[] := secants[2:depth];
+    scale float8;
+    gram float8[] := '{}';
+    mix float8[];
+    whitener float8[];
+    jump float8[];
+BEGIN
+    IF difference IS NOT NULL THEN
+        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
+        difference := pgfcm._times(scale, difference);
+        recent := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, secants[1].result)),
+                      1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(recent) AS older)
+                     )::pgfcm._secant || recent;
+    END IF;
+    secants := ROW(residual, result, NULL)::pgfcm._secant || recent;
+    IF difference IS NULL THEN
+        RETURN;
+    END IF;
+
+    -- Least squares by the normal equations.
+    FOR t IN 1..cardinality(recent) LOOP
+        FOR l IN 1..t LOOP
+            gram := gram || recent[l].products[t - l + 1] + CASE l WHEN t THEN ridge ELSE 0 END;
+        END LOOP;
+        mix[t] := pgfcm._dot(recent[t].residual, residual);
+    END LOOP;
+    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[cardinality(recent)]));
+    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
+    jump := pgfcm._times(-mix[1], recent[1].result);
+    FOR t IN 2..cardinality(recent) LOOP
+        jump := pgfcm._plus(jump, -mix[t], recent[t].result);
+    END LOOP;
+    -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
+    next := pgfcm._at_coordinates(next, pgfcm._plus(
+        result, CASE WHEN pgfcm._dot(jump, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, jump));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/iterate.sql
+-- The batch loop. Every algorithm, start and sample goes through it.
+
+CREATE OR REPLACE FUNCTION pgfcm._goal_of(method text, stop text, eps float8, max_iter int) RETURNS pgfcm._goal
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    goal pgfcm._goal;
+BEGIN
+    SELECT method, stop, eps, max_iter INTO goal.method, goal.stop, goal.eps, goal.max_iter;
+    RETURN goal;
+END
+$$;
+
+-- Iterates on the data from a clustering. sample is the data's sample in memory, for accelerated steps. With a
+-- correction, the data is a coarse sample that stands in for a larger set.
+CREATE OR REPLACE FUNCTION pgfcm._iterate(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data = NULL,
+    correction pgfcm._correction = NULL)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    solution pgfcm._solution;
+    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    extras pgfcm._extras;
+    pass pgfcm._pass;
+    next pgfcm._clustering;
+    step pgfcm._step;
+    started timestamptz;
+BEGIN
+    FOR updates IN 0..goal.max_iter LOOP
+        started := clock_timestamp();
+        extras := pgfcm._extras_for(clustering, data, goal, solution.step);
+        pass := pgfcm._sums(data, clustering, extras);                                -- E step
+        next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
+        step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
+        solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
+        solution.outcome := pgfcm._outcome(clustering, data, goal, pass, step, updates);
+
+        IF solution.outcome IS NULL AND goal.method = 'auto' THEN
+            acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
+                                              correction.target IS NOT NULL);
+            next := acceleration.next;
+            solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
+        END IF;
+        solution.clustering := clustering;
+        solution.step := step;
+        EXIT WHEN solution.outcome IS NOT NULL;
+        clustering := next;
+    END LOOP;
+    solution.pass := pass;
+    solution.next := next;
+    RETURN solution;
+END
+$$;
+
+-- The same, but an accelerated fit first solves on a coarse sample, where passes are cheap.
+CREATE OR REPLACE FUNCTION pgfcm._solve(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    rough pgfcm._solution;
+    solution pgfcm._solution;
+BEGIN
+    -- Ellipsoids would only take on the noise of a sample that is too small for them.
+    IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
+        rough := pgfcm._solve(clustering, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._coarse_goal(
+            goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
+            CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END), sample);
+        clustering := rough.next;
+    END IF;
+    solution := pgfcm._iterate(clustering, data, goal, sample);
+    solution.history := rough.history || solution.history;
+    RETURN solution;
+END
+$$;
+
+-- The history with one more iteration, if the step is one. Its number is given when the model is stored.
+CREATE OR REPLACE FUNCTION pgfcm._record(
+    history pgfcm._iteration[], data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step,
+    started timestamptz)
+RETURNS pgfcm._iteration[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Points in memory hold equal rows once.
+    n CONSTANT bigint := CASE WHEN pgfcm._is_in_memory(data) AND NOT data.is_sample THEN data.rows ELSE pass.rows END;
+BEGIN
+    IF step.delta IS NULL OR cardinality(history) = goal.max_iter THEN
+        RETURN history;
+    END IF;
+    history := history || ROW(NULL, n, step.delta, pass.objective,
+                              date_part('epoch', clock_timestamp() - started))::pgfcm._iteration;
+    PERFORM pgfcm._tell_progress(data.started, started, format(
+        'iteration %s on %s rows: delta %s, stops below %s', cardinality(history),
+        n, to_char(step.delta, '9.9EEEE')::float8, to_char(goal.eps, '9.9EEEE')::float8));
+    RETURN history;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/online.sql
+-- The online loop. The state is a clustering's moments, whatever the number of rows learnt.
+
+-- As many rows as fill 16 MB.
+CREATE OR REPLACE FUNCTION pgfcm._most_batch_rows(d int) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN 2000000 / (d + 8);
+
+CREATE OR REPLACE FUNCTION pgfcm._nothing_learnt(clustering pgfcm._clustering) RETURNS pgfcm._learning
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    learning pgfcm._learning;
+BEGIN
+    learning.id := gen_random_uuid();
+    learning.clustering := clustering;
+    learning.sizes := array_fill(0::bigint, ARRAY[pgfcm._k(clustering)]);
+    SELECT 0, 0, 0, 0, 0 INTO learning.objective, learning.learnt, learning.incomplete, learning.unfit, learning.wild;
+    RETURN learning;
+END
+$$;
+
+-- Scores a batch by the clustering from before it, and merges its moments into the clustering's.
+CREATE OR REPLACE FUNCTION pgfcm._learn_batch(learning pgfcm._learning, batch pgfcm._data, half_life float8)
+RETURNS pgfcm._learning
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    clustering pgfcm._clustering := learning.clustering;
+    kept CONSTANT float8 := 2::float8 ^ greatest(-pgfcm._size(batch) / half_life, -400);
+    moments pgfcm._moments[] := clustering.moments;
+    sizes bigint[] := learning.sizes;
+    extras pgfcm._extras;
+    pass pgfcm._pass;
+BEGIN
+    extras.scatter := coalesce(clustering.covariance, 'diagonal');
+    pass := pgfcm._sums(batch, clustering, extras);
+    FOR j IN 1..cardinality(moments) LOOP
+        IF half_life IS NOT NULL THEN
+            moments[j] := pgfcm._fade(moments[j], kept);
+        END IF;
+        moments[j] := pgfcm._merge(moments[j], 1, pass.moments[j]);
+        IF pgfcm._is_spherical(clustering.metric) AND pass.moments[j].weight > 0 THEN
+            moments[j].mean := pgfcm._centroid(clustering.metric, moments[j].mean);
+        END IF;
+        sizes[j] := sizes[j] + pass.counts[j];
+    END LOOP;
+    clustering := pgfcm._update(clustering, pgfcm._steer(clustering, pass.moments, moments));
+    clustering.spread := pgfcm._spread_of(moments);
+    learning.clustering := clustering;
+    learning.sizes := sizes;
+    learning.objective := learning.objective + pass.objective;
+    learning.learnt := learning.learnt + pgfcm._size(batch);
+    RETURN learning;
+END
+$$;
+
+-- The size beyond which a feature is wild: far outside all that the clustering has seen.
+CREATE OR REPLACE FUNCTION pgfcm._wild_bound(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deviation CONSTANT float8 := sqrt(pgfcm._total_variance(pgfcm._overall(clustering.moments)));
+BEGIN
+    RETURN (SELECT 2 * max(abs(c)) FROM unnest(clustering.clusters), unnest(centroid) AS c)
+           + pgfcm._constant('wild_spreads') * greatest(deviation, 1);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._largest_feature(points pgfcm._point[]) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT max(abs(feature)) FROM unnest(points), unnest(x) AS feature);
+
+CREATE OR REPLACE FUNCTION pgfcm._with_wild(learning pgfcm._learning, count int, example float8[])
+RETURNS pgfcm._learning
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    learning.wild := learning.wild + count;
+    learning.wild_point := coalesce(learning.wild_point, example);
+    RETURN learning;
+END
+$$;
+
+-- Learns the rows of a query, in batches. Its columns are x and w, as the backend's scores have them. Unless all rows
+-- are trusted, wild ones are held back. They are left out if their run is short; a long one shows that the stream
+-- has moved.
+--
+-- The rows are read under the caller's search_path, so the loop uses built-in functions with their exact types only.
+CREATE OR REPLACE FUNCTION pgfcm._learn(
+    learning pgfcm._learning, data pgfcm._data, query text, batch_size int, half_life float8,
+        is_trusted boolean = false)
+RETURNS pgfcm._learning
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    largest CONSTANT float8 := 1e30;  -- of a feature whose squares can still be summed
+    most_rows CONSTANT int := pgfcm._most_batch_rows(pgfcm._d(learning.clustering));
+    bound float8 := CASE WHEN is_trusted THEN 'Infinity' ELSE pgfcm._wild_bound(learning.clustering) END;
+    batch pgfcm._data := pgfcm._in_memory(data, NULL, is_sample => false);
+    rows refcursor;
+    has_row boolean := true;
+    x float8[];
+    w float8;
+    points pgfcm._point[] := '{}';
+    n int := 0;     -- points that wait to be learnt
+    held int := 0;  -- and wild ones after those
+BEGIN
+    batch.is_batch := true;
+    batch.points_id := learning.id;
+    batch.fits_float4 := bound < 1e9 OR is_trusted AND data.fits_float4;
+    PERFORM pgfcm._use_callers_path(data.source);
+    OPEN rows NO SCROLL FOR EXECUTE query USING data.points;
+    WHILE has_row LOOP
+        FETCH rows INTO x, w;
+        has_row := FOUND;
+        IF has_row AND (pgfcm._is_within(x, bound) AND pgfcm._is_valid_weight(w)) IS NOT TRUE THEN
+            IF pgfcm._is_within(x, 'Infinity') IS NOT TRUE THEN
+                learning.incomplete := learning.incomplete + 1;
+            ELSIF pgfcm._is_valid_weight(w) IS NOT TRUE THEN
+                learning.unfit := learning.unfit + 1;
+                learning.unfit_weight := CASE learning.unfit WHEN 1 THEN w ELSE learning.unfit_weight END;
+            ELSIF NOT pgfcm._is_within(x, largest) THEN
+                learning := pgfcm._with_wild(learning, 1, x);
+            ELSE
+                held := held + 1;
+                points[n + held] := ROW(0, w, x)::pgfcm._point;
+            END IF;
+            CONTINUE WHEN held < pgfcm._constant('wild_run');
+            bound := greatest(bound, 2 * pgfcm._largest_feature(points[n + 1:n + held]));
+            batch.fits_float4 := false;
+            batch.tolerance := 0;
+            n := n + held;
+        ELSE
+            IF held > 0 THEN
+                learning := pgfcm._with_wild(learning, held, points[n + 1].x);
+            END IF;
+            IF has_row THEN
+                n := n + 1;
+                points[n] := ROW(0, w, x)::pgfcm._point;
+            END IF;
+        END IF;
+        held := 0;
+
+        IF n > most_rows THEN
+            PERFORM pgfcm._require_within('rows in a batch', batch_size, most_rows, 'Use a smaller batch_size.');
+        END IF;
+        WHILE n >= batch_size OR n > 0 AND NOT has_row LOOP
+            batch.points := points[:least(n, batch_size)];
+            learning := pgfcm._learn_batch(learning, batch, half_life);
+            points := points[least(n, batch_size) + 1:n];
+            n := greatest(n - batch_size, 0);
+        END LOOP;
+    END LOOP;
+    CLOSE rows;
+    RETURN learning;
+END
+$$;
+
+-- The iteration that some learning amounts to. Its delta is the longest move of a centroid.
+CREATE OR REPLACE FUNCTION pgfcm._online_iteration(
+    before pgfcm._cluster[], learning pgfcm._learning, started timestamptz)
+RETURNS pgfcm._iteration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    after CONSTANT pgfcm._clustering := learning.clustering;
+BEGIN
+    RETURN (SELECT ROW(NULL, learning.learnt,
+                       max(sqrt(pgfcm._distance(centroid, before[ordinality].centroid, NULL))) * after.unit,
+                       learning.objective, date_part('epoch', clock_timestamp() - started))::pgfcm._iteration
+            FROM unnest(after.clusters) WITH ORDINALITY);
+END
+$$;
+
+-- The online pass that ends the fit of a streaming algorithm, whose solution comes warmed up on the sample. It starts
+-- with the weight of the rows that it has really seen, and ends with the table's again.
+CREATE OR REPLACE FUNCTION pgfcm._learn_shuffled(solution pgfcm._solution, data pgfcm._data, sample pgfcm._data)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    started CONSTANT timestamptz := clock_timestamp();
+    seen CONSTANT float8 := least(pgfcm._size(sample) / pgfcm._size(data), 1);
+    clustering pgfcm._clustering := solution.clustering;
+    learning pgfcm._learning;
+BEGIN
+    clustering.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(clustering.moments) AS moments);
+    -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
+    learning := pgfcm._learn(pgfcm._nothing_learnt(clustering), data, format(
+            'SELECT x, w FROM (%s) AS rows ORDER BY hashint8extended(row_number() OVER (ORDER BY x, w), %L::int8)',
+            pgfcm._scores_sql(data, clustering, '{x,w}'), data.seed),
+        least(greatest(floor(pgfcm._size(data) / 32), 1), 256)::int, NULL, is_trusted => true);
+    learning.learnt := data.rows;
+    solution.history := solution.history || pgfcm._online_iteration(clustering.clusters, learning, started);
+    solution.clustering := pgfcm._update(clustering, ARRAY(
+        SELECT pgfcm._fade(moments, 1 / (1 + seen)) FROM unnest((learning.clustering).moments) AS moments));
+    solution.pass := pgfcm._sums(data, solution.clustering);
+    RETURN solution;
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/solve/stop.sql
--- When a fit with method => 'auto' has converged.
+-- The stop rules. The textbook's look back at the last iteration. The others forecast the next, from the pass that is
+-- at hand. Either way the loop ends at clusters for which it has a whole pass.
 
--- The least distance between two centroids of a round model.
-CREATE OR REPLACE FUNCTION pgfcm._separation(model pgfcm._model, vector_schema text) RETURNS float8
+-- What the next pass should collect for its stop rule and, if it is likely to be the last over a table, for the model.
+CREATE OR REPLACE FUNCTION pgfcm._extras_for(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, last pgfcm._step)
+RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    apart CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, vector_schema);
+    extras pgfcm._extras;
 BEGIN
-    RETURN (SELECT coalesce(sqrt(min(q)), 1) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
-            WHERE (i - 1) % (model.k + 1) > 0);
+    IF pgfcm._is_in_memory(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+        RETURN extras;
+    END IF;
+    extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
+    IF pgfcm._is_round(clustering) THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
+                                             ELSE 30 END,
+                                             goal.stop <> 'membership') THEN
+            extras.scatter := 'diagonal';
+        END IF;
+        IF goal.method = 'auto' AND clustering.m <= 2 THEN
+            extras.separation := coalesce(sqrt(pgfcm._closest_pair(clustering)), 1);
+        END IF;
+    END IF;
+    RETURN extras;
 END
 $$;
 
@@ -4173,194 +5678,240 @@ $$;
 -- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
 -- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
 CREATE OR REPLACE FUNCTION pgfcm._change_bound(
-    model pgfcm._model, pass pgfcm._pass, next pgfcm._cluster[], separation float8)
+    clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8)
 RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    reach CONSTANT float8 := 2 * pgfcm._sharpness(model.m) * (
-        SELECT sqrt(max(pgfcm._distance(next[j].centroid, model.clusters[j].centroid, NULL)))
-        FROM generate_series(1, model.k) AS j);
+    k CONSTANT int := pgfcm._k(clustering);
+    reach CONSTANT float8 := 2 * pgfcm._sharpness(clustering.m) * (
+        SELECT sqrt(max(pgfcm._distance(next.clusters[j].centroid, clustering.clusters[j].centroid, NULL)))
+        FROM generate_series(1, k) AS j);
 BEGIN
-    RETURN least(reach * pass.sensitivity
-                 + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / model.k, pass.closest, 1e-100), 1);
+    RETURN least(reach * pass.sensitivity + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / k, pass.closest, 1e-100), 1);
 END
 $$;
 
--- The largest change of any membership in the step to next, or an estimate of it that is at least eps.
--- Without a cheap bound it reads the rows, but only when the last known delta per movement gives hope.
-CREATE OR REPLACE FUNCTION pgfcm._judge_memberships(
-    step pgfcm._stride, model pgfcm._model, next pgfcm._model, data pgfcm._data, pass pgfcm._pass,
-    separation float8, eps float8)
-RETURNS pgfcm._stride
+-- The step with the largest change of any membership on the way to next, or an estimate of it that is at least eps.
+-- Without the bound, it reads the rows, but only when the last known delta per length gives hope.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
+    step pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8,
+    data pgfcm._data, sample pgfcm._data, eps float8)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    step.delta := CASE WHEN separation IS NULL THEN step.length * coalesce(step.delta_per_length, 3)
+                       ELSE pgfcm._change_bound(clustering, next, pass, separation) END;
+    -- The bound can stay loose although the centroids have all but stopped.
+    IF (CASE WHEN separation IS NULL THEN step.delta < eps
+             ELSE step.delta >= eps AND step.length <= greatest(eps / 100, 1e-13) END) THEN
+        step.delta := CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+        IF (step.delta >= eps) IS NOT TRUE THEN
+            step.delta := pgfcm._largest_change(data, clustering, next);
+        END IF;
+        step.delta_per_length := step.delta / greatest(step.length, 1e-100);
+    END IF;
+    step.converged := step.delta < eps OR step.delta = 0;
+    RETURN step;
+END
+$$;
+
+-- The step with the next iteration's gain in the objective: twice the update's own, since reassigning the rows gains
+-- less than that. Small gains that hardly shrink are a plateau. They add up, so an accelerated fit goes on a while.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    -- A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
+    step.delta := 2 * step.length ^ 2 * CASE clustering.kernel WHEN 'gaussian' THEN 2 * clustering.clusters[1].gain
+        ELSE 1 END;
+    step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
+    step.converged := step.delta <= greatest(goal.eps, 1e-24)
+        AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
+             OR step.delta <= coalesce(pgfcm._constant('plateau_ratio') * last.delta, step.delta))
+        AND (clustering.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
+    RETURN step;
+END
+$$;
+
+-- This iteration's figures. before is how the loop stood after the one before.
+CREATE OR REPLACE FUNCTION pgfcm._judge(
+    before pgfcm._solution, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
+    extras pgfcm._extras, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, correction pgfcm._correction)
+RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    level float8;
-    must_read boolean;
+    last CONSTANT pgfcm._step := before.step;
+    step pgfcm._step := last;
+    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
 BEGIN
-    IF separation IS NOT NULL THEN
-        step.delta := pgfcm._change_bound(model, pass, next.clusters, separation);
-        -- The bound can stay loose although the centroids have all but stopped.
-        must_read := step.delta >= eps AND step.movement <= greatest(eps / 100, 1e-13);
+    step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
+                                                - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);
+    IF goal.method = 'exact' THEN
+        step.delta := CASE
+            WHEN last.objective IS NULL THEN NULL
+            WHEN goal.stop = 'membership' THEN pgfcm._largest_change(data, before.clustering, clustering)
+            WHEN goal.stop = 'relative' THEN (last.objective - step.objective) / greatest(step.objective, 1e-200)
+            ELSE (last.objective - step.objective) / data.weight END;
+        step.converged := step.delta IS NOT NULL AND CASE goal.stop
+            WHEN 'membership' THEN step.delta < goal.eps OR step.delta = 0
+            WHEN 'relative' THEN step.delta <= goal.eps AND 0 < ALL (pass.sizes) OR step.objective = 0
+            ELSE abs(step.delta) <= greatest(goal.eps, 1e-14) END;
+        RETURN step;
+    END IF;
+
+    step.length := pgfcm._step_length(clustering, next, pass.objective);
+    IF goal.stop = 'step' THEN
+        step.delta := step.length;
+        step.converged := step.length < goal.eps;
+    ELSIF goal.stop = 'membership' THEN
+        step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
     ELSE
-        step.delta := step.movement * step.delta_per_movement;
-        must_read := step.delta < eps;
+        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
     END IF;
-    IF must_read THEN
-        FOREACH level IN ARRAY CASE WHEN data.whole THEN '{1}' ELSE '{0,1}' END::float8[] LOOP
-            step.delta := pgfcm._change(model, data, level, next.clusters);
-            EXIT WHEN step.delta >= eps;
-        END LOOP;
-        step.delta_per_movement := step.delta / greatest(step.movement, 1e-100);
-    END IF;
-    step.settled := step.delta < eps OR step.delta = 0;
+    step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
     RETURN step;
 END
 $$;
 
--- The gain in the objective, from one pass: reassigning the rows gains less than the step itself. Small gains
--- that hardly shrink are a plateau. They add up, so the fit goes on for ten more of them.
-CREATE OR REPLACE FUNCTION pgfcm._judge_objective(
-    step pgfcm._stride, last pgfcm._stride, model pgfcm._model, pass pgfcm._pass, eps float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.delta := 2 * step.movement ^ 2;
-    step.small_gains := step.small_gains + (step.delta <= eps)::int;
-    step.settled := step.delta <= greatest(eps, 1e-24)
-                    AND (step.small_gains > 10 OR step.delta <= coalesce(0.6 * last.delta, step.delta))
-                    AND (model.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
-    RETURN step;
-END
-$$;
+-- Why the loop ends after this pass, if it does.
+CREATE OR REPLACE FUNCTION pgfcm._outcome(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    -- A spare centroid saves more than a tenth of one cluster's error along one axis.
+    WHEN (pass).far_error > 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
+             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
+    WHEN (step).converged THEN 'converged'
+    -- All that is still to gain is seldom five times this update's gain.
+    WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
+    WHEN updates = (goal).max_iter THEN 'max_iter' END;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/init/centroids.sql
--- Starting centroids, from the sample. The functions here take a K-means model.
+-- Starting centroids, from the sample in memory. They come as a K-means clustering, called the seeds.
 
-CREATE OR REPLACE FUNCTION pgfcm._require_distinct(k int, distinct_rows int) RETURNS void
+CREATE OR REPLACE FUNCTION pgfcm._require_distinct(k int, distinct_rows float8) RETURNS void
 LANGUAGE sql STABLE
 RETURN pgfcm._require(distinct_rows >= k, format('cannot make %s clusters from %s distinct rows', k, distinct_rows),
                       format('Use k <= %s, or add columns that tell the rows apart.', distinct_rows));
 
-CREATE OR REPLACE FUNCTION pgfcm._at_rows(sample pgfcm._row[], picks int[]) RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._at_points(points pgfcm._point[], picks int[]) RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._round(sample[i].x) FROM unnest(picks) AS i);
+    RETURN ARRAY(SELECT pgfcm._round_cluster(points[i].x) FROM unnest(picks) AS i);
 END
 $$;
 
--- Greedy k-means++: each new centroid is the best of a few rows, drawn in proportion to their squared distance
--- from the centroids so far. Once there are many, it adds several at a time.
-CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(model pgfcm._model, data pgfcm._data, purpose int, greedy boolean)
-RETURNS pgfcm._cluster[]
+-- k-means++: each new centroid is a row drawn in proportion to its squared distance from the centroids so far or, if
+-- greedy, the best of a few such rows. purpose names the sequence of random numbers.
+CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(
+    seeds pgfcm._clustering, k int, sample pgfcm._data, purpose int, is_greedy boolean)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._sample_rows(model, data.vector_schema);
-    n CONSTANT int := cardinality(data.sample);
-    tries CONSTANT int := CASE WHEN NOT greedy THEN 1
-                               WHEN model.k > CASE rows.shape WHEN 'vector' THEN 200 ELSE 50 END THEN 3
-                               ELSE 2 + floor(ln(model.k)) END;
-    chosen pgfcm._cluster[] := '{}';
+    points CONSTANT pgfcm._point[] := sample.points;
+    n CONSTANT int := cardinality(points);
+    tries CONSTANT int := CASE WHEN NOT is_greedy THEN 1 WHEN k > 200 THEN 3 ELSE 2 + floor(ln(k)) END;
     nearest float8[] := array_fill('Infinity'::float8, ARRAY[n]);
     -- The running total of the rows' chances.
-    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(data.sample)).w) AS r);
+    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(points)).w) AS r);
     total CONSTANT float8 := chances[n];
-    batch int;
-    draws int := 0;
+    chosen int[] := '{}';
     picks int[];
     errors float8[];
-    state float8[];
+    started timestamptz;
 BEGIN
-    LOOP
-        batch := least(1 + cardinality(chosen) / CASE WHEN cardinality(rows.x) > 100 THEN 3 ELSE 6 END,
-                       model.k - cardinality(chosen));
+    seeds.spread := 1;  -- of the order that engine units give
+    FOR j IN 1..k LOOP
+        started := clock_timestamp();
         picks := ARRAY(
-            SELECT 1 + width_bucket(chances[n] * pgfcm._random(data.seed, purpose, draws + draw), chances[:n - 1])
-            FROM generate_series(1, batch * CASE WHEN chosen = '{}' THEN 1 ELSE tries END) AS draw);
-        draws := draws + cardinality(picks);
-        IF cardinality(picks) > batch THEN
-            model.clusters := pgfcm._at_rows(data.sample, picks);
-            errors := pgfcm._ask(NULL::float8[], data, 0, format('SELECT ARRAY[%s] FROM %s',
-                pgfcm._list(pgfcm._each('sum(w * least($2[i], q%s))', cardinality(picks))),
-                pgfcm._from(pgfcm._distances(rows, model))), nearest);
-            picks := ARRAY(SELECT DISTINCT ON (place % batch) i
-                           FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
-                           ORDER BY place % batch, pgfcm._steady(error), place);
+            SELECT 1 + width_bucket(chances[n] * pgfcm._random(sample.seed, purpose, j * tries + try), chances[:n - 1])
+            FROM generate_series(1, CASE j WHEN 1 THEN 1 ELSE tries END) AS try);
+        IF cardinality(picks) > 1 THEN
+            seeds.clusters := pgfcm._at_points(points, picks);
+            errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,qs}', format(
+                'SELECT ARRAY[%s] FROM (SELECT w, qs, numbers[i] AS nearest FROM scores OFFSET 0) AS rows',
+                pgfcm._list(pgfcm._each('sum(w * least(nearest, qs[%s]))', tries))), nearest, 'repeated');
+            picks := ARRAY(SELECT i FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
+                           ORDER BY error::real, place LIMIT 1);
         END IF;
-        model.clusters := pgfcm._at_rows(data.sample, ARRAY(SELECT DISTINCT unnest(picks) ORDER BY 1));
-        chosen := chosen || model.clusters;
-        EXIT WHEN cardinality(chosen) = model.k;
+        IF picks[1] = ANY (chosen) THEN
+            -- The rows that are left differ from the centroids by less than the rounding error.
+            picks := ARRAY(SELECT i FROM generate_series(1, n) AS i WHERE i <> ALL (chosen) LIMIT 1);
+        END IF;
+        chosen := chosen || picks;
+        EXIT WHEN j = k;
 
-        state := pgfcm._ask(NULL::float8[], data, 0, format($sql$
+        seeds.clusters := pgfcm._at_points(points, picks);
+        errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,q}', $sql$
             SELECT array_agg(q) || array_agg(chance)
             FROM (SELECT q, sum(w * q) OVER (ROWS UNBOUNDED PRECEDING) AS chance
-                  FROM (SELECT w, least($2[i], %s) AS q FROM %s) AS distances) AS chances$sql$,
-            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))), pgfcm._from(pgfcm._distances(rows, model))),
-            nearest);
-        nearest := state[:n];
-        chances := state[n + 1:];
-        model.objective := chances[n] * model.weight / total;  -- tells whether squares may be expanded
-        IF chances[n] = 0 THEN
-            PERFORM pgfcm._require_distinct(model.k, cardinality(chosen));
-        END IF;
+                  FROM (SELECT w, least(numbers[i], q) AS q FROM scores OFFSET 0) AS rows) AS chances$sql$,
+            nearest, 'repeated');
+        nearest := errors[:n];
+        chances := errors[n + 1:];
+        seeds.spread := chances[n] / total;
+        PERFORM pgfcm._tell_progress(sample.started, started, format('chose %s of %s starting centroids', j, k));
     END LOOP;
-    RETURN chosen;
+    seeds.clusters := pgfcm._at_points(points, chosen);
+    seeds.moments := NULL;
+    RETURN seeds;
 END
 $$;
 
--- A few of Lloyd's iterations on a sample, which are no part of the fit's history. It gives up early on
--- clusters that are not going to get the objective below goal.
-CREATE OR REPLACE FUNCTION pgfcm._polish(model pgfcm._model, data pgfcm._data, goal float8 = NULL, level float8 = 0)
-RETURNS pgfcm._model
+-- A few of Lloyd's iterations, which are no part of the fit's history. They are given up if they will not get the
+-- spread below to_beat.
+CREATE OR REPLACE FUNCTION pgfcm._polish(seeds pgfcm._clustering, data pgfcm._data, to_beat float8 = NULL)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    pass pgfcm._pass;
-    gain float8;
+    -- A misplaced centroid costs about 1 / k of the error, which has to stand out from what is left to gain.
+    goal pgfcm._goal := pgfcm._goal_of('plain', 'relative', least(0.01, 0.004 + 0.06 / pgfcm._k(seeds)), 11);
+    solution pgfcm._solution;
 BEGIN
-    FOR s IN 1..12 LOOP
-        pass := pgfcm._run_pass(model, data, level);
-        gain := pgfcm._pull(pass.moments, model.clusters);
-        model := pgfcm._step(model, data, level, pass.moments);
-        IF model.metric = 'cosine' THEN
-            gain := gain - pgfcm._pull(pass.moments, model.clusters);
-        END IF;
-        model.objective := greatest(pass.objective - gain, 0);
-        EXIT WHEN 0 < ALL (pass.sizes)
-              AND (gain <= least(0.005, 0.002 + 0.03 / model.k) * model.objective OR model.objective - 5 * gain > goal);
-    END LOOP;
-    RETURN model;
+    goal.to_beat := to_beat * data.weight;
+    solution := pgfcm._iterate(seeds, data, goal);
+    seeds := solution.next;
+    seeds.spread := greatest((solution.pass).objective - pgfcm._excess_error(seeds.moments,
+                                                                             (solution.clustering).clusters)
+                             + pgfcm._excess_error(seeds.moments, seeds.clusters), 0) / data.weight;
+    RETURN seeds;
 END
 $$;
 
 -- The papers' start: the first k distinct rows by key.
-CREATE OR REPLACE FUNCTION pgfcm._first_rows(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._first_rows(k int, data pgfcm._data) RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    raw CONSTANT pgfcm._rows := pgfcm._read(model, data.source, (data.source).key);
-    rows pgfcm._rows := pgfcm._scale(raw, model);
-    points float8[];
-    size bigint := 2 * model.k;
+    raw CONSTANT pgfcm._rows := pgfcm._read(data, (data.source).key);
+    rows pgfcm._rows := pgfcm._scale(raw, data.space, as_columns => false, usable_only => true);
+    growth CONSTANT int := 100;  -- of the rows that are looked at, each time that too many are equal
+    size bigint := 2 * k;
+    points pgfcm._point[];
 BEGIN
     rows.filter := concat_ws(' AND ', rows.filter, rows.weight || ' > ''0''');
-    WHILE coalesce(array_length(points, 1), 0) < model.k AND size < 100 * data.rows LOOP
-        points := pgfcm._select(NULL::float8[], data.source, format($sql$
-            SELECT pg_catalog.array_agg(x ORDER BY place)
+    WHILE coalesce(cardinality(points), 0) < k AND size < growth * data.rows LOOP
+        points := pgfcm._select(NULL::pgfcm._point[], data.source, format($sql$
+            SELECT pg_catalog.array_agg(ROW(0, 0, x)::pgfcm._point ORDER BY place)
             FROM (SELECT x, min(place) AS place
                   FROM (SELECT x, row_number() OVER () AS place
-                        FROM (SELECT %s AS x FROM %s %s LIMIT %s) AS earliest) AS numbered
+                        FROM (SELECT x FROM %s %s LIMIT %s) AS earliest) AS numbered
                   GROUP BY x ORDER BY place LIMIT %s) AS different$sql$,
-            pgfcm._x_array(rows), pgfcm._from(rows),
-            CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END, size, model.k));
-        size := 100 * size;
+            pgfcm._from(rows), CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END,
+                size, k));
+        size := growth * size;
     END LOOP;
-    RETURN ARRAY(SELECT pgfcm._round(ARRAY(SELECT unnest(points[j:j]))) FROM generate_subscripts(points, 1) AS j);
+    RETURN ARRAY(SELECT pgfcm._round_cluster(x) FROM unnest(points));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._given_centroids(model pgfcm._model, centroids float8[]) RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._given_centroids(k int, space pgfcm._space, centroids float8[])
+RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := cardinality(space.features);
     clusters pgfcm._cluster[] := '{}';
     point float8[];
 BEGIN
@@ -4368,431 +5919,805 @@ BEGIN
         centroids := ARRAY(SELECT ARRAY[c] FROM unnest(centroids) AS c);
     END IF;
     PERFORM pgfcm._require(
-        array_ndims(centroids) = 2 AND array_length(centroids, 1) = model.k AND array_length(centroids, 2) = d,
-        format('centroids has the dimensions %s, where %s x %s are needed', array_dims(centroids), model.k, d),
+        array_ndims(centroids) = 2 AND array_length(centroids, 1) = k AND array_length(centroids, 2) = d,
+        format('centroids has the dimensions %s, where %s x %s are needed', array_dims(centroids), k, d),
         format('Give a row for each cluster, with a value for each of: %s.',
-               pgfcm._some(ARRAY(SELECT name FROM unnest(model.features)))));
+               pgfcm._some(ARRAY(SELECT name FROM unnest(space.features)))));
     FOREACH point SLICE 1 IN ARRAY centroids LOOP
-        clusters := clusters || pgfcm._round(pgfcm._to_engine(model.features, model.metric, point[:]));
+        clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space.features, space.metric, point[:]));
         PERFORM pgfcm._require(
             'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
                 AND clusters[cardinality(clusters)].centroid IS NOT NULL,
             format('%s cannot be a centroid', point), 'Give finite numbers, and not all zeros with the cosine metric.');
     END LOOP;
-    PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = model.k,
+    PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = k,
                            format('two of the centroids %s are equal', centroids), 'Give k different ones.');
     RETURN clusters;
 END
 $$;
 
--- The model with its starting centroids, as a K-means model.
-CREATE OR REPLACE FUNCTION pgfcm._seed(model pgfcm._model, data pgfcm._data, init text, centroids float8[] = NULL)
-RETURNS pgfcm._model
+-- k seeds for a clustering, in the way that init names, or at the given centroids.
+CREATE OR REPLACE FUNCTION pgfcm._seed(
+    clustering pgfcm._clustering, k int, sample pgfcm._data, init text = 'auto', centroids float8[] = NULL)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    seeds pgfcm._clustering := pgfcm._kmeans_at(clustering, '{}');
 BEGIN
-    PERFORM pgfcm._require_distinct(model.k, coalesce(cardinality(data.sample), 0));
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.moments := NULL;
-    model.clusters := CASE
-        WHEN centroids IS NOT NULL THEN pgfcm._given_centroids(model, centroids)
-        WHEN init = 'first' THEN pgfcm._first_rows(model, data)
-        WHEN init = 'random' THEN pgfcm._at_rows(data.sample, ARRAY(
-            SELECT i FROM unnest(data.sample) ORDER BY -ln(pgfcm._random(data.seed, 0, i)) / w LIMIT model.k))
-        ELSE pgfcm._kmeans_plus_plus(model, data, 0, true) END;
-    IF init = 'auto' AND centroids IS NULL THEN
-        model := pgfcm._swap(pgfcm._polish(model, data), data);
+    PERFORM pgfcm._require_distinct(k, pgfcm._size(sample));
+    IF centroids IS NOT NULL THEN
+        seeds.clusters := pgfcm._given_centroids(k, sample.space, centroids);
+    ELSIF init = 'first' THEN
+        seeds.clusters := pgfcm._first_rows(k, pgfcm._fraction_of(sample, 1));
+    ELSIF init = 'random' THEN
+        seeds.clusters := pgfcm._at_points(sample.points, ARRAY(
+            SELECT i FROM unnest(sample.points) ORDER BY -ln(pgfcm._random(sample.seed, 0, i)) / w LIMIT k));
+    ELSE
+        sample := pgfcm._for_starts(sample);
+        seeds := pgfcm._kmeans_plus_plus(seeds, k, sample, 0, is_greedy => true);
+        RETURN CASE init WHEN 'auto' THEN pgfcm._swap(pgfcm._polish(seeds, sample), sample) ELSE seeds END;
     END IF;
-    RETURN model;
+    seeds.spread := 1;  -- of the order that engine units give
+    RETURN seeds;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION pgfcm._for_starts(data pgfcm._data) RETURNS pgfcm._data
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._with_tolerance(data, pgfcm._constant('start_tolerance'));
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/init/ellipsoids.sql
--- Starts for ellipsoids. The start decides their result, so several race each other on a small sample.
+-- Starts for ellipsoids. The start decides their result, so several compete on a small sample.
 
--- The model's own algorithm, after one update from the nearest-centroid assignment of a level.
-CREATE OR REPLACE FUNCTION pgfcm._from_centroids(model pgfcm._model, data pgfcm._data, level float8)
-RETURNS pgfcm._model
+-- A clustering after one update from the rows that are nearest to each of the seeds.
+CREATE OR REPLACE FUNCTION pgfcm._from_seeds(clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    crisp pgfcm._model := pgfcm._with_algorithm(model, 'kmeans');
+    extras pgfcm._extras;
+    moments pgfcm._moments[];
 BEGIN
-    crisp.covariance := model.covariance;
-    FOR attempt IN 1..model.k LOOP
-        crisp := pgfcm._step(crisp, data, level, (pgfcm._run_pass(crisp, data, level)).moments);
-        EXIT WHEN NOT EXISTS (SELECT FROM unnest(crisp.moments) WHERE weight = 0);
+    extras.scatter := clustering.covariance;
+    FOR attempt IN 1..pgfcm._k(seeds) LOOP
+        moments := pgfcm._refill_empty((pgfcm._sums(data, seeds, extras)).moments, data, seeds);
+        EXIT WHEN NOT EXISTS (SELECT FROM unnest(moments) WHERE weight = 0);
+        seeds := pgfcm._update(seeds, moments);
     END LOOP;
-    model.moments := crisp.moments;
-    model.clusters := pgfcm._update(model, model.moments);
-    RETURN model;
+    RETURN pgfcm._update(clustering, moments);
 END
 $$;
 
--- Up to a thousand rows of the sample, without wild ones, as the whole of a smaller data set.
-CREATE OR REPLACE FUNCTION pgfcm._race_track(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+-- Up to a thousand of the sample's points, without wild ones, as the whole of a smaller data set.
+CREATE OR REPLACE FUNCTION pgfcm._contest_data(sample pgfcm._data, k int) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    tame pgfcm._row[];
+    most_points CONSTANT int := 1000;
+    wild CONSTANT float8 := 100;  -- times the squared length that nine points in ten stay within
+    tame pgfcm._point[];
 BEGIN
-    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(data.sample)),
+    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(sample.points)),
          drawn AS (
              SELECT i, w, x FROM measured
-             WHERE reach <= 100 * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
-             ORDER BY pgfcm._random(data.seed, 1, i) LIMIT 1000)
-    SELECT array_agg(ROW(place, w * share, x)::pgfcm._row ORDER BY place)
-    INTO tame
-    FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x,
-                 CASE WHEN data.whole THEN 1 ELSE count(*) OVER () / sum(w) OVER () END AS share FROM drawn) AS rows;
-    IF cardinality(tame) >= model.k THEN
-        data.sample := tame;
+             WHERE reach <= wild * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
+             ORDER BY pgfcm._random(sample.seed, 1, i) LIMIT most_points)
+    SELECT array_agg(ROW(place, w, x)::pgfcm._point ORDER BY place)
+    INTO tame FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x FROM drawn) AS rows;
+    IF cardinality(tame) >= k THEN
+        sample.points := tame;
     END IF;
-    data.whole := true;
-    data.weight := pgfcm._total_weight(data.sample);
-    RETURN data;
+    RETURN pgfcm._standing_alone(
+        sample, CASE WHEN sample.is_sample THEN pgfcm._size(sample) ELSE pgfcm._total_weight(sample.points) END);
 END
 $$;
 
 -- K-means along one random direction, as centroids on a line. On whitened rows this finds thin parallel clusters.
-CREATE OR REPLACE FUNCTION pgfcm._along_a_line(model pgfcm._model, data pgfcm._data, whitener float8[], purpose int)
-RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._along_a_line(
+    seeds pgfcm._clustering, data pgfcm._data, whitener float8[], purpose int)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    k CONSTANT int := pgfcm._k(seeds);
     direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
-        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
-            * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
-        FROM generate_series(1, d) AS l)));
-BEGIN
-    data.sample := ARRAY(SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._row
-                         FROM unnest(data.sample));
-    model.features := model.features[:1];
+        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l))) * cos(2 * pi() * pgfcm._random(data.seed, purpose,
+                                                                                                  -l))
+        FROM generate_series(1, pgfcm._d(seeds)) AS l)));
+    line CONSTANT pgfcm._data := pgfcm._in_memory(data, ARRAY(
+        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points)), false);
     -- In one dimension, the quantiles are a good start.
-    model.clusters := ARRAY(
-        SELECT pgfcm._round(ARRAY[z]) FROM unnest((
-            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / model.k FROM generate_series(1, model.k) AS j)::float8[])
-                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(data.sample))) AS z);
-    model := pgfcm._polish(model, data);
-    RETURN ARRAY(SELECT pgfcm._round(pgfcm._times(centroid[1], direction)) FROM unnest(model.clusters));
+    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, ARRAY(
+        SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest((
+            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j)::float8[])
+                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(line.points))) AS z)), line);
+BEGIN
+    RETURN pgfcm._kmeans_at(seeds, ARRAY(SELECT pgfcm._round_cluster(pgfcm._times(centroid[1], direction))
+                                         FROM unnest(on_line.clusters)));
 END
 $$;
 
--- The centroids of up to 21 starts, one after another: the seeds, plain k-means++ runs, and lines.
-CREATE OR REPLACE FUNCTION pgfcm._starts(seeds pgfcm._model, data pgfcm._data, whitener float8[])
-RETURNS pgfcm._cluster[]
+-- Up to 21 sets of seeds: the given ones, those of plain k-means++ runs that end elsewhere, and lines.
+CREATE OR REPLACE FUNCTION pgfcm._rival_seeds(seeds pgfcm._clustering, data pgfcm._data, whitener float8[])
+RETURNS pgfcm._clustering[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(seeds.features);
-    starts pgfcm._cluster[] := seeds.clusters;
-    seen real[] := ARRAY[(pgfcm._polish(seeds, data)).objective];
-    trial pgfcm._model := seeds;
+    d CONSTANT int := pgfcm._d(seeds);
+    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
+    whitened_lines CONSTANT int := CASE WHEN d < 8 AND pgfcm._k(seeds) <= 5 THEN 8 ELSE 4 END;
+    other_lines CONSTANT int := CASE WHEN d >= 8 AND pgfcm._k(seeds) <= 5 THEN 12 ELSE 0 END;
+    runs CONSTANT int := 4;
+    rivals pgfcm._clustering[] := ARRAY[seeds];
+    spreads float8[] := ARRAY[(pgfcm._polish(seeds, data)).spread];
+    trial pgfcm._clustering;
 BEGIN
-    FOR purpose IN 2..5 LOOP
-        trial.objective := NULL;
-        trial.clusters := pgfcm._kmeans_plus_plus(trial, data, purpose, false);
-        trial := pgfcm._polish(trial, data);
-        IF NOT EXISTS (SELECT FROM unnest(seen) AS objective
-                       WHERE abs(objective - trial.objective) <= 1e-3 * objective) THEN
-            starts := starts || trial.clusters;
-            seen := seen || trial.objective::real;
+    FOR run IN 1..runs LOOP
+        trial := pgfcm._polish(pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false),
+                               data);
+        IF NOT EXISTS (SELECT FROM unnest(spreads) AS spread WHERE abs(spread - trial.spread) <= spread / 1000) THEN
+            rivals := rivals || trial;
+            spreads := spreads || trial.spread;
         END IF;
     END LOOP;
-    trial.objective := NULL;
-    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
-    FOR purpose IN 6..CASE WHEN seeds.k > 5 THEN 9 WHEN d < 8 THEN 13 ELSE 21 END LOOP
-        starts := starts || pgfcm._along_a_line(
-            trial, data, CASE WHEN purpose < 10 OR d < 8 THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
-            purpose);
+    FOR line IN 1..whitened_lines + other_lines LOOP
+        rivals := rivals || pgfcm._along_a_line(
+            seeds, data, CASE WHEN line <= whitened_lines THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
+            1 + runs + line);
     END LOOP;
-    RETURN starts;
+    RETURN rivals;
 END
 $$;
 
--- One round of one start: its next clusters, and the score of its present ones. The score is Jensen's lower
--- bound on the mean of log \u03a3 \u03c0 exp(-cost), and close to it.
-CREATE OR REPLACE FUNCTION pgfcm._lap(
-    model pgfcm._model, sums pgfcm._sums[], present pgfcm._cluster[],
-    OUT clusters pgfcm._cluster[], OUT moments pgfcm._moments[], OUT score float8)
+-- Jensen's lower bound on the mean of log \u03a3 \u03c0 exp(-cost), which is close to it.
+CREATE OR REPLACE FUNCTION pgfcm._contest_score(pass pgfcm._pass, weight float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    total CONSTANT float8 := pgfcm._weight_of(pass.moments);
+BEGIN
+    RETURN -pass.objective / weight
+           + (SELECT sum(m.weight / total * ln(m.weight / total)) FROM unnest(pass.moments) AS m WHERE m.weight > 0);
+END
+$$;
+
+-- The number of the best start, and its moments. All iterate as robust_gmm, whatever the algorithm, because under the
+-- others a cluster that collapses onto a few rows would win. The field narrows as it goes (successive halving), and the
+-- first start gives way only to a clearly better one.
+CREATE OR REPLACE FUNCTION pgfcm._multi_start(
+    seeds pgfcm._clustering, data pgfcm._data, covariance text, OUT winner int, OUT moments pgfcm._moments[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, present, present);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments));
+    rounds CONSTANT int[] := '{{1,21},{1,21},{2,6},{4,4},{22,2}}';  -- {iterations, starts that take part}
+    head_start CONSTANT float8 := 0.1;
+    robust CONSTANT pgfcm._clustering := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
+    overall CONSTANT pgfcm._clustering := pgfcm._from_seeds(robust, pgfcm._kmeans_at(seeds, seeds.clusters[:1]), data);
+    starts pgfcm._clustering[] := pgfcm._rival_seeds(seeds, data, overall.clusters[1].whitener);
+    scores float8[] := array_fill('-Infinity'::float8, ARRAY[cardinality(starts)]);
+    field int[] := ARRAY(SELECT generate_subscripts(starts, 1));
+    iterations int := 0;
+    start int;
+    solution pgfcm._solution;
+    score float8;
 BEGIN
-    moments := pass.moments;
-    clusters := pgfcm._update_robust_gmm(model, moments);
-    score := -pass.objective / model.weight
-             + (SELECT sum(weight / total * ln(weight / total)) FROM unnest(moments) WHERE weight > 0);
-END
-$$;
-
--- The moments of the best start, or NULL if that is the first and the data is more than the track. The race is run by
--- robust_gmm, whatever the algorithm, because under the others a cluster that collapses onto a few rows would win it.
--- The field narrows as it goes, and the first start gives way only to one that gains 0.1 a row.
-CREATE OR REPLACE FUNCTION pgfcm._race(seeds pgfcm._model, data pgfcm._data, covariance text, is_all boolean)
-RETURNS pgfcm._moments[]
-LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$
-DECLARE
-    robust pgfcm._model := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
-    crisp pgfcm._model := seeds;
-    everything pgfcm._model;
-    moments pgfcm._moments[];
-BEGIN
-    robust.weight := data.weight;
-    crisp.covariance := covariance;
-    everything := robust;
-    everything.k := 1;
-    everything.clusters := seeds.clusters[:1];
-    everything := pgfcm._from_centroids(everything, data, 0);
-    robust.clusters := array_fill(everything.clusters[1], ARRAY[robust.k]);  -- for their layout
-
-    EXECUTE format($sql$
-        WITH RECURSIVE race AS (
-            SELECT start, 0 AS lap, step.clusters, step.moments, '-Infinity'::float8 AS score, false AS finished
-            FROM (SELECT start, $3[start * %1$s + 1:(start + 1) * %1$s] AS clusters
-                  FROM generate_series(0, cardinality($3) / %1$s - 1) AS start OFFSET 0) AS starts,
-                 pgfcm._lap($2, (%2$s), clusters) AS step
-            UNION ALL
-            SELECT start, lap + 1, step.clusters, step.moments, step.score, abs(step.score - field.score) < 1e-3
-            FROM (SELECT *, rank() OVER (ORDER BY score DESC) AS place, max(score) OVER () AS leader
-                  FROM race) AS field,
-                 pgfcm._lap($2, (%3$s), clusters) AS step
-            WHERE NOT field.finished AND lap < 30
-              AND (start = 0 OR field.score >= leader - %4$s / (lap + 1.0) AND (
-                   lap < 2 OR place <= CASE WHEN lap < 4 THEN 6 WHEN lap < 8 THEN 4 ELSE 2 END))
-        )
-        SELECT CASE WHEN start > 0 OR $4 THEN moments END
-        FROM (SELECT DISTINCT ON (start) * FROM race ORDER BY start, lap DESC) AS finish
-        ORDER BY (score + CASE start WHEN 0 THEN 0.1 ELSE 0 END)::real DESC, start LIMIT 1$sql$,
-        seeds.k,
-        pgfcm._sums_sql(pgfcm._sample_rows(crisp), crisp, crisp.clusters, false, bound => true),
-        pgfcm._sums_sql(pgfcm._sample_rows(robust), robust, robust.clusters, false, bound => true,
-                        negligible => 1e-3),
-        1 + cardinality(seeds.features) / 3)
-    INTO moments
-    USING data.sample, robust, pgfcm._starts(seeds, data, everything.clusters[1].whitener), is_all;
-    RETURN moments;
+    FOREACH start IN ARRAY field LOOP
+        starts[start] := pgfcm._from_seeds(robust, starts[start], data);
+    END LOOP;
+    FOR round IN 1..array_length(rounds, 1) LOOP
+        -- The lead that a start can still make up shrinks with the iterations.
+        field := ARRAY(
+            SELECT s FROM (SELECT s, rank() OVER (ORDER BY scores[s] DESC) AS place, max(scores[s]) OVER () AS leader
+                           FROM unnest(field) AS s) AS standings
+            WHERE s = 1 OR place <= rounds[round][2]
+                AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
+        FOREACH start IN ARRAY field LOOP
+            solution := pgfcm._iterate(starts[start], data,
+                                       pgfcm._goal_of('exact', 'mean', 1e-3, rounds[round][1] - 1));
+            score := pgfcm._contest_score(solution.pass, data.weight);
+            IF solution.outcome = 'converged' OR abs(score - scores[start]) < 1e-3 THEN
+                field := array_remove(field, start);
+            END IF;
+            starts[start] := solution.next;
+            scores[start] := score;
+        END LOOP;
+        iterations := iterations + rounds[round][1];
+    END LOOP;
+    SELECT s INTO winner FROM generate_subscripts(scores, 1) AS s
+    ORDER BY (scores[s] + CASE s WHEN 1 THEN head_start ELSE 0 END)::real DESC, s LIMIT 1;
+    moments := starts[winner].moments;
 END
 $$;
 
 -- Whether every two ellipsoids are well apart along the line between their centroids.
 CREATE OR REPLACE FUNCTION pgfcm._lie_apart(clusters pgfcm._cluster[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    deviations CONSTANT float8 := 2.25;  -- of each, that fit between the centroids
 BEGIN
-    RETURN (SELECT bool_and(pgfcm._dot(line, line) > 2.25 * (sqrt(pgfcm._quadratic_form(a.covariance, line))
-                                                             + sqrt(pgfcm._quadratic_form(b.covariance, line))))
-            FROM unnest(clusters) WITH ORDINALITY AS a
-            JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
-                 pgfcm._plus(a.centroid, -1, b.centroid) AS line);
+    RETURN NOT EXISTS (
+        SELECT FROM unnest(clusters) WITH ORDINALITY AS a
+        JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
+            pgfcm._plus(a.centroid, -1, b.centroid) AS line
+        WHERE pgfcm._dot(line, line) <= deviations * (sqrt(pgfcm._quadratic_form(a.covariance, line))
+                                                      + sqrt(pgfcm._quadratic_form(b.covariance, line))));
 END
 $$;
 
--- An ellipsoidal model at its start. seeds is the K-means model of pgfcm._seed.
-CREATE OR REPLACE FUNCTION pgfcm._start_ellipsoids(
-    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, race boolean)
-RETURNS pgfcm._model
+-- An ellipsoidal clustering at the best of several starts on the sample.
+CREATE OR REPLACE FUNCTION pgfcm._best_ellipsoids(
+    clustering pgfcm._clustering, seeds pgfcm._clustering, sample pgfcm._data)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    track pgfcm._data;
-    winner pgfcm._moments[];
+    k CONSTANT int := pgfcm._k(seeds);
+    data pgfcm._data;
+    best record;
 BEGIN
-    model.clusters := seeds.clusters;
-    model := pgfcm._from_centroids(model, data, CASE WHEN race THEN 0 ELSE 1 END);
+    clustering := pgfcm._from_seeds(clustering, seeds, sample);
     -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
     -- wide gaps between them need no rivals.
-    IF race AND model.k BETWEEN 2 AND 25 AND model.k * cardinality(model.clusters[1].whitener) <= 6000
-       AND NOT pgfcm._lie_apart(model.clusters)
-    THEN
-        track := pgfcm._race_track(model, data);
-        IF 0 < ALL ((pgfcm._run_pass(seeds, track, 0)).sizes) THEN
-            winner := pgfcm._race(seeds, track, model.covariance, data.whole);
-        END IF;
+    IF k NOT BETWEEN 2 AND 25 OR k * pgfcm._covariance_entries(clustering) > 6000
+        OR pgfcm._lie_apart(clustering.clusters) THEN
+        RETURN clustering;
     END IF;
-    IF winner IS NOT NULL THEN
-        model.moments := pgfcm._reweigh(winner, data.weight / track.weight);
-        model.clusters := pgfcm._update(model, model.moments);
+    data := pgfcm._for_starts(pgfcm._contest_data(sample, k));
+    IF 0 = ANY ((pgfcm._sums(data, seeds)).sizes) THEN
+        RETURN clustering;
     END IF;
-    RETURN model;
+    best := pgfcm._multi_start(seeds, data, clustering.covariance);
+    IF best.winner = 1 AND sample.is_sample THEN
+        RETURN clustering;  -- the same start, from more rows
+    END IF;
+    RETURN pgfcm._update(clustering, pgfcm._reweigh(best.moments, sample.weight / data.weight));
 END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/init/rare.sql
--- Clusters too rare for the sample. It holds none of their rows, or a few that count for too much.
+$pgfcm_file$ -- src/init/far_rows.sql
+-- Rare clusters and heavy tails. The sample holds none of their rows, or a few that count for too much.
 
--- The squared distance beyond which a row is far from the well-sampled clusters of a K-means model, and those clusters.
-CREATE OR REPLACE FUNCTION pgfcm._horizon(
-    model pgfcm._model, data pgfcm._data, OUT far float8, OUT solid pgfcm._cluster[], OUT is_crossed boolean)
+-- The seeds that the sample has too few rows for: under four, or a fifth of an equal share.
+CREATE OR REPLACE FUNCTION pgfcm._rare_seeds(seeds pgfcm._clustering, sample pgfcm._data) RETURNS int[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    is_solid CONSTANT float8[] := ARRAY(
-        SELECT (weight > least(4.0 / cardinality(data.sample), 0.2 / model.k) * data.weight)::int
-        FROM unnest(model.moments));
-    q float8[];
+    enough CONSTANT float8 := least(4 / pgfcm._size(sample), 0.2 / pgfcm._k(seeds)) * sample.weight;
 BEGIN
-    solid := ARRAY(SELECT model.clusters[j] FROM generate_series(1, model.k) AS j WHERE is_solid[j] = 1);
-    q := pgfcm._ask(NULL::float8[], data, 0, format(
-        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY best) FROM %s WHERE $2[j] = 1',
-        pgfcm._from(pgfcm._memberships(pgfcm._sample_rows(model, data.vector_schema), model))), is_solid);
-    far := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
-    is_crossed := q[3] > far;  -- by a row of the sample itself
+    RETURN ARRAY(SELECT ordinality FROM unnest(seeds.moments) WITH ORDINALITY WHERE weight <= enough);
 END
 $$;
 
--- The data with a sample whose far rows come from the whole table, each at its true weight.
-CREATE OR REPLACE FUNCTION pgfcm._with_far_rows(
-    model pgfcm._model, data pgfcm._data, far float8, solid pgfcm._cluster[])
+-- The squared distance that the sample makes very unlikely for the other seeds' rows, and whether it has such a row.
+CREATE OR REPLACE FUNCTION pgfcm._far_border(
+    seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT is_crossed boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    q CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{cluster,q}', format(
+        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY q) FROM scores
+         WHERE cluster <> ALL (%L::int[])', pgfcm._rare_seeds(seeds, sample)));
+BEGIN
+    far_q := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
+    is_crossed := q[3] > far_q;
+END
+$$;
+
+-- The sample with far and rare rows from the whole table in place of its own, each at its true weight. Where there are
+-- too many, a row's chance is its share of the error plus its share of its cluster (sensitivity sampling).
+CREATE OR REPLACE FUNCTION pgfcm._with_far_rows(sample pgfcm._data, data pgfcm._data, seeds pgfcm._clustering)
 RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    scale CONSTANT float8 := data.weight / pgfcm._total_weight(data.sample);
-    rows pgfcm._rows;
-    level float8;
-    sample pgfcm._row[] := '{}';
+    border CONSTANT record := pgfcm._far_border(seeds, sample);
+    is_far CONSTANT text := format('(q > %s OR cluster = ANY (%L::int[]))', pgfcm._literal(border.far_q),
+                                   pgfcm._rare_seeds(seeds, sample));
+    -- As a squared distance: what a row of each cluster would have if all clusters had the same error.
+    shares CONSTANT float8[] := ARRAY(
+        SELECT greatest(seeds.spread, 1e-12) * data.weight / pgfcm._k(seeds) / greatest(weight, data.weight / data.rows)
+        FROM unnest(seeds.moments));
+    near CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], sample, seeds, '{x,w,cluster,q}', format(
+        'SELECT array_agg(ROW(0, w * %s, x)::pgfcm._point) FROM scores WHERE NOT %s',
+        pgfcm._literal(sample.weight / pgfcm._total_weight(sample.points)), is_far));
+    far CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], data, seeds, '{x,w,cluster,q}',
+                                                     pgfcm._draw_sql(
+        'SELECT * FROM scores WHERE ' || is_far, (pgfcm._size(sample) / 3)::int, data.seed,
+        importance => format('q + (%s)[cluster]', pgfcm._literal(shares))));
 BEGIN
-    model.clusters := solid;
-    FOREACH level IN ARRAY '{0,1}'::float8[] LOOP
-        rows := pgfcm._level_rows(model, data, level);
-        rows.keep := rows.keep || pgfcm._x_columns(rows);
-        rows := pgfcm._memberships(rows, model);
-        rows.filter := format('best %s %s', CASE level WHEN 0 THEN '<=' ELSE '>' END, pgfcm._literal(far));
-        rows.weight := CASE level WHEN 0 THEN pgfcm._weighted(rows, pgfcm._literal(scale)) ELSE rows.weight END;
-        sample := sample || pgfcm._ask(NULL::pgfcm._row[], data, level, CASE level
-            WHEN 0 THEN pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed)
-            ELSE pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample) / 4, data.seed, 'best') END);
+    RETURN pgfcm._in_memory(sample, ARRAY(
+        SELECT ROW(row_number() OVER (ORDER BY x), max(w), x)::pgfcm._point FROM unnest(near || far) GROUP BY x
+        ORDER BY x),
+        is_sample => true);
+END
+$$;
+
+-- Such a sample, and seeds for it. Where the far rows hold much of the error, the tail is heavy: the seeds start
+-- afresh, and show which rows to look for next.
+CREATE OR REPLACE FUNCTION pgfcm._look_far(INOUT seeds pgfcm._clustering, data pgfcm._data, INOUT sample pgfcm._data)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    uniform CONSTANT pgfcm._data := sample;
+    heavy CONSTANT float8 := 1.2;     -- times the spread before
+    noticeable CONSTANT float8 := 1.01;
+    mended pgfcm._clustering;
+    fresh pgfcm._clustering;
+    is_heavy boolean;
+BEGIN
+    FOR round IN 1..3 LOOP
+        sample := pgfcm._with_far_rows(uniform, data, seeds);
+        mended := pgfcm._polish(seeds, pgfcm._for_starts(sample));
+        is_heavy := mended.spread > heavy * seeds.spread;
+        fresh := CASE WHEN is_heavy THEN pgfcm._seed(seeds, pgfcm._k(seeds), sample) END;
+        IF NOT is_heavy AND (round > 1 OR mended.spread > noticeable * seeds.spread) THEN
+            mended := pgfcm._swap(mended, pgfcm._for_starts(sample));
+        END IF;
+        seeds := CASE WHEN fresh.spread < mended.spread THEN fresh ELSE mended END;
+        sample.has_heavy_tail := is_heavy OR round > 1;
+        EXIT WHEN NOT is_heavy;
     END LOOP;
-    data.sample := ARRAY(SELECT ROW(row_number() OVER (ORDER BY x), w, x)::pgfcm._row FROM unnest(sample) ORDER BY x);
-    RETURN data;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/init/start.sql
+-- From seeds to a solution under a clustering's own algorithm.
+
+-- The clustering at its start. Ellipsoids either compete on the sample, or come from the seeds' rows in all the data.
+CREATE OR REPLACE FUNCTION pgfcm._start(
+    clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, sample pgfcm._data, competes boolean)
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT pgfcm._is_round(clustering) THEN
+        RETURN CASE WHEN competes THEN pgfcm._best_ellipsoids(clustering, seeds, sample)
+                    ELSE pgfcm._from_seeds(clustering, seeds, data) END;
+    END IF;
+    clustering.clusters := seeds.clusters;
+    clustering.moments := seeds.moments;
+    clustering.spread := seeds.spread;
+    RETURN clustering;
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/init/swaps.sql
--- Mending a K-means solution of the sample in which some centroids share a cluster and others cover two.
+-- Mending seeds of which some share a cluster while others cover two.
 
 -- For each cluster: {its error, what losing it would cost, one of its rows drawn by squared distance, its weight}.
--- Only the sample in memory has rows to draw.
-CREATE OR REPLACE FUNCTION pgfcm._swap_figures(model pgfcm._model, data pgfcm._data, level float8, purpose int)
-RETURNS float8[]
+-- Only points in memory can be drawn.
+CREATE OR REPLACE FUNCTION pgfcm._swap_figures(seeds pgfcm._clustering, data pgfcm._data, purpose int) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    q CONSTANT text[] := pgfcm._each('q%s', model.k);
-    rows pgfcm._rows := pgfcm._distances(pgfcm._level_rows(model, data, level), model);
+    in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
 BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS best', pgfcm._list(q))], q);
-    RETURN pgfcm._ask(NULL::float8[], data, level, format($sql$
-        SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY j)
-        FROM generate_series(1, %s) AS j LEFT JOIN (
-            SELECT j, ARRAY[sum(w * best), sum(w * (runner_up - best)), %s, sum(w)] AS figures
-            FROM (SELECT %s %s AS w, best, CASE best %s END AS j, coalesce(least(%s), best) AS runner_up
-                  FROM %s) AS rows
-            GROUP BY j) AS clusters USING (j)$sql$,
-        model.k,
-        CASE level WHEN 0
-             THEN format('(max(ARRAY[w * best / -ln(pgfcm._random(%s, %s, i)), i]))[2]', data.seed, purpose)
-             ELSE '1' END,
-        CASE level WHEN 0 THEN 'i,' END, pgfcm._weighted(rows),
-        array_to_string(pgfcm._each('WHEN %s THEN %s', q), ' '),
-        pgfcm._list(pgfcm._each('nullif(%s, best)', q)), pgfcm._from(rows)));
+    RETURN pgfcm._ask_scores(NULL::float8[], data, seeds,
+        '{w,cluster,cost,runner_up}'::text[] || CASE WHEN in_memory THEN '{i}'::text[] END, format($sql$
+        SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY cluster)
+        FROM generate_series(1, %s) AS cluster LEFT JOIN (
+            SELECT cluster, ARRAY[sum(w * cost), sum(w * (runner_up - cost)), %s, sum(w)] AS figures
+            FROM scores GROUP BY cluster) AS clusters USING (cluster)$sql$,
+        pgfcm._k(seeds),
+        CASE WHEN in_memory
+             THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]',
+                         data.seed)
+             ELSE '1' END),
+        ARRAY[purpose], 'repeated');
 END
 $$;
 
 -- Moves each spare centroid into the needy cluster at the same place in its list, toward that one's drawn row.
 CREATE OR REPLACE FUNCTION pgfcm._relocate(
-    model pgfcm._model, data pgfcm._data, spare int[], needy int[], figures float8[])
-RETURNS pgfcm._model
+    seeds pgfcm._clustering, points pgfcm._point[], spare int[], needy int[], figures float8[])
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    before CONSTANT pgfcm._cluster[] := model.clusters;
+    before CONSTANT pgfcm._cluster[] := seeds.clusters;
+    nudge CONSTANT float8 := 0.05;
+    clusters pgfcm._cluster[] := before;
     centroid float8[];
     toward float8[];
 BEGIN
     FOR i IN 1..cardinality(spare) LOOP
         centroid := before[needy[i]].centroid;
-        toward := pgfcm._plus(data.sample[figures[needy[i]][3]].x, -1, centroid);
+        toward := pgfcm._plus(points[figures[needy[i]][3]].x, -1, centroid);
         -- A far row is a start of its own. Among many features an ordinary one would win no other row,
         -- so the cluster is cut in two instead.
         IF pgfcm._dot(toward, toward) * figures[needy[i]][4] <= 2 * figures[needy[i]][1] THEN
-            toward := pgfcm._times(0.05, toward);
-            model.clusters[needy[i]] := pgfcm._round(pgfcm._plus(centroid, -1, toward), model.metric);
+            toward := pgfcm._times(nudge, toward);
+            clusters[needy[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric,
+                                                                       pgfcm._plus(centroid, -1, toward)));
         END IF;
-        model.clusters[spare[i]] := pgfcm._round(pgfcm._plus(centroid, 1, toward), model.metric);
+        clusters[spare[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric, pgfcm._plus(centroid, 1, toward)));
     END LOOP;
-    RETURN model;
+    seeds.clusters := clusters;
+    RETURN seeds;
 END
 $$;
 
 -- Among many features, a centroid that a small sample gave few rows is mostly noise, and the table gives it none.
--- This polishes on a larger level, and moves such centroids into the largest clusters.
-CREATE OR REPLACE FUNCTION pgfcm._revive(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._model
+-- This polishes on a larger sample, and moves such idle centroids into the largest clusters.
+CREATE OR REPLACE FUNCTION pgfcm._revive(seeds pgfcm._clustering, larger pgfcm._data, sample pgfcm._data)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    k CONSTANT int := pgfcm._k(seeds);
+    light CONSTANT float8 := 0.3;  -- of the mean weight
+    cheap CONSTANT float8 := 0.1;  -- of the mean cost of losing a centroid
     figures float8[];
     idle int[];
     largest int[];
 BEGIN
     FOR attempt IN 1..3 LOOP
-        model := pgfcm._polish(model, data, level => level);
-        EXIT WHEN NOT EXISTS (SELECT FROM unnest(model.moments) WHERE weight < 0.3 * data.weight / model.k);
-        figures := pgfcm._swap_figures(model, data, level, 0);
-        idle := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
-                      WHERE figures[j][2] < 0.1 * (SELECT avg(figures[t][2]) FROM generate_series(1, model.k) AS t)
-                      ORDER BY figures[j][2], j LIMIT model.k / 2);
-        largest := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE j <> ALL (idle)
-                         ORDER BY figures[j][1] DESC, j);
+        seeds := pgfcm._polish(seeds, larger);
+        EXIT WHEN NOT EXISTS (SELECT FROM unnest(seeds.moments) WHERE weight < light * larger.weight / k);
+        figures := pgfcm._swap_figures(seeds, larger, 0);
+        idle := ARRAY(SELECT j FROM generate_series(1, k) AS j
+                      WHERE figures[j][2] < cheap * (SELECT avg(figures[t][2]) FROM generate_series(1, k) AS t)
+                      ORDER BY figures[j][2], j LIMIT k / 2);
         EXIT WHEN idle = '{}';
-        model := pgfcm._relocate(model, data, idle, largest, pgfcm._swap_figures(model, data, 0, attempt));
+        largest := ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE j <> ALL (idle) ORDER BY figures[j][1] DESC, j);
+        seeds := pgfcm._relocate(seeds, sample.points, idle, largest, pgfcm._swap_figures(seeds, sample, attempt));
     END LOOP;
-    RETURN model;
+    RETURN seeds;
+END
+$$;
+
+-- Up to count centroids that are cheap to lose, the cheapest first. After that one, only the clearly cheap, and of two
+-- neighbors only one: each is cheap to lose while the other stays.
+CREATE OR REPLACE FUNCTION pgfcm._spare_centroids(seeds pgfcm._clustering, figures float8[], count int) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(seeds);
+    by_cost CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, k) AS j ORDER BY figures[j][2], j);
+    apart CONSTANT float8[] := CASE WHEN count > 1 THEN pgfcm._distances(seeds.clusters, seeds) END;
+BEGIN
+    RETURN by_cost[1] || ARRAY(
+        SELECT j FROM unnest(by_cost[2:3 * count]) WITH ORDINALITY AS candidate (j, place)
+        WHERE figures[j][2] < figures[by_cost[k / 2]][2] / 2
+          AND place < array_position(by_cost, (SELECT t FROM generate_series(1, k) AS t WHERE t <> j
+                                               ORDER BY apart[j][t] LIMIT 1))
+        LIMIT count - 1);
 END
 $$;
 
 -- Moves the centroids that are cheapest to lose into the clusters with the most error, polishes, and keeps
 -- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row.
-CREATE OR REPLACE FUNCTION pgfcm._swap(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
+CREATE OR REPLACE FUNCTION pgfcm._swap(seeds pgfcm._clustering, sample pgfcm._data) RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    batch int := ceil(model.k / 8.0);
+    k CONSTANT int := pgfcm._k(seeds);
+    most_attempts CONSTANT int := 30;
+    patience CONSTANT int := CASE WHEN pgfcm._d(seeds) > 100 THEN 2 ELSE 3 END;
+    count int := ceil(k / 8.0);
     failures int := 0;
-    patience CONSTANT int := CASE WHEN cardinality(model.features) > 100 THEN 2 ELSE 3 END;
     figures float8[];
-    apart float8[];
     spare int[];
     needy int[];
-    trial pgfcm._model;
+    trial pgfcm._clustering;
 BEGIN
-    FOR attempt IN 1..30 LOOP
-        EXIT WHEN failures = patience OR model.k = 1 OR model.objective = 0;
-        figures := pgfcm._swap_figures(model, data, 0, -attempt);
-        spare := ARRAY(SELECT j FROM generate_series(1, model.k) AS j ORDER BY figures[j][2], j);
-        IF batch > 1 THEN
-            -- Only the clearly cheap, and of two neighbors only one: each is cheap to lose while the other stays.
-            apart := pgfcm._distance_table(model, model.clusters, data.vector_schema);
-            spare := spare[1] || ARRAY(
-                SELECT j FROM unnest(spare[2:3 * batch]) WITH ORDINALITY AS candidate (j, place)
-                WHERE figures[j][2] < 0.5 * figures[spare[model.k / 2]][2]
-                  AND place < array_position(spare, (
-                      SELECT t FROM generate_series(1, model.k) AS t WHERE t <> j ORDER BY apart[j][t] LIMIT 1)));
-        END IF;
-        spare := spare[:batch];
-        needy := ARRAY(SELECT j FROM generate_series(1, model.k) AS j
+    FOR attempt IN 1..most_attempts LOOP
+        EXIT WHEN failures = patience OR k = 1 OR seeds.spread = 0;
+        figures := pgfcm._swap_figures(seeds, sample, -attempt);
+        spare := pgfcm._spare_centroids(seeds, figures, count);
+        needy := ARRAY(SELECT j FROM generate_series(1, k) AS j
                        WHERE j <> ALL (spare) OR figures[j][1] > 10 * figures[j][2]  -- it may hold the far rows itself
-                       ORDER BY figures[j][1] DESC, j OFFSET CASE WHEN failures = 1 AND model.k > 2 THEN 1 ELSE 0 END);
+                       ORDER BY figures[j][1] DESC, j OFFSET CASE WHEN failures = 1 AND k > 2 THEN 1 ELSE 0 END);
         -- The neighbors of a lost centroid make up for about half of its loss.
-        batch := (SELECT count(*) FROM generate_subscripts(spare, 1) AS i
+        count := (SELECT count(*) FROM generate_subscripts(spare, 1) AS i
                   WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
-        EXIT WHEN batch = 0;
+        EXIT WHEN count = 0;
 
-        trial := pgfcm._polish(pgfcm._relocate(model, data, spare[:batch], needy, figures), data, model.objective);
-        IF trial.objective < model.objective * (1 - CASE batch WHEN 1 THEN 0.02 ELSE 0.15 * batch END / model.k) THEN
+        trial := pgfcm._polish(pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures), sample,
+                               seeds.spread);
+        -- A success gains a fair part of one cluster's error for each centroid that has moved.
+        IF trial.spread < seeds.spread * (1 - CASE count WHEN 1 THEN 0.02 ELSE 0.15 * count END / k) THEN
             failures := 0;
         ELSE
             failures := failures + 1;
-            batch := ceil(batch / 2.0);
+            count := ceil(count / 2.0);
         END IF;
-        IF trial.objective < model.objective * (1 - 1e-6) THEN
-            model := trial;
+        IF trial.spread < seeds.spread * (1 - 1e-5) THEN
+            seeds := trial;
         END IF;
     END LOOP;
-    RETURN model;
+    RETURN seeds;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/select/fuzzifier.sql
+-- Choosing m. On wide or weakly separated data, a large one draws fuzzy c-means' centroids together.
+
+-- Whether two centroids have ended closer than a tenth of their distance in the seeds.
+CREATE OR REPLACE FUNCTION pgfcm._have_merged(clustering pgfcm._clustering, seeds pgfcm._clustering) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    now CONSTANT float8[] := pgfcm._distances(clustering.clusters, clustering);
+    before CONSTANT float8[] := pgfcm._distances(seeds.clusters, seeds);
+BEGIN
+    RETURN EXISTS (SELECT FROM unnest(now, before) WITH ORDINALITY AS pair (q, seeded, i)
+                   WHERE q < seeded / 100 AND (i - 1) % (pgfcm._k(seeds) + 1) > 0);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._may_merge(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).rule = 'ratio' AND pgfcm._is_round(clustering) AND (clustering).m >= 1.0001;
+
+-- Halves m - 1 until the sample's clusters stay apart.
+CREATE OR REPLACE FUNCTION pgfcm._workable_m(start pgfcm._clustering, seeds pgfcm._clustering, sample pgfcm._data)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    LOOP
+        start.m := round((1 + (start.m - 1) / 2)::numeric, 6);
+        EXIT WHEN NOT pgfcm._may_merge(start) OR NOT pgfcm._have_merged(
+            (pgfcm._iterate(start, sample, pgfcm._goal_of('auto', 'step', 1e-5, 300))).next, seeds);
+    END LOOP;
+    RETURN start.m;
+END
+$$;
+
+-- Solves from a start. If centroids merge that the seeds have apart, it lowers m and solves again, unless the user has
+-- given m. better_m is then one that would keep them apart.
+CREATE OR REPLACE FUNCTION pgfcm._solve_apart(
+    start pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data,
+    is_m_given boolean, OUT solution pgfcm._solution, OUT better_m float8)
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    LOOP
+        solution := pgfcm._solve(start, data, goal, sample);
+        EXIT WHEN solution.outcome = 'far_rows' OR NOT pgfcm._may_merge(start)
+               OR NOT pgfcm._have_merged(solution.clustering, seeds);
+        IF seeds.moments IS NULL THEN
+            -- Seeds that K-means has not seen are no yardstick.
+            seeds := pgfcm._polish(seeds, sample);
+            EXIT WHEN NOT pgfcm._have_merged(solution.clustering, seeds);
+            start.clusters := seeds.clusters;
+        END IF;
+        start.m := pgfcm._workable_m(start, seeds, sample);
+        better_m := CASE WHEN is_m_given THEN start.m END;
+        EXIT WHEN is_m_given;
+        goal.far_q := NULL;
+    END LOOP;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/select/gaps.sql
+-- Whether neighboring clusters are really apart: the rows must thin out between them. Cutting up one cloud, or
+-- noise, leaves no such gap, however well the indices rate the pieces.
+
+-- The same clusters under one metric for all: the Euclidean one, or that of their pooled covariance.
+CREATE OR REPLACE FUNCTION pgfcm._with_common_metric(clustering pgfcm._clustering) RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    pooled pgfcm._moments := clustering.moments[1];
+    part pgfcm._moments;
+    shape pgfcm._ellipsoid;
+BEGIN
+    IF NOT pgfcm._is_round(clustering) THEN
+        FOREACH part IN ARRAY clustering.moments[2:] LOOP
+            part.mean := pooled.mean;
+            pooled := pgfcm._merge(pooled, 1, part);
+        END LOOP;
+        SELECT * INTO shape FROM pgfcm._ellipsoids(clustering, ARRAY[pooled]);
+        FOR j IN 1..pgfcm._k(clustering) LOOP
+            shape.centroid := clustering.clusters[j].centroid;
+            clustering.clusters[j] := pgfcm._ellipsoid_cluster(shape, 1, 0);
+        END LOOP;
+    END IF;
+    RETURN clustering;
+END
+$$;
+
+-- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
+CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    outside int[] := clusters[2:];
+    nearest int[] := array_fill(clusters[1], ARRAY[array_length(apart, 1)]);  -- of those inside
+    c int;
+BEGIN
+    WHILE outside <> '{}' LOOP
+        SELECT nearest[j], j INTO a, b FROM unnest(outside) AS j ORDER BY apart[j][nearest[j]], j LIMIT 1;
+        RETURN NEXT;
+        outside := array_remove(outside, b);
+        FOREACH c IN ARRAY outside LOOP
+            IF apart[c][b] < apart[c][nearest[c]] THEN
+                nearest[c] := b;
+            END IF;
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+-- By how many standard deviations a count of rows in one stretch exceeds that in another, given their lengths:
+-- the signed root of the likelihood ratio for equal densities.
+CREATE OR REPLACE FUNCTION pgfcm._excess(peak float8, peak_length float8, gap float8, gap_length float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN sign(peak * gap_length - gap * peak_length) * sqrt(2 * abs(
+           peak * ln((peak + 1e-9) / peak_length) + gap * ln((gap + 1e-9) / gap_length)
+           - (peak + gap) * ln((peak + gap + 1e-9) / (peak_length + gap_length))));
+
+-- The clearest gap in a histogram of 32 bins that has the two centroids after bins 8 and 24. A gap must be emptier
+-- than the stretch around each of them.
+CREATE OR REPLACE FUNCTION pgfcm._clearest_gap(bins float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    below CONSTANT float8[] := ARRAY(SELECT sum(count) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(bins) AS count);
+BEGIN
+    RETURN (
+        SELECT max(least(left_side, right_side))
+        FROM (SELECT max(pgfcm._excess(below[a] - below[8 - reach], a - 8 + reach, count, length)) AS left_side,
+                     max(pgfcm._excess(below[24 + reach] - below[b], 24 + reach - b, count, length)) AS right_side
+              FROM (SELECT start, length, below[start + length] - below[start] AS count
+                    FROM (VALUES (14, 4), (11, 6), (13, 6), (15, 6), (12, 8), (10, 12)) AS stretch (start, length)
+                   ) AS gap,
+                   unnest('{1,2,4}'::int[]) AS reach,
+                   LATERAL (SELECT least(8 + reach, start), greatest(24 - reach, start + length)) AS inner_ends (a, b)
+              GROUP BY start, length) AS gaps);
+END
+$$;
+
+-- For each link of the tree that joins the clusters, the evidence of a gap in the sample, in standard deviations.
+-- A cluster of a few stray rows is left out. The sample's weights count rows.
+--
+-- The members of a and b are placed on the line through both centroids, at t = 0 for a's and t = 1 for b's. Only
+-- those count that face the border between a and b: toward a corner even uniform noise would thin out.
+CREATE OR REPLACE FUNCTION pgfcm._gaps(clustering pgfcm._clustering, data pgfcm._data) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    stray_rows CONSTANT float8 := 2.5;
+    common CONSTANT pgfcm._clustering := pgfcm._with_common_metric(clustering);
+    whitened CONSTANT pgfcm._clustering := pgfcm._kmeans_at(common, ARRAY(
+        SELECT pgfcm._round_cluster(coalesce(shift, centroid)) FROM unnest(common.clusters)));
+    apart CONSTANT float8[] := pgfcm._distances(whitened.clusters, whitened);
+    total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
+    sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(clustering.moments));
+    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
+        apart, ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE sizes[j] > stray_rows)));
+BEGIN
+    IF links = '{}' THEN
+        RETURN '{}';
+    END IF;
+    RETURN pgfcm._ask_scores(NULL::float8[], data, common, '{w,cluster,qs}', format($sql$
+        WITH links AS (
+            SELECT (%1$L::int[])[link][1] AS a, (%1$L::int[])[link][2] AS b FROM generate_series(1, %2$s) AS link),
+        members AS (
+            -- A row has drawn its own centroid toward itself, which in many dimensions would open a gap.
+            SELECT w, cluster AS j, qs AS q, qs[cluster] * ((size / greatest(size - least(w, 1), 1)) ^ 2 - 1) AS pull
+            FROM scores, LATERAL (SELECT (%3$s)[cluster]) AS own (size)),
+        placed AS (
+            SELECT a, b, w, q, (q[a] - q[b]) / (2 * numbers[a][b]) AS offcenter,
+                   0.5 + (q[a] - q[b] + CASE j WHEN a THEN pull ELSE -pull END) / (2 * numbers[a][b]) AS t
+            FROM members JOIN (SELECT a, b, unnest(ARRAY[a, b]) AS j FROM links) AS ends USING (j)
+            WHERE numbers[a][b] > 1e-30 OFFSET 0),
+        counted AS (
+            SELECT a, b, width_bucket(t, -0.5, 1.5, 32) AS bin, sum(w) AS count FROM placed
+            WHERE least(%4$s) >= q[a] - 1e-4 * numbers[a][b] GROUP BY 1, 2, 3)
+        SELECT array_agg(gap)
+        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin)) AS gap
+              FROM links CROSS JOIN generate_series(1, 32) AS bin LEFT JOIN counted USING (a, b, bin)
+              GROUP BY a, b) AS gaps$sql$,
+        links, array_length(links, 1), pgfcm._literal(sizes),
+        -- The squared distance to each cluster after a move along the line to t = 1/2, less a term common to all.
+        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * (numbers[b][%1$s] - numbers[a][%1$s] - numbers[a][b])', k))),
+            apart);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/select/k.sql
+-- Choosing the number of clusters, on a sample.
+
+-- The k whose sample size suits trials up to k_max.
+CREATE OR REPLACE FUNCTION pgfcm._k_for_trials(k_max int) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN greatest(k_max, least(4 * k_max, 100));
+
+-- The sample as data whose weights count the independent rows that it is worth as evidence. Uneven weights make those
+-- fewer (Kish). Copies of a row are rows, unless most rows have them, and there are more than a few different ones.
+CREATE OR REPLACE FUNCTION pgfcm._as_evidence(sample pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._standing_alone(sample, (
+        SELECT least(sample.rows, CASE WHEN count(*) <= 20 THEN 10 * count(*)
+                                       WHEN (sample.space).weight_column IS NOT NULL THEN sum(w) ^ 2 / sum(w * w)
+                                       ELSE sum(w) / percentile_disc(0.5) WITHIN GROUP (ORDER BY w) END)
+        FROM unnest(sample.points)));
+END
+$$;
+
+-- The rows that trials are fitted on.
+CREATE OR REPLACE FUNCTION pgfcm._trial_data(sample pgfcm._data, k_max int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    sample := pgfcm._thinned(sample, greatest(pgfcm._constant('sample_rows')::int, 10 * k_max));
+    RETURN CASE WHEN sample.is_sample THEN pgfcm._as_evidence(sample) ELSE sample END;
+END
+$$;
+
+-- A row for each k that the sample has enough different rows for. Round clusters are judged by their K-means
+-- solution, so their own is fitted only if it is wanted.
+CREATE OR REPLACE FUNCTION pgfcm._trials(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
+RETURNS TABLE (k int, gaps float8[], fitted pgfcm._clustering)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
+    evidence CONSTANT pgfcm._data := pgfcm._as_evidence(sample);
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of('auto', 'step', pgfcm._constant('start_tolerance'), 30);
+    seeds pgfcm._clustering;
+BEGIN
+    PERFORM pgfcm._require_distinct(k_min, pgfcm._size(data));
+    FOR count IN k_min..least(k_max, pgfcm._size(data)::int) LOOP
+        k := count;
+        seeds := pgfcm._seed(clustering, k, data);
+        fitted := seeds;
+        IF NOT pgfcm._is_round(clustering) OR wants_fits AND clustering.rule <> 'nearest' THEN
+            fitted := ((pgfcm._solve_apart(pgfcm._start(clustering, seeds, data, data, competes => true), seeds, data,
+                                           goal,
+                                           data, is_m_given)).solution).next;
+        END IF;
+        gaps := pgfcm._gaps(CASE WHEN pgfcm._is_round(clustering) THEN seeds ELSE fitted END, evidence);
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+
+-- The trials with their verdict. A gap's evidence is in standard deviations. A trial shows groups when one gap is
+-- beyond doubt: all of its clusters if every link has some gap, or else the parts between its clear gaps. The best k is
+-- the most groups that a trial shows with a few clusters to spare, and is more only where stray rows take up clusters.
+CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
+RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    some_gap CONSTANT float8 := 2;
+    clear_gap CONSTANT float8 := 3;
+    beyond_doubt CONSTANT float8 := 3.5;
+    spare CONSTANT int := 3;
+    most int := 1;
+    trial record;
+BEGIN
+    FOR trial IN
+        SELECT t.k, t.fitted, weakest, shown,
+               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= some_gap THEN t.k ELSE shown END)
+                     OVER (ORDER BY merit DESC, weakest < some_gap, t.k) AS is_best
+        FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
+             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
+                             1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
+                                      ELSE count(*) FILTER (WHERE gap >= clear_gap) END::int AS shown
+                      FROM unnest(t.gaps) AS gap) AS tree,
+             LATERAL (SELECT CASE WHEN links + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
+        ORDER BY t.k
+    LOOP
+        k := trial.k;
+        fitted := trial.fitted;
+        separation := trial.weakest;
+        groups := trial.shown;
+        recommended := trial.is_best;
+        IF k = k_max AND groups > most AND groups >= k - spare THEN
+            RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
+                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
+        END IF;
+        most := greatest(most, groups);
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+
+-- The k of a fit that was given none.
+CREATE OR REPLACE FUNCTION pgfcm._recommended_k(
+    clustering pgfcm._clustering, sample pgfcm._data, k_max int, is_m_given boolean)
+RETURNS int
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    best CONSTANT int := (SELECT k FROM pgfcm._ranked_trials(clustering, sample, 2, k_max, is_m_given, false)
+                          WHERE recommended);
+BEGIN
+    IF best IS NULL THEN
+        RAISE EXCEPTION 'found no clusters in %: no k from 2 to % leaves gaps between them',
+            pgfcm._qualified((sample.source).relation), k_max
+            USING ERRCODE = 'data_exception',
+                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
+    END IF;
+    RETURN best;
 END
 $$;
 $pgfcm_file$,
@@ -4852,38 +6777,16 @@ RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
                              WHEN 'imputed' THEN (model).missing = 'mean'
                              ELSE true END);
 
--- Their SQL, on top of the membership layers.
-CREATE OR REPLACE FUNCTION pgfcm._results_sql(model pgfcm._model) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    distance CONSTANT text := format(
-        'pgfcm._reported_distance(%L::text, %L::text, %s, best, %s)', model.kernel, model.metric,
-        pgfcm._literal(model.unit), CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END);
-    names CONSTANT text[] := pgfcm._result_names(model);
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE name WHEN 'imputed' THEN name ELSE format(
-                   'CASE WHEN best < ''Infinity'' THEN %s END AS %s',
-                   CASE name WHEN 'cluster' THEN 'j' WHEN 'membership' THEN 'top'
-                             WHEN 'memberships' THEN pgfcm._memberships_sql(model) ELSE distance END, name) END
-        FROM unnest(names) AS name);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, is_lateral boolean = false)
-RETURNS text
+-- usage is once, or view for a query that is stored.
+CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, usage text = 'once') RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     copied CONSTANT text[] := pgfcm._copied_columns(source);
-    rows pgfcm._rows;
 BEGIN
-    model.weight_column := NULL;
-    rows := pgfcm._read(model, source, copied, is_lateral => is_lateral);
-    RETURN format('SELECT %s FROM %s',
-        pgfcm._list(ARRAY(SELECT format('%s AS %I', kept, name)
-                          FROM unnest(rows.keep, pgfcm._copied_names(copied)) AS copy (kept, name))
-                    || pgfcm._results_sql(model)),
-        pgfcm._from(pgfcm._memberships(pgfcm._scale(rows, model, false), model)));
+    RETURN format('SELECT * FROM (%s) AS scores (%s)',
+        pgfcm._scores_sql(pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model),
+                          pgfcm._result_names(model), copied, usage, every_row => true),
+        pgfcm._list(pgfcm._each('%I', pgfcm._copied_names(copied))));
 END
 $$;
 $pgfcm_file$,
@@ -4970,25 +6873,14 @@ END
 $$;
 
 
--- The model with the sizes that its result table shows. So too the objective of K-means, which is an estimate
--- where a large table's last pass was spared.
+-- The model with the sizes that its result table shows.
 CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
-        'SELECT array_agg(ARRAY[coalesce(size, 0), error] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size, %s AS error FROM ONLY %s GROUP BY cluster) AS sizes
-         USING (cluster)',
-        model.k,
-        CASE WHEN model.rule <> 'nearest' OR model.covariance IS NOT NULL OR model.weight_column IS NOT NULL
-             THEN 'NULL::float8'
-             WHEN model.metric = 'cosine' THEN '2 * sum(distance)'
-             ELSE format('sum(distance%1$s * distance%1$s)', ' / ' || pgfcm._literal(nullif(model.unit, 1))) END,
-        pgfcm._qualified(result)));
 BEGIN
-    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(sum(figures[j][2]), model.objective)
-    INTO model.sizes, model.objective
-    FROM generate_series(1, model.k) AS j;
+    model.sizes := pgfcm._select(NULL::bigint[], NULL, format(
+        'SELECT array_agg(coalesce(size, 0) ORDER BY cluster) FROM generate_series(1, %s) AS cluster
+         LEFT JOIN (SELECT cluster, count(*) AS size FROM ONLY %s GROUP BY cluster) AS sizes USING (cluster)',
+        model.k, pgfcm._qualified(result)));
     RETURN model;
 END
 $$;
@@ -5064,7 +6956,7 @@ BEGIN
         FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
              pgfcm._predict_current(%2$L::uuid, pgfcm._exact_jsonb(pgfcm_features.*)) AS result
         WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
-        pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
+        pgfcm._score_sql(model, source, 'view'), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
         pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
@@ -5121,7 +7013,6 @@ DECLARE
     -- A name, as for a model, or one with a schema that exists.
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
-    rows pgfcm._rows;
     result regclass;
     copied text[];
     was_copied text[];
@@ -5146,14 +7037,9 @@ BEGIN
         source.key := model.key;
     END IF;
     PERFORM pgfcm._check_copyable(source);
-    model := pgfcm._adapt(model, source);
-    model.weight_column := NULL;
+    model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.missing = 'error' THEN
-        rows := pgfcm._read(model, source);
-        IF pgfcm._select(NULL::boolean, source, format('SELECT true FROM %s WHERE (%s) IS NOT TRUE LIMIT 1',
-                                                       pgfcm._from(rows), pgfcm._complete_sql(rows))) THEN
-            PERFORM pgfcm._refuse_missing(model, source, 'rows hold');
-        END IF;
+        PERFORM pgfcm._require_complete(pgfcm._data_of(model, source, is_weighted => false));
     END IF;
 
     PERFORM pgfcm._require(result IS NULL OR result NOT IN (SELECT pgfcm._relations_behind(relation)),
@@ -5186,44 +7072,18 @@ WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.assign(
-    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL,
-    replace boolean = false)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._assign(model, source, output, as_view, key, schema, replace, current_setting('search_path'),
-                     current_schemas(false));
-COMMENT ON FUNCTION pgfcm.assign IS
-    'Scores the rows of a table or a view into a table or a live view, and returns its name';
-
-CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    rows CONSTANT pgfcm._rows := pgfcm._scale(
-        pgfcm._read(fitted, pgfcm._open(pgfcm._source_table(fitted), '{}', NULL), is_lateral => citus), fitted);
-BEGIN
-    RETURN pgfcm._sums_sql(rows, fitted, pgfcm._pivots(fitted, rows.shape), false);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.explain IS
-    'The SQL of one pass over a model''s source, for EXPLAIN; with citus, in the form for shards';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/results/manage.sql
 -- Dropping, sharing and handing over models.
 
-CREATE OR REPLACE FUNCTION pgfcm.drop_model(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    dropped CONSTANT pgfcm._model := pgfcm._lock_model(model);
+CREATE OR REPLACE FUNCTION pgfcm._drop_model(model pgfcm._model) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pgfcm._drop_results(pgfcm._result_table(dropped), 'would go with its model');
-    DELETE FROM pgfcm._model WHERE id = dropped.id;
+    PERFORM pgfcm._drop_results(pgfcm._result_table(model), 'would go with its model');
+    DELETE FROM pgfcm._model WHERE id = model.id;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
 
 CREATE OR REPLACE FUNCTION pgfcm._existing_role(role_name name) RETURNS pgfcm._role
 LANGUAGE plpgsql STABLE AS $$
@@ -5240,41 +7100,7 @@ CREATE OR REPLACE FUNCTION pgfcm._without(roles pgfcm._role[], role oid) RETURNS
 LANGUAGE sql STABLE
 RETURN ARRAY(SELECT other FROM unnest(roles) AS other WHERE pgfcm._role_id(other) IS DISTINCT FROM role);
 
-CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name, detail boolean = false) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shared pgfcm._model := pgfcm._lock_model(model);
-    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
-BEGIN
-    UPDATE pgfcm._model
-    SET readers = pgfcm._without(readers, reader.id) || reader,
-        limited_readers = pgfcm._without(limited_readers, reader.id)
-                          || CASE WHEN detail IS NOT TRUE THEN ARRAY[reader] END
-    WHERE id = shared.id RETURNING * INTO shared;
-    PERFORM pgfcm._open_to_reader(shared, pgfcm._result_table(shared), reader.id);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.grant_model IS
-    'Lets a role read a model and each row''s cluster; with detail, all of the result table';
-
-CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shared CONSTANT pgfcm._model := pgfcm._lock_model(model);
-    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
-    result CONSTANT regclass := pgfcm._result_table(shared);
-BEGIN
-    UPDATE pgfcm._model
-    SET readers = pgfcm._without(readers, reader.id), limited_readers = pgfcm._without(limited_readers, reader.id)
-    WHERE id = shared.id;
-    IF result IS NOT NULL AND reader.id <> pgfcm._role_id(shared.owner) THEN
-        EXECUTE format('REVOKE SELECT ON %s FROM %I', pgfcm._qualified(result), role);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
-
-CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
+CREATE OR REPLACE FUNCTION pgfcm._reassign_models(old_owner name, new_owner name) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     heir CONSTANT pgfcm._role := pgfcm._role_named(new_owner);
@@ -5302,7 +7128,6 @@ BEGIN
     RETURN moved;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/results/moves.sql
@@ -5433,6 +7258,119 @@ BEGIN
         EXECUTE format('COMMENT ON CONSTRAINT %I ON %s IS %L', marker.name, pgfcm._qualified(result),
                        marker.notes || jsonb_build_object(topic, note));
     END IF;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/results/predict.sql
+-- Scoring one row. Its statements are static, so that a trigger pays for no planning.
+
+CREATE OR REPLACE FUNCTION pgfcm._predict(
+    model pgfcm._model, point float8[],
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8, OUT imputed int)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x float8[];
+    c pgfcm._cluster;
+    q float8[];
+    costs float8[];
+    best float8 := 'Infinity'::float8;
+    values_in_all int;
+    total float8 := 0;
+    p CONSTANT float8 := pgfcm._sharpness(model.m);
+    j int := 0;
+BEGIN
+    imputed := 0;
+    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
+        IF model.missing = 'error' THEN
+            RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
+                USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
+        END IF;
+        SELECT count(*) FILTER (WHERE is_missing), count(*) INTO imputed, values_in_all
+        FROM (SELECT bool_or((point[ordinality::int] * 0 = 0) IS NOT TRUE) AS is_missing
+              FROM unnest(model.features) WITH ORDINALITY GROUP BY slot, element) AS value;
+        IF model.missing = 'skip' OR 2 * imputed > values_in_all THEN
+            RETURN;
+        END IF;
+    END IF;
+    x := pgfcm._to_engine(model.features, model.metric, point);
+    IF x IS NULL THEN
+        RETURN;
+    ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
+        PERFORM pgfcm._refuse_magnitude(point::text);
+    END IF;
+
+    FOREACH c IN ARRAY model.clusters LOOP
+        j := j + 1;
+        q[j] := pgfcm._distance(x, c.centroid, c.whitener);
+        costs[j] := coalesce(pgfcm._cost(model.kernel, q[j], c.gain, c.bias), q[j]);
+        IF costs[j] < best THEN
+            best := costs[j];
+            cluster := j;
+        END IF;
+    END LOOP;
+    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
+
+    FOR t IN 1..j LOOP
+        memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int
+                               ELSE pgfcm._affinity(model.rule, costs[t], best, p) END;
+        total := total + memberships[t];
+    END LOOP;
+    membership := 1 / total;
+    memberships := pgfcm._times(membership, memberships);
+END
+$$;
+
+-- A model's features from a row in JSON, rounded as the source's own types would round them.
+CREATE OR REPLACE FUNCTION pgfcm._point_from_json(model pgfcm._model, given jsonb) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+    last_slot int := 0;
+    value jsonb;
+    word text;
+    point float8[] := '{}';
+BEGIN
+    FOREACH feature IN ARRAY model.features LOOP
+        IF feature.slot <> last_slot THEN
+            last_slot := feature.slot;
+            value := given -> feature.column_name;
+            IF value IS NULL THEN
+                SELECT field.value INTO value FROM jsonb_each(given) AS field
+                WHERE lower(key) = lower(feature.column_name);
+            END IF;
+            IF value IS NULL THEN
+                RAISE EXCEPTION 'the row has no field %', quote_literal(feature.column_name)
+                    USING ERRCODE = 'undefined_column',
+                          HINT = 'Give every feature of the model; a missing value is null.';
+            ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
+                value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
+                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
+                                                 WHERE f.slot = feature.slot) THEN
+                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
+                        jsonb_array_length(value)
+                        USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
+                END IF;
+            END IF;
+        END IF;
+        word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
+        -- JSON keeps the padding of a char(n), which is no part of its value.
+        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
+                                          AND f.level = word) THEN
+            word := rtrim(word);
+        END IF;
+        point := array_append(point, CASE feature.kind
+            WHEN 'category' THEN (word = feature.level COLLATE "C")::int
+            WHEN 'boolean' THEN word::boolean::int
+            WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
+            WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
+            WHEN 'number' THEN word::float8
+            ELSE word::real END);
+    END LOOP;
+    RETURN point;
+EXCEPTION WHEN invalid_text_representation OR invalid_datetime_format OR invalid_parameter_value THEN
+    RAISE EXCEPTION 'field % cannot be %', quote_literal(feature.column_name), left(value::text, 100)
+        USING ERRCODE = SQLSTATE, HINT = 'Give a value of the type that the column had in the fit, or null.';
 END
 $$;
 $pgfcm_file$,
@@ -5797,23 +7735,76 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/results/stored.sql
+-- Between a model, which is a row of the catalog, and what the engine works with.
+
+CREATE OR REPLACE FUNCTION pgfcm._space_of(model pgfcm._model) RETURNS pgfcm._space
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    space pgfcm._space;
+BEGIN
+    space.features := model.features;
+    space.unit := model.unit;
+    space.metric := model.metric;
+    space.missing := model.missing;
+    space.weight_column := model.weight_column;
+    RETURN space;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._clustering_of(model pgfcm._model) RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clustering pgfcm._clustering := pgfcm._new_clustering(pgfcm._space_of(model), model.algorithm, model.covariance,
+                                                          model.m);
+BEGIN
+    clustering.clusters := model.clusters;
+    clustering.moments := model.moments;
+    clustering.spread := pgfcm._spread_of(model.moments);
+    RETURN clustering;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._tolerance(method text, eps float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE method WHEN 'exact' THEN 0 ELSE least(eps, pgfcm._constant('default_tolerance')) END;
+
+-- A source's rows as a model sees them, with their weights or without. Their number is only an estimate.
+CREATE OR REPLACE FUNCTION pgfcm._data_of(model pgfcm._model, source pgfcm._source, is_weighted boolean = true)
+RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    space pgfcm._space := pgfcm._space_of(model);
+    estimate CONSTANT float8 := (SELECT nullif(reltuples, -1) FROM pg_class WHERE oid = source.relation);
+    data pgfcm._data;
+BEGIN
+    space.weight_column := CASE WHEN is_weighted THEN model.weight_column END;
+    data := pgfcm._table_data(source, space, coalesce((model.options ->> 'seed')::int, 0),
+                              pgfcm._tolerance(model.options ->> 'method', (model.options ->> 'eps')::float8));
+    data.rows := greatest(CASE WHEN estimate IS NULL OR pgfcm._has_source(model, source.relation) THEN model.n END,
+                          estimate, 1);
+    RETURN data;
+END
+$$;
+
+-- The model with more iterations, which are numbered on from those that it has. It keeps the most recent ones.
+CREATE OR REPLACE FUNCTION pgfcm._with_iterations(model pgfcm._model, more pgfcm._iteration[]) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    history CONSTANT pgfcm._iteration[] := model.history || ARRAY(
+        SELECT ROW(model.iterations + ordinality, n, delta, objective, seconds)::pgfcm._iteration
+        FROM unnest(more) WITH ORDINALITY);
+BEGIN
+    model.history := history[cardinality(history) - pgfcm._constant('history_length')::int + 1:];
+    model.iterations := model.iterations + coalesce(cardinality(more), 0);
+    RETURN model;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/results/transfer.sql
 -- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
 -- of the source, the owner or the results.
-
-CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    exported pgfcm._model := pgfcm._model_named(model);
-BEGIN
-    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
-    RETURN jsonb_build_object('format', 1)
-        || to_jsonb(exported)
-           - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
-           - '{rule,kernel}'::text[];
-END
-$$;
-COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
 
 CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
 LANGUAGE sql IMMUTABLE
@@ -5835,7 +7826,7 @@ BEGIN
         ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
         ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
                             ELSE model.covariance IS NULL END),
-        ('settings', model.metric IN ('euclidean', 'cosine') AND model.missing IN ('skip', 'mean', 'error')
+        ('settings', model.metric = ANY (pgfcm._metrics()) AND model.missing IN ('skip', 'mean', 'error')
                      AND model.store IN ('all', 'top', 'none') AND model.unit > 0 AND model.unit < 'Infinity'
                      AND num_nulls(model.n, model.weight, model.learnt, model.iterations, model.converged,
                                    model.history, model.options, model.fitted_at) = 0),
@@ -5859,7 +7850,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.import_model(model jsonb, name text = NULL, replace boolean = false) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._import_model(model jsonb, name text, replace boolean) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hint CONSTANT text := 'Pass the JSON from pgfcm.export_model, unchanged.';
@@ -5878,7 +7869,7 @@ BEGIN
         PERFORM pgfcm._require(false, format('the model is damaged: %s', SQLERRM), hint);
     END;
     PERFORM pgfcm._require_choice('algorithm', imported.algorithm, pgfcm._algorithms());
-    rules := pgfcm._rules(imported.algorithm, 1);
+    rules := pgfcm._rules(imported.algorithm);
     flaw := pgfcm._flaw(imported, rules);
     PERFORM pgfcm._require(flaw IS NULL, format('the model is damaged in its %s', flaw), hint);
 
@@ -5888,7 +7879,7 @@ BEGIN
         RAISE EXCEPTION 'model % already exists', quote_literal(imported.name)
             USING ERRCODE = 'duplicate_object', HINT = 'Give another name, or replace => true.';
     ELSIF earlier.id IS NOT NULL THEN
-        PERFORM pgfcm.drop_model(imported.name);
+        PERFORM pgfcm._drop_model(earlier);
     END IF;
     imported.id := gen_random_uuid();
     imported.owner := pgfcm._role_named(current_user);
@@ -5900,112 +7891,6 @@ BEGIN
     RETURN imported.name;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.import_model IS 'Stores a model from pgfcm.export_model, and returns its name';
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/results/views.sql
--- The papers' outputs, in the source's units. A condition on the model is applied before anything is computed.
-
-CREATE OR REPLACE VIEW pgfcm.models AS
-SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
-       converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
-       jsonb_strip_nulls(options) AS options,
-       coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
-       fitted_at,
-       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
-FROM pgfcm._visible_models();
-COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
-
-CREATE OR REPLACE VIEW pgfcm.features AS
-SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
-FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
-COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
-
-CREATE OR REPLACE VIEW pgfcm.c AS
-SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
-FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
-COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
-
-CREATE OR REPLACE VIEW pgfcm.p AS
-SELECT model.name AS model, cardinality(model.features) AS d, model.k, step.n, step.s, step.delta,
-       pgfcm._reported_objective(model.kernel, model.unit, step.objective) AS objective, step.seconds
-FROM pgfcm._named_models AS model, unnest(model.history) AS step;
-COMMENT ON VIEW pgfcm.p IS 'One row for each iteration s, with the number of rows n that it read';
-
-CREATE OR REPLACE VIEW pgfcm.w AS
-SELECT model.name AS model, share.*
-FROM pgfcm._named_models AS model,
-     LATERAL (SELECT ordinality::int AS j, weight / nullif(sum(weight) OVER (), 0) AS w
-              FROM unnest(model.moments) WITH ORDINALITY) AS share;
-COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
-
--- The size of one engine unit of each feature, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
-
-CREATE OR REPLACE VIEW pgfcm.r AS
-SELECT model.name AS model, moments.ordinality::int AS j, l::int,
-       pgfcm._times_square(coalesce(
-           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
-               / nullif(moments.weight, 0), 0),
-           step) AS val
-FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
-COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
-
-CREATE OR REPLACE VIEW pgfcm.covariances AS
-SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
-       pgfcm._times_square(CASE WHEN model.covariance = 'full'
-                                THEN cluster.covariance[greatest(l1, l2) * (greatest(l1, l2) - 1) / 2 + least(l1, l2)]
-                                WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
-                           sqrt(step1) * sqrt(step2)) AS val
-FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     pgfcm._steps(model.features, model.metric) AS steps,
-     unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
-WHERE model.covariance IS NOT NULL;
-COMMENT ON VIEW pgfcm.covariances IS
-    'The covariance of features l1 and l2 in ellipsoidal cluster j, in the source''s units';
-
--- The memberships in one of the caller's own result tables. Without stored arrays, only the top ones are known.
-CREATE OR REPLACE FUNCTION pgfcm._stored_memberships(model_id uuid) RETURNS TABLE (i bigint, j int, val float8)
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    model pgfcm._model;
-    result regclass;
-    copied text[];
-    present text[];
-    number text;
-BEGIN
-    SELECT * INTO model FROM pgfcm._current_model(model_id) WHERE pgfcm._is_me(owner);
-    result := pgfcm._result_table(model);
-    SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
-           min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'
-                                            AND type = ANY ('{int2,int4,int8}'::regtype[]))
-    INTO copied, present, number
-    FROM pgfcm._columns(result);
-    IF ('cluster' = ANY (present)) IS NOT TRUE THEN
-        RETURN;
-    END IF;
-    RETURN QUERY EXECUTE format(
-        'SELECT i::bigint, j::int, val::float8
-         FROM (SELECT %s AS i, %s FROM ONLY %s) AS result, %s WHERE cluster IS NOT NULL',
-        coalesce(number, format('row_number() OVER (ORDER BY %s)',
-                                CASE WHEN model.key = '{}' OR copied IS NULL THEN 'ctid'
-                                     ELSE pgfcm._list(pgfcm._each('%I', copied)) END)),
-        pgfcm._list(ARRAY(SELECT unnest(present) INTERSECT SELECT unnest(pgfcm._result_columns()))),
-        pgfcm._qualified(result),
-        CASE WHEN 'memberships' = ANY (present) THEN 'unnest(memberships) WITH ORDINALITY AS u (val, j)'
-             WHEN 'membership' = ANY (present) THEN 'LATERAL (SELECT membership, cluster) AS u (val, j)'
-             ELSE format('LATERAL (SELECT (j = cluster)::int, j FROM generate_series(1, %s) AS j) AS u (val, j)',
-                         model.k) END);
-END
-$$;
-
-CREATE OR REPLACE VIEW pgfcm.u AS
-SELECT model.name AS model, u.* FROM pgfcm._visible_models() AS model, pgfcm._stored_memberships(model.id) AS u;
-COMMENT ON VIEW pgfcm.u IS 'The membership of row i in cluster j, from your own result tables';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/streams/trigger.sql
@@ -6215,171 +8100,6 @@ CREATE OR REPLACE VIEW pgfcm.streams AS SELECT * FROM pgfcm._streams();
 COMMENT ON VIEW pgfcm.streams IS 'Your models that follow a table, with the rows that wait and those learnt online';
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/streams/batch.sql
--- Learning batches of rows that are in memory. The state is the model's moments, and the clusters follow from it.
---
--- An algorithm NAME with a centroid step of its own has one more function:
---
---   _steer_NAME(model, clusters, seen, merged)  the merged moments with other means, where clusters are those
---                                               from before the batch, and seen is the batch's own moments
-
--- A cluster's moments with their weight multiplied by a factor of at most 1. The weight stops falling long before
--- it could underflow, and the covariance stays as it is.
-CREATE OR REPLACE FUNCTION pgfcm._fade(moments pgfcm._moments, factor float8) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    scatter float8[] := moments.scatter;
-    tiny float8;
-BEGIN
-    IF moments.weight <= 1e-60 THEN
-        RETURN moments;
-    END IF;
-    factor := greatest(factor, 1e-60 / moments.weight);
-    tiny := 1e-72 * moments.weight;
-    FOR i IN 1..cardinality(scatter) LOOP
-        scatter[i] := CASE WHEN abs(scatter[i]) < tiny THEN 0 ELSE factor * scatter[i] END;
-    END LOOP;
-    RETURN ROW(factor * moments.weight, moments.mean, scatter)::pgfcm._moments;
-END
-$$;
-
--- Takes one batch's sums into the state.
-CREATE OR REPLACE FUNCTION pgfcm._absorb(
-    sums pgfcm._sums[], clusters pgfcm._cluster[], pivots pgfcm._cluster[], half_life float8, metric text,
-    INOUT moments pgfcm._moments[], INOUT sizes bigint[], INOUT objective float8, OUT seen pgfcm._moments[])
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, clusters, pivots);
-    kept CONSTANT float8 := 2::float8 ^ greatest(-pass.rows / half_life, -400);
-    s pgfcm._sums;
-BEGIN
-    seen := pass.moments;
-    FOR j IN 1..cardinality(moments) LOOP
-        IF half_life IS NOT NULL THEN
-            moments[j] := pgfcm._fade(moments[j], kept);
-        END IF;
-        CONTINUE WHEN seen[j].weight = 0;
-        moments[j] := pgfcm._merge(moments[j], 1, seen[j]);
-        IF metric = 'cosine' THEN
-            moments[j].mean := (pgfcm._round(moments[j].mean, metric)).centroid;
-        END IF;
-    END LOOP;
-    FOREACH s IN ARRAY sums LOOP
-        sizes[s.j] := sizes[s.j] + coalesce(s.rows, 0)::bigint;
-    END LOOP;
-    objective := objective + pass.objective;
-END
-$$;
-
--- An aggregate that packs the rows for which a condition holds as a pgfcm._batch.
-CREATE OR REPLACE FUNCTION pgfcm._pack_sql(rows pgfcm._rows, condition text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    aggregate CONSTANT text := format('pg_catalog.array_agg(%%s) FILTER (WHERE %s)', condition);
-BEGIN
-    RETURN format('ROW(%s)::pgfcm._batch', CASE rows.shape
-        WHEN 'columns' THEN format('NULL, ARRAY[%s]', pgfcm._list(pgfcm._each(
-            format('ROW(%s)::pgfcm._column', aggregate), array_remove(rows.x || rows.weight, NULL))))
-        ELSE format(aggregate || ', NULL',
-                    format('ROW(0, %s, %s)::pgfcm._row', pgfcm._weighted(rows), pgfcm._x_array(rows))) END);
-END
-$$;
-
--- Those rows again, from a column named batch of an outer query.
-CREATE OR REPLACE FUNCTION pgfcm._unpack(packed pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._sample_rows(model, CASE packed.shape WHEN 'vector' THEN packed.vector_schema END);
-BEGIN
-    rows.weight := CASE WHEN packed.weight IS NOT NULL THEN rows.weight END;
-    IF packed.shape <> 'columns' THEN
-        rows.sql := replace(rows.sql, '$1', '(batch).rows');
-    ELSE
-        rows.sql := format('(SELECT %s OFFSET 0) AS unpacked', pgfcm._list(
-            pgfcm._each('unnest((batch).columns[%2$s].numbers) AS %1$s', array_remove(rows.x || rows.weight, NULL))));
-    END IF;
-    RETURN rows;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._vector_pivots(clusters pgfcm._cluster[]) RETURNS pgfcm._cluster[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    model pgfcm._model;
-BEGIN
-    model.clusters := clusters;
-    RETURN pgfcm._pivots(model, 'vector');
-END
-$$;
-
--- The query that learns the $5 batches in $1 one after another, for the model $2, from the lesson $3, with the
--- half-life $4. It is planned once for them all, and names $1 once, because the planner copies it each time.
-CREATE OR REPLACE FUNCTION pgfcm._batches_sql(rows pgfcm._rows, model pgfcm._model) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pivots CONSTANT pgfcm._cluster[] := pgfcm._pivots(model, rows.shape);
-    steer CONSTANT regproc := to_regproc(format('pgfcm.%I', '_steer_' || model.algorithm));
-BEGIN
-    RETURN format($sql$
-        WITH RECURSIVE state (step, clusters, moments, sizes, objective) AS (
-            SELECT 0, ($3).clusters, ($3).moments, ($3).sizes, ($3).objective
-            UNION ALL
-            SELECT step + 1, pgfcm.%I($2, steered.moments), steered.moments, after.sizes, after.objective
-            FROM (SELECT step, $1[step + 1] AS batch, %s AS clusters, moments, sizes, objective
-                  FROM state WHERE step < $5 OFFSET 0) AS before,
-                 pgfcm._absorb((%s), clusters, %s, $4, ($2).metric, moments, sizes, objective) AS after,
-                 LATERAL (SELECT %s OFFSET 0) AS steered (moments)
-        )
-        SELECT clusters, moments, sizes, objective FROM state WHERE step = $5$sql$,
-        '_update_' || model.algorithm,
-        CASE rows.shape WHEN 'vector' THEN 'pgfcm._vector_pivots(clusters)' ELSE 'clusters' END,
-        pgfcm._sums_sql(rows, model, pivots, true, bound => true),
-        CASE WHEN pivots IS NULL THEN 'NULL' ELSE 'clusters' END,
-        coalesce(steer::text || '($2, clusters, after.seen, after.moments)', 'after.moments'));
-END
-$$;
-
--- The model at a lesson's state, with the figures by which pgfcm._is_quick judges a pass over n rows.
--- Ellipsoids get none: a stream can lead them far from the origin, where their floor is no safeguard.
-CREATE OR REPLACE FUNCTION pgfcm._at(model pgfcm._model, lesson pgfcm._lesson, n bigint) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.clusters := lesson.clusters;
-    model.moments := lesson.moments;
-    model.history := '{}';
-    model.n := CASE WHEN model.covariance IS NULL THEN n END;
-    SELECT sum((SELECT sum(part) FROM unnest(scatter) AS part)), nullif(sum(weight), 0)
-    INTO model.objective, model.weight FROM unnest(lesson.moments);
-    RETURN model;
-END
-$$;
-
--- Learns batches of n rows in all, which were packed from the given rows.
-CREATE OR REPLACE FUNCTION pgfcm._learn_batches(
-    packed pgfcm._rows, batches pgfcm._batch[], n bigint, model pgfcm._model, lesson pgfcm._lesson, half_life float8)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-SET enable_sort = off  -- group by hashing
-SET work_mem = '32MB'  -- room for the state after each batch, which a recursive query keeps
-AS $$
-DECLARE
-    after pgfcm._lesson := lesson;
-BEGIN
-    model := pgfcm._at(model, lesson, n);
-    EXECUTE pgfcm._batches_sql(pgfcm._unpack(packed, model), model)
-    INTO after.clusters, after.moments, after.sizes, after.objective
-    USING batches, model, lesson, half_life, cardinality(batches);
-    IF pgfcm._is_quick(model) AND NOT pgfcm._is_quick(pgfcm._at(model, after, n)) THEN
-        -- The clusters have moved or shrunk to where the quick formulas cancel.
-        RETURN pgfcm._learn_batches(packed, batches, 0, model, lesson, half_life);
-    END IF;
-    RETURN after;
-END
-$$;
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/streams/catch_up.sql
 -- Learning the queued rows. They are learnt, scored and taken off the queue in one transaction, under the model's
 -- lock, so each counts exactly once. No position is kept between calls, because ids commit out of order.
@@ -6407,44 +8127,37 @@ $$;
 
 -- Learns some queued rows, and adds their results under the clusters that they have led to.
 CREATE OR REPLACE FUNCTION pgfcm._learn_queued(
-    model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
-RETURNS pgfcm._lesson
+    learning pgfcm._learning, model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
+RETURNS pgfcm._learning
 LANGUAGE plpgsql AS $$
 DECLARE
     result CONSTANT regclass := pgfcm._result_table(model);
     replace CONSTANT boolean := pgfcm._replaces_results(model, source);
     columns CONSTANT text[] := array_remove(
-        ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)) || model.weight_column, NULL);
-    lesson pgfcm._lesson;
+        pgfcm._column_names(model.features) || model.weight_column, NULL);
+    sizes CONSTANT bigint[] := learning.sizes;
 BEGIN
     PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
-    lesson := pgfcm._learn_source(model, pgfcm._queued_source(model, source, columns, ids),
+    learning := pgfcm._learn_source(learning, model, pgfcm._queued_source(model, source, columns, ids),
                                   ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
     IF result IS NOT NULL THEN
         IF replace THEN
             PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
         END IF;
-        model.clusters := lesson.clusters;
-        lesson.sizes := pgfcm._append_results(
-            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace);
+        model.clusters := (learning.clustering).clusters;
+        model.moments := (learning.clustering).moments;
+        learning.sizes := pgfcm._plus(sizes, 1, pgfcm._append_results(
+            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace));
     END IF;
-    RETURN lesson;
+    RETURN learning;
 END
 $$;
-
--- Two lessons as one.
-CREATE OR REPLACE FUNCTION pgfcm._followed_by(first pgfcm._lesson, second pgfcm._lesson) RETURNS pgfcm._lesson
-LANGUAGE sql IMMUTABLE
-RETURN ROW((second).clusters, (second).moments, pgfcm._plus((first).sizes, 1, (second).sizes)::bigint[],
-           (first).objective + (second).objective, (first).learnt + (second).learnt,
-           (first).incomplete + (second).incomplete, (first).unfit + (second).unfit,
-           coalesce((first).culprit, (second).culprit))::pgfcm._lesson;
 
 -- Works through the rows that are queued now, in parts. A part is about a half-life at most, so that its results
 -- come from clusters that still remember it. One bad row must not stop the stream for good: a part that fails on
 -- its values is halved until that row is alone, and is left out.
 CREATE OR REPLACE FUNCTION pgfcm._drain(model pgfcm._model, source pgfcm._source, stream pgfcm._stream, max_rows bigint)
-RETURNS pgfcm._lesson
+RETURNS pgfcm._learning
 LANGUAGE plpgsql AS $$
 DECLARE
     senders CONSTANT name[] := pgfcm._senders(model.owner);
@@ -6454,31 +8167,30 @@ DECLARE
     size bigint := full_size;
     after bigint := 0;
     ids bigint[];
-    lesson pgfcm._lesson := pgfcm._no_lesson(model);
+    learning pgfcm._learning := pgfcm._nothing_learnt(pgfcm._clustering_of(model));
 BEGIN
     LOOP
-        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - lesson.learnt));
+        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - learning.learnt));
         EXIT WHEN ids = '{}';
         BEGIN
-            lesson := pgfcm._followed_by(lesson, pgfcm._learn_queued(model, source, stream, ids));
+            learning := pgfcm._learn_queued(learning, model, source, stream, ids);
             size := least(2 * size, full_size);
         EXCEPTION WHEN data_exception THEN
+            PERFORM pgfcm._release_prepared();
             size := greatest(cardinality(ids) / 2, 1);
             CONTINUE WHEN cardinality(ids) > 1;
             size := full_size;
-            lesson.unfit := lesson.unfit + 1;
-            lesson.culprit := coalesce(lesson.culprit, SQLERRM);
+            learning.wild := learning.wild + 1;
+            learning.error := coalesce(learning.error, SQLERRM);
         END;
         EXECUTE format('DELETE FROM pgfcm._queue AS queue WHERE %s', pgfcm._queued_sql(model, ids));
         after := ids[cardinality(ids)];
-        model.clusters := lesson.clusters;
-        model.moments := lesson.moments;
     END LOOP;
-    RETURN lesson;
+    RETURN learning;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.catch_up(model text, max_rows bigint = NULL) RETURNS bigint
+CREATE OR REPLACE FUNCTION pgfcm._catch_up(model text, max_rows bigint) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
@@ -6486,7 +8198,7 @@ DECLARE
     stream CONSTANT pgfcm._stream := (SELECT _stream FROM pgfcm._stream WHERE model_id = fitted.id);
     relation CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
     source pgfcm._source;
-    lesson pgfcm._lesson;
+    learning pgfcm._learning;
 BEGIN
     PERFORM pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
                            'Leave it out to learn all that is queued.');
@@ -6496,24 +8208,27 @@ BEGIN
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Call pgfcm.follow first.';
     END IF;
     source := pgfcm._open_followed(fitted, relation);
-    lesson := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
+    learning := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
 
-    IF lesson.unfit > 0 THEN
-        RAISE WARNING 'left out % queued rows that model % cannot learn', lesson.unfit, quote_literal(model)
-            USING DETAIL = format('The first: %s.', lesson.culprit),
+    IF learning.unfit + learning.wild > 0 THEN
+        RAISE WARNING 'left out % queued rows that model % cannot learn', learning.unfit + learning.wild,
+            quote_literal(model)
+            USING DETAIL = format('The first: %s.', coalesce(
+                      CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
+                                                               coalesce(learning.unfit_weight::text, 'NULL')) END,
+                      pgfcm._blame(fitted.features, learning.wild_point), learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
-    IF lesson.incomplete > 0 AND fitted.missing = 'error' THEN
-        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', lesson.incomplete
+    IF learning.incomplete > 0 AND fitted.missing = 'error' THEN
+        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', learning.incomplete
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Their results are NULL.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    ELSIF learning.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
     END IF;
-    PERFORM pgfcm._save_lesson(fitted, lesson, started);
-    RETURN lesson.learnt;
+    PERFORM pgfcm._save_learning(fitted, learning, started);
+    RETURN learning.learnt;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.catch_up IS 'Learns the queued rows, adds their results, and returns their number';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/streams/follow.sql
@@ -6562,8 +8277,8 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.follow(
-    model text, source regclass, half_life_rows float8 = NULL, batch_size int = 256)
+CREATE OR REPLACE FUNCTION pgfcm._follow(
+    model text, source regclass, half_life_rows float8, batch_size int)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
 AS $$
@@ -6577,7 +8292,7 @@ DECLARE
 BEGIN
     batch_size := coalesce(batch_size, 256);
     PERFORM pgfcm._check_pace(batch_size, half_life_rows);
-    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._rows_in_memory(fitted),
+    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._most_batch_rows(cardinality(fitted.features)),
                                   'Use a smaller batch_size.');
     PERFORM pgfcm._check_followable(source);
     PERFORM pgfcm._require(source IS DISTINCT FROM result, format('model %L cannot follow its own results', model),
@@ -6613,7 +8328,6 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
 
 -- Dropping the trigger waits for the transactions that have inserted, so none adds a row afterwards.
 CREATE OR REPLACE FUNCTION pgfcm._unfollow(id uuid, owner pgfcm._role) RETURNS boolean
@@ -6629,158 +8343,50 @@ BEGIN
     RETURN true;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.unfollow(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._lock_model(model);
-BEGIN
-    IF NOT pgfcm._unfollow(fitted.id, fitted.owner) THEN
-        RAISE NOTICE 'model % follows no table', quote_literal(model);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.unfollow IS 'Removes a model''s trigger from the followed table, and empties its queue';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/streams/learn.sql
--- Learning rows in some order, of which only a few megabytes are in memory at a time.
+-- A stored model learning online.
 
--- As many as fill 16 MB.
-CREATE OR REPLACE FUNCTION pgfcm._rows_in_memory(model pgfcm._model) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN 2000000 / (cardinality((model).features) + 8);
-
-CREATE OR REPLACE FUNCTION pgfcm._no_lesson(model pgfcm._model) RETURNS pgfcm._lesson
-LANGUAGE sql IMMUTABLE
-RETURN ROW((model).clusters, (model).moments, array_fill(0::bigint, ARRAY[(model).k]), 0, 0, 0, 0, NULL)::pgfcm._lesson;
-
--- The query that cuts rows in engine units into batches of those that can be learnt, and counts the others.
--- A culprit is one of the unfit rows: its features and then its weight.
-CREATE OR REPLACE FUNCTION pgfcm._cut_sql(rows pgfcm._rows, sort_keys text[], batch_size int) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := pgfcm._x_columns(rows);
-    size CONSTANT text := CASE rows.shape WHEN 'vector' THEN format('%s.vector_norm(x)', rows.vector_schema)
-                                          ELSE 'abs' || pgfcm._sum(rows.x) END;
-    unfit CONSTANT text := format('ok IS NOT TRUE AND %s < ''Infinity''', size);
-BEGIN
-    RETURN format($sql$
-        SELECT %1$s AS batch, count(*) AS total, count(*) FILTER (WHERE ok) AS size,
-               count(*) FILTER (WHERE %2$s) AS unfit,
-               pg_catalog.min(pg_catalog.array_append(%3$s, %4$s)) FILTER (WHERE %2$s) AS culprit
-        FROM (SELECT %5$s, ok, count(*) FILTER (WHERE ok) OVER (%6$s ROWS UNBOUNDED PRECEDING) AS place
-              FROM %7$s) AS numbered
-        GROUP BY (place - 1) / %8$s ORDER BY (place - 1) / %8$s$sql$,
-        pgfcm._pack_sql(rows, 'ok'), unfit, pgfcm._x_array(rows), pgfcm._weighted(rows), pgfcm._list(x || rows.weight),
-        'ORDER BY ' || nullif(pgfcm._list(sort_keys), ''),
-        pgfcm._from(pgfcm._layer(rows, ARRAY[format($sql$%s < '1e30' %s AS ok$sql$, size,
-                                                    'AND ' || pgfcm._valid_weight_sql(rows.weight))], x)),
-        batch_size);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, culprit float8[]) RETURNS text
-LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    weight CONSTANT float8 := culprit[cardinality(culprit)];
-BEGIN
-    IF (weight BETWEEN 1e-30 AND 1e30 OR weight = 0) IS NOT TRUE THEN
-        RETURN format('column %s holds the weight %s', model.weight_column, coalesce(weight::text, 'NULL'));
-    END IF;
-    RETURN (SELECT format('feature %s holds %s', name, (origin + culprit[ordinality::int] / factor)::numeric::float8)
-            FROM unnest(model.features) WITH ORDINALITY ORDER BY abs(culprit[ordinality::int]) DESC LIMIT 1);
-END
-$$;
-
--- The rows come from the data's source, or from its sample. They are read under the caller's search_path, and the
--- loop therefore uses built-in functions with their exact types only.
-CREATE OR REPLACE FUNCTION pgfcm._learn(
-    model pgfcm._model, data pgfcm._data, rows pgfcm._rows, sort_keys text[], batch_size int, half_life float8)
-RETURNS pgfcm._lesson
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    -- A plan serves as many batches as 16 MB of rows and 16 MB of states allow.
-    most_rows CONSTANT int := pgfcm._rows_in_memory(model);
-    state_size CONSTANT int := 3 * model.k * (cardinality(model.moments[1].scatter) + cardinality(model.features));
-    most_batches CONSTANT int := least(most_rows / batch_size, greatest(2000000 / state_size, 16), 1024);
-    query CONSTANT text := pgfcm._cut_sql(rows, sort_keys, least(batch_size, most_rows + 1));
-    lesson pgfcm._lesson := pgfcm._no_lesson(model);
-    batches pgfcm._batch[] := '{}';
-    n bigint := 0;
-    cut pgfcm._cut;
-BEGIN
-    PERFORM pgfcm._use_callers_path(data.source);
-    FOR cut IN EXECUTE query USING data.sample LOOP
-        IF cut.size < cut.total THEN
-            lesson.unfit := lesson.unfit + cut.unfit;
-            lesson.incomplete := lesson.incomplete + cut.total - cut.size - cut.unfit;
-            lesson.culprit := coalesce(lesson.culprit, pgfcm._blame(model, cut.culprit));
-        END IF;
-        CONTINUE WHEN cut.size = 0;
-        IF cut.size > most_rows THEN
-            PERFORM pgfcm._require_within('rows in a batch', batch_size, most_rows, 'Use a smaller batch_size.');
-        END IF;
-        batches := pg_catalog.array_append(batches, cut.batch);
-        n := n + cut.size;
-        lesson.learnt := lesson.learnt + cut.size;
-        IF pg_catalog.cardinality(batches) >= most_batches THEN
-            lesson := pgfcm._learn_batches(rows, batches, n, model, lesson, half_life);
-            batches := '{}';
-            n := 0;
-        END IF;
-    END LOOP;
-    RETURN CASE WHEN n = 0 THEN lesson ELSE pgfcm._learn_batches(rows, batches, n, model, lesson, half_life) END;
-END
-$$;
-
--- Learns a source's rows in the order of some of its columns, each ASC or DESC. The model is adapted to it.
+-- Learns a source's rows in the order of some of its columns, each ASC or DESC. The model is adapted to the source.
 CREATE OR REPLACE FUNCTION pgfcm._learn_source(
-    model pgfcm._model, source pgfcm._source, columns text[], directions text[], batch_size int, half_life float8)
-RETURNS pgfcm._lesson
+    learning pgfcm._learning, model pgfcm._model, source pgfcm._source, columns text[], directions text[],
+    batch_size int, half_life float8)
+RETURNS pgfcm._learning
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._read(model, source, columns);
-    data pgfcm._data;
+    data CONSTANT pgfcm._data := pgfcm._data_of(model, source);
 BEGIN
-    data.source := source;
-    data.vector_schema := rows.vector_schema;
-    RETURN pgfcm._learn(model, data, pgfcm._scale(rows, model, false), ARRAY(
-        SELECT concat_ws(' ', name, direction) FROM unnest(rows.keep, directions) AS sort (name, direction)
-        WHERE name IS NOT NULL), batch_size, half_life);
+    RETURN pgfcm._learn(learning, data, format('SELECT x, w FROM (%s) AS rows %s',
+        pgfcm._scores_sql(data, learning.clustering, '{x,w}', columns, every_row => true),
+        (SELECT 'ORDER BY ' || string_agg(concat_ws(' ', 's' || i, directions[i]), ', ' ORDER BY i)
+         FROM generate_subscripts(columns, 1) AS i)), batch_size, half_life);
 END
 $$;
 
--- The model after a lesson, with one more iteration in its history. Its delta is the longest move of a centroid.
-CREATE OR REPLACE FUNCTION pgfcm._taught(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    fitted_at CONSTANT timestamptz := model.fitted_at;
-    delta float8;
+-- What is wrong with a wild point.
+CREATE OR REPLACE FUNCTION pgfcm._blame(features pgfcm._feature[], point float8[]) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-    SELECT max(sqrt(pgfcm._distance(after.centroid, model.clusters[ordinality::int].centroid, NULL))) * model.unit
-    INTO delta FROM unnest(lesson.clusters) WITH ORDINALITY AS after;
-    model.fitted_at := NULL;  -- there is no progress to report
-    model := pgfcm._record(model, lesson.learnt, delta, lesson.objective, started);
-    model.fitted_at := fitted_at;
-    model.clusters := lesson.clusters;
-    model.moments := lesson.moments;
-    RETURN model;
+    RETURN (SELECT format('feature %s holds %s', name, (origin + point[ordinality::int] / factor)::numeric::float8)
+            FROM unnest(features) WITH ORDINALITY ORDER BY abs(point[ordinality::int]) DESC LIMIT 1);
 END
 $$;
 
--- Stores a model that has learnt a lesson online.
-CREATE OR REPLACE FUNCTION pgfcm._save_lesson(model pgfcm._model, lesson pgfcm._lesson, started timestamptz)
+-- Stores what a model has learnt, as one more iteration.
+CREATE OR REPLACE FUNCTION pgfcm._save_learning(model pgfcm._model, learning pgfcm._learning, started timestamptz)
 RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF lesson.learnt > 0 THEN
-        model := pgfcm._taught(model, lesson, started);
-        model.learnt := model.learnt + lesson.learnt;
+    PERFORM pgfcm._release_prepared();
+    IF learning.learnt > 0 THEN
+        model := pgfcm._with_iterations(model, ARRAY[pgfcm._online_iteration(model.clusters, learning, started)]);
+        model.clusters := (learning.clustering).clusters;
+        model.moments := (learning.clustering).moments;
+        model.learnt := model.learnt + learning.learnt;
     END IF;
-    IF lesson.learnt > 0 OR 0 <> ANY (lesson.sizes) THEN
-        model.sizes := pgfcm._plus(model.sizes, 1, lesson.sizes)::bigint[];
+    IF learning.learnt > 0 OR 0 <> ANY (learning.sizes) THEN
+        model.sizes := pgfcm._plus(model.sizes, 1, learning.sizes)::bigint[];
         PERFORM pgfcm._save(model);
     END IF;
 END
@@ -6873,7 +8479,8 @@ CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfc
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
-    RETURN pgfcm._adapt(model, source);
+    model.features := pgfcm._adapt(model.features, source, model.name);
+    RETURN model;
 END
 $$;
 
@@ -6905,40 +8512,39 @@ DECLARE
     source CONSTANT pgfcm._source := pgfcm._open(relation, NULL, callers_path);
     sort CONSTANT record := pgfcm._sort_order(source, order_by);
     adapted pgfcm._model;
-    lesson pgfcm._lesson;
+    learning pgfcm._learning;
 BEGIN
     PERFORM pgfcm._check_pace(batch_size, half_life);
     adapted := pgfcm._adapt_to_learn(model, source);
-    lesson := pgfcm._learn_source(adapted, source, sort.columns, sort.directions, batch_size, half_life);
+    learning := pgfcm._learn_source(pgfcm._nothing_learnt(pgfcm._clustering_of(model)), adapted, source, sort.columns,
+                                    sort.directions, batch_size, half_life);
 
-    PERFORM pgfcm._require(lesson.unfit = 0, lesson.culprit,
-        'A weight must be 0 or between 1e-30 and 1e30, and a value within 1e30 spreads of those of the fit. '
-        'Filter the other rows out in a view.');
-    IF lesson.incomplete > 0 AND model.missing = 'error' THEN
-        PERFORM pgfcm._refuse_missing(adapted, source, format('%s rows hold', lesson.incomplete));
-    ELSIF lesson.incomplete > 0.05 * (lesson.incomplete + lesson.learnt) THEN
-        RAISE WARNING 'skipped % of % rows, which have missing values: %', lesson.incomplete,
-            lesson.incomplete + lesson.learnt, pgfcm._missing_by_column(adapted, source)
+    PERFORM pgfcm._require_valid_weights(learning.unfit, model.weight_column, learning.unfit_weight);
+    IF learning.wild > 0 THEN
+        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted.features, learning.wild_point),
+                               'Every row lies far beyond all that the model has seen. Check the units, or refit.');
+        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
+            quote_literal(model_name)
+            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted.features, learning.wild_point)),
+                  HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
+    END IF;
+    IF learning.incomplete > 0 AND model.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
+    ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
+        RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
+            learning.incomplete + learning.learnt, pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    ELSIF learning.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
     END IF;
 
-    PERFORM pgfcm._save_lesson(model, lesson, started);
-    RETURN lesson.learnt;
+    PERFORM pgfcm._save_learning(model, learning, started);
+    RETURN learning.learnt;
 EXCEPTION WHEN numeric_value_out_of_range THEN
     PERFORM pgfcm._refuse_magnitude(source.sql);
     RAISE;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.partial_fit(
-    model text, source regclass, order_by text = NULL, batch_size int = 256, half_life_rows float8 = NULL)
-RETURNS bigint
-LANGUAGE sql
-RETURN pgfcm._partial_fit(model, source, order_by, coalesce(batch_size, 256), half_life_rows,
-                          current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.partial_fit IS 'Lets a model learn every row of a table or a view, and returns their number';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/streams/results.sql
@@ -7045,36 +8651,6 @@ END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/streams/shuffled.sql
--- The online pass that ends the fit of a streaming algorithm.
-
--- The model comes warmed up on the sample, with the table's weight. It starts the pass with the weight of the rows
--- that it has really seen, and ends it with the table's again.
-CREATE OR REPLACE FUNCTION pgfcm._learn_shuffled(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    started CONSTANT timestamptz := clock_timestamp();
-    rows pgfcm._rows := pgfcm._level_rows(model, data, 1);
-    size CONSTANT bigint := CASE WHEN data.whole THEN cardinality(data.sample) ELSE data.rows END;
-    seen CONSTANT float8 := least(cardinality(data.sample)::float8 / size, 1);
-    lesson pgfcm._lesson;
-BEGIN
-    model.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(model.moments) AS moments);
-    -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
-    rows.sql := format('(SELECT %1$s, row_number() OVER (ORDER BY %1$s) AS rank FROM %2$s) AS ranked',
-                       pgfcm._list(pgfcm._x_columns(rows) || rows.weight), pgfcm._from(rows));
-    rows.filter := NULL;
-    rows.keep := array_remove(ARRAY['rank', rows.weight], NULL);
-    lesson := pgfcm._learn(model, data, rows, ARRAY[format('hashint8extended(rank, %L::int8)', data.seed)],
-                           least(greatest(size / 32, 1), 256)::int, NULL);
-    lesson.moments := ARRAY(SELECT pgfcm._fade(moments, 1 / (1 + seen)) FROM unnest(lesson.moments) AS moments);
-    lesson.clusters := pgfcm._update(model, lesson.moments);
-    lesson.learnt := data.rows;
-    RETURN pgfcm._taught(model, lesson, started);
-END
-$$;
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/fit/options.sql
 -- Checking the options, and the rules for names.
 
@@ -7100,7 +8676,7 @@ BEGIN
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
-    PERFORM pgfcm._require_choice('metric', options.metric, '{euclidean,cosine}');
+    PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
     PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
     PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
@@ -7115,7 +8691,7 @@ BEGIN
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
                            'The default is 300.');
 
-    rules := pgfcm._rules(options.algorithm, 1);
+    rules := pgfcm._rules(options.algorithm);
     PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
                            format('algorithm %s does not take the cosine metric', options.algorithm),
                            'Use it with fcm or kmeans.');
@@ -7133,6 +8709,11 @@ BEGIN
     RETURN options;
 END
 $$;
+
+-- Whether the fit is free to search for a good start.
+CREATE OR REPLACE FUNCTION pgfcm._starts_freely(options pgfcm._options) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (options).init = 'auto' AND (options).centroids IS NULL;
 
 -- <source>_<algorithm>, within the 63 bytes of a name.
 CREATE OR REPLACE FUNCTION pgfcm._default_name(source regclass, algorithm text) RETURNS text
@@ -7194,52 +8775,6 @@ END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/fit/prepare.sql
--- From a source to a model without clusters, and the data to fit it on. The options are checked and have a k:
--- the largest that will be tried. The report is a few sentences about what was used and left out.
-CREATE OR REPLACE FUNCTION pgfcm._prepare(
-    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    choice CONSTANT record := pgfcm._choose_columns(source, options);
-    census record;
-    rows pgfcm._rows;
-BEGIN
-    model.features := pgfcm._features_of(source, choice.used);
-    model := pgfcm._with_algorithm(model, options.algorithm, options.covariance);
-    IF model.covariance = 'full' THEN
-        PERFORM pgfcm._require_within('features for full covariances', cardinality(model.features), 64,
-                                      'Use covariance => ''diagonal'', or fewer features.');
-    END IF;
-    model.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
-    model.k := options.k;
-    model.m := coalesce(options.m, model.m);
-    model.metric := options.metric;
-    model.missing := options.missing;
-    model.unit := 1;
-    model.key := source.key;
-    model.history := '{}';
-    model.options := to_jsonb(options);
-    model.fitted_at := clock_timestamp();
-
-    census := pgfcm._census(model, source);
-    data := census.data;
-    data.seed := options.seed;
-    data := pgfcm._take_sample(model, data);
-    model := pgfcm._choose_units(model, data, options.scale);
-    model.n := data.rows;
-    model.weight := data.weight;
-    report := concat_ws(' ', choice.report, census.report);
-
-    IF model.metric = 'cosine' OR pgfcm._shape(model, data.vector_schema, 0) <> 'vector' THEN
-        rows := pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model);
-        data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
-            pgfcm._draw_sql(rows, pgfcm._x_array(rows), cardinality(data.sample), data.seed), data.sample);
-    END IF;
-END
-$$;
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/fit/fit.sql
 -- A fit from end to end: check, claim the name, prepare, solve, number, write, tell.
 
@@ -7269,7 +8804,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm._announce(
-    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, report text)
+    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, note text)
 RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -7277,40 +8812,13 @@ BEGIN
         CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
-        USING DETAIL = concat_ws(' ', report,
+        USING DETAIL = concat_ws(' ', note,
             CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
                  WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
     PERFORM pgfcm._advise(model, options);
-END
-$$;
-
--- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
-CREATE OR REPLACE FUNCTION pgfcm._train(
-    source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    prepared record;
-    solved record;
-BEGIN
-    IF options.k IS NULL THEN
-        options.k := pgfcm._recommended_k(source, options);
-    END IF;
-    prepared := pgfcm._prepare(source, options);
-    solved := pgfcm._solve(prepared.model, prepared.data, options);
-    model := solved.model;
-    report := concat_ws(' ', prepared.report,
-                        'Skipped ' || nullif((prepared.data).rows - model.n, 0)
-                            || ' rows of zeros, which have no direction.');
-    model.sizes := ARRAY(SELECT round(size / model.weight * model.n) FROM unnest(solved.sizes) AS size);
-    IF options.init <> 'first' AND options.centroids IS NULL THEN
-        model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
-                                             ELSE pgfcm._order_by_size(model, solved.sizes) END);
-    END IF;
-EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
 END
 $$;
 
@@ -7413,7 +8921,7 @@ BEGIN
     IF copy IS NOT NULL THEN
         EXECUTE format('DROP TABLE %s', copy);
     END IF;
-    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
+    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.note);
     RETURN model_name;
 EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
@@ -7421,37 +8929,6 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-
--- The public functions note the caller's search_path, so they cannot pin their own. Their bodies are bound
--- when they are created, which makes that safe.
-CREATE OR REPLACE FUNCTION pgfcm.fit(
-    source regclass, k int = NULL, algorithm text = 'fcm',
-    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
-    name text = NULL, schema name = NULL, replace boolean = false,
-    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._fit(source,
-                  ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric,
-                      covariance, init, centroids, seed, method, store)::pgfcm._options,
-                  replace, current_setting('search_path'), current_schemas(false));
-COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
-
-CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
-    source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
-
-CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, max_moved float8, callers_path text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -7464,12 +8941,6 @@ BEGIN
                       true, callers_path, ARRAY[model.result_schema], model, max_moved);
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
-LANGUAGE sql
-RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.refit IS
-    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/fit/numbering.sql
@@ -7496,15 +8967,13 @@ DECLARE
     point float8[];
     before pgfcm._cluster[];
 BEGIN
-    model := pgfcm._with_algorithm(model, 'kmeans');
     FOR j IN 1..model.k LOOP
         point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
-        before[j] := pgfcm._round(coalesce(
+        before[j] := pgfcm._round_cluster(coalesce(
             pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
             model.clusters[j].centroid));
     END LOOP;
-    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
-    RETURN pgfcm._match_nearest(pgfcm._distance_table(model, before));
+    RETURN pgfcm._match_nearest(pgfcm._distances(before, pgfcm._clustering_of(model)));
 END
 $$;
 
@@ -7568,309 +9037,317 @@ END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/fit/solve.sql
--- From a prepared model to its clusters. Everything here is STABLE, so it reads the source under one snapshot.
+$pgfcm_file$ -- src/fit/train.sql
+-- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
 
--- Fits the model's algorithm on the table from seeds, a K-means model, and returns the report of the outcome too.
+-- Solves under a clustering's own algorithm, from seeds. far_q is for pgfcm._goal.
 CREATE OR REPLACE FUNCTION pgfcm._solve_from(
-    INOUT model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options, OUT pass pgfcm._pass)
+    clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, sample pgfcm._data, options pgfcm._options,
+    far_q float8, OUT solution pgfcm._solution, OUT better_m float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rules CONSTANT pgfcm._algorithm := pgfcm._rules(model);
-    level CONSTANT float8 := CASE WHEN rules.streaming THEN 0 ELSE 1 END;
+    start CONSTANT pgfcm._clustering := pgfcm._start(clustering, seeds, data, sample, pgfcm._starts_freely(options));
+    goal pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     solved record;
 BEGIN
-    IF rules.ellipsoidal THEN
-        model := pgfcm._start_ellipsoids(model, seeds, data, options.init = 'auto' AND options.centroids IS NULL);
-    ELSE
-        model := pgfcm._at_clusters_of(model, seeds);
-        model.objective := seeds.objective;
+    IF (pgfcm._rules(clustering.algorithm)).streaming THEN
+        goal.method := 'exact';
+        solution := pgfcm._learn_shuffled(pgfcm._iterate(start, sample, goal), data, sample);
+        RETURN;
+    ELSIF clustering.rule = 'nearest' AND pgfcm._is_in_memory(data) THEN
+        goal.method := 'exact';  -- on so few rows, plain steps soon end at their rows' exact means
     END IF;
-
-    IF options.method = 'exact' OR rules.streaming OR rules.stop <> 'membership' AND pgfcm._helper(data, 1) IS NULL THEN
-        solved := pgfcm._iterate(model, data, level, options.eps, options.max_iter);
-    ELSE
-        solved := pgfcm._converge(model, data, level, options.eps, options.max_iter);
-    END IF;
-    model := solved.model;
-    pass := solved.pass;
-    IF rules.streaming THEN
-        model := pgfcm._learn_shuffled(model, data);
-        pass := pgfcm._run_pass(model, data, 1, true);
-    END IF;
+    goal.far_q := far_q;
+    solved := pgfcm._solve_apart(start, seeds, data, goal, sample, options.m IS NOT NULL);
+    solution := solved.solution;
+    better_m := solved.better_m;
 END
 $$;
 
--- Whether two round clusters have ended closer than a tenth of their distance in seeds, a K-means solution.
-CREATE OR REPLACE FUNCTION pgfcm._have_merged(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS boolean
+-- The solution with a pass that has the clusters' sizes and variances.
+CREATE OR REPLACE FUNCTION pgfcm._with_full_pass(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    now CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, data.vector_schema);
-    before CONSTANT float8[] := pgfcm._distance_table(seeds, seeds.clusters, data.vector_schema);
+    extras pgfcm._extras;
 BEGIN
-    RETURN EXISTS (SELECT FROM unnest(now, before) AS pair (q, seeded) WHERE q < 0.01 * seeded);
+    IF (solution.pass).moments[1].scatter IS NULL THEN
+        extras.scatter := 'diagonal';
+        solution.pass := pgfcm._sums(data, solution.clustering, extras);
+    END IF;
+    RETURN solution;
 END
 $$;
 
--- Halves m - 1 until fuzzy c-means keeps the sample's clusters apart.
-CREATE OR REPLACE FUNCTION pgfcm._workable_m(model pgfcm._model, seeds pgfcm._model, data pgfcm._data) RETURNS float8
+-- Soft clusters can end where another outweighs them at every row. Each such cluster starts again from a badly fitted
+-- row, and the fit goes on.
+CREATE OR REPLACE FUNCTION pgfcm._without_empty_clusters(
+    solution pgfcm._solution, data pgfcm._data, sample pgfcm._data, options pgfcm._options)
+RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clustering CONSTANT pgfcm._clustering := solution.clustering;
+    empty CONSTANT int[] := array_positions((solution.pass).sizes, 0);
+    moments pgfcm._moments[] := (solution.pass).moments;
+    worst pgfcm._point[];
+    retry pgfcm._solution;
 BEGIN
-    model := pgfcm._at_clusters_of(model, seeds);
-    LOOP
-        model.m := round((1 + (model.m - 1) / 2)::numeric, 6);
-        EXIT WHEN model.m < 1.0001
-               OR NOT pgfcm._have_merged((pgfcm._converge(model, data, 0, 1e-4, 300, 1e-5)).model, seeds, data);
+    IF empty = '{}' THEN
+        RETURN solution;
+    END IF;
+    worst := pgfcm._worst_points(data, clustering, cardinality(empty));
+    FOR i IN 1..coalesce(cardinality(worst), 0) LOOP
+        moments[empty[i]] := ROW(data.weight / data.rows, worst[i].x,
+                                 pgfcm._times(0, moments[1].scatter))::pgfcm._moments;
     END LOOP;
-    RETURN model.m;
+    retry := pgfcm._with_full_pass(pgfcm._iterate(
+        pgfcm._update(clustering, moments), data, pgfcm._goal_of(options.method, clustering.stop, options.eps,
+                                                                 options.max_iter),
+        sample), data);
+    retry.history := solution.history || retry.history;
+    RETURN CASE WHEN cardinality(array_positions((retry.pass).sizes, 0)) < cardinality(empty) THEN retry
+        ELSE solution END;
 END
 $$;
 
--- The fitted model, with the weight of the rows that each cluster wins.
-CREATE OR REPLACE FUNCTION pgfcm._solve(
-    INOUT model pgfcm._model, data pgfcm._data, options pgfcm._options, OUT sizes float8[])
+-- Seeds, solves and, where the sample has missed far rows that might deserve a cluster, does so again with those.
+CREATE OR REPLACE FUNCTION pgfcm._find_clusters(
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, options pgfcm._options)
+RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    automatic CONSTANT boolean := options.init = 'auto' AND options.centroids IS NULL;
-    seeds pgfcm._model := pgfcm._seed(model, data, options.init, options.centroids);
-    horizon record;
-    look_far boolean := false;
+    is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    seeds pgfcm._clustering := pgfcm._seed(clustering, options.k, sample, options.init, options.centroids);
+    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(
+        seeds, data, sample, pgfcm._goal_of(options.method, 'step', options.eps, options.max_iter));
+    far record;
+    border record;
+    far_q float8;
+    looks_far boolean := false;
     solved record;
-    error float8;
-    better_m float8;
+    solution pgfcm._solution;
 BEGIN
-    IF automatic AND NOT data.whole AND model.k > 1 THEN
-        -- Where it can, the first full pass watches for far rows, which spares a scan when there are none.
-        horizon := pgfcm._horizon(seeds, data);
-        data.far := CASE WHEN model.covariance IS NULL THEN horizon.far
-                         ELSE 30 + 4 * cardinality(model.features) END;  -- beyond any Gaussian row
-        look_far := cardinality(horizon.solid) < model.k OR options.method = 'exact' OR pgfcm._helper(data, 1) IS NULL
-                    OR model.covariance IS NOT NULL AND (horizon.is_crossed OR (pgfcm._rules(model)).streaming);
-    END IF;
-    IF automatic AND cardinality(model.features) > 50 AND pgfcm._helper(data, 1) > 0
-       AND cardinality(data.sample) < 100 * model.k
-    THEN
-        seeds := pgfcm._revive(seeds, data, pgfcm._helper(data, 1));
+    IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
+        border := pgfcm._far_border(seeds, sample);
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
+                     OR NOT is_round AND (border.is_crossed OR (pgfcm._rules(clustering.algorithm)).streaming);
+        -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
+        far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- beyond any Gaussian row
+        IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
+            seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
+        END IF;
     END IF;
 
-    LOOP
-        IF look_far THEN
-            data := pgfcm._with_far_rows(seeds, data, horizon.far, horizon.solid);
-            data.far := NULL;
-            error := seeds.objective;
-            seeds := pgfcm._polish(seeds, data);
-            IF model.k <= 50 OR seeds.objective > 1.01 * error THEN
-                seeds := pgfcm._swap(seeds, data);
-            END IF;
-        END IF;
-        solved := pgfcm._solve_from(model, seeds, data, options);
-        look_far := (solved.model).converged IS NULL;
-        CONTINUE WHEN look_far;
-        data.far := NULL;
-
-        EXIT WHEN model.rule <> 'ratio' OR model.covariance IS NOT NULL OR model.m < 1.0001
-               OR NOT pgfcm._have_merged(solved.model, seeds, data);
-        IF NOT automatic THEN
-            -- A poor start is no yardstick.
-            seeds := pgfcm._polish(seeds, data);
-            EXIT WHEN NOT pgfcm._have_merged(solved.model, seeds, data);
-        END IF;
-        better_m := pgfcm._workable_m(model, seeds, data);
-        IF options.m IS NOT NULL THEN
-            RAISE WARNING 'centroids have merged with m = %', model.m
-                USING DETAIL = 'On wide or weakly separated data, a large m draws the centroids together.',
-                      HINT = format('m = %s keeps them apart. Leave m out to have it chosen.', better_m);
-            EXIT;
-        END IF;
-        model.m := better_m;
-    END LOOP;
-
-    model := pgfcm._adopt(solved.model, solved.pass);
-    model.n := (solved.pass).rows;
-    IF model.metric = 'cosine' AND data.whole THEN
-        -- Only scaling shows which rows have no direction.
-        model.n := pgfcm._select(NULL::bigint, data.source, format(
-            'SELECT count(*) FROM %s', pgfcm._from(pgfcm._scale(pgfcm._read(model, data.source), model))));
+    IF NOT looks_far THEN
+        solved := pgfcm._solve_from(clustering, seeds, data, sample, options, far_q);
+        looks_far := (solved.solution).outcome = 'far_rows';
     END IF;
-    sizes := (solved.pass).sizes;
-    IF NOT model.converged THEN
+    IF looks_far THEN
+        far := pgfcm._look_far(seeds, data, sample);
+        sample := far.sample;
+        solved := pgfcm._solve_from(clustering, far.seeds, data, sample, options, NULL);
+    END IF;
+
+    solution := pgfcm._with_full_pass(solved.solution, data);
+    IF solved.better_m IS NOT NULL THEN
+        RAISE WARNING 'centroids have merged with m = %', options.m
+            USING DETAIL = 'On wide or weakly separated data, a large m draws the centroids together.',
+                  HINT = format('m = %s keeps them apart. Leave m out to have it chosen.', solved.better_m);
+    ELSIF pgfcm._starts_freely(options) THEN
+        solution := pgfcm._without_empty_clusters(solution, data, sample, options);
+    END IF;
+    IF solved.better_m IS NULL AND 0 = ANY ((solution.pass).sizes) THEN
+        RAISE WARNING '% of the % clusters hold no row', cardinality(array_positions((solution.pass).sizes, 0)),
+            options.k
+            USING HINT = 'The data does not support that many under this algorithm. Try fewer, or kmeans.';
+    END IF;
+    IF solution.outcome <> 'converged' THEN
         RAISE WARNING 'no convergence within max_iter = % iterations', options.max_iter
             USING HINT = 'Raise max_iter or eps, or try fewer clusters.';
     END IF;
+    RETURN solution;
+END
+$$;
+
+-- The part of a catalog row that comes from a solution. An ellipsoid keeps the moments that it was computed from.
+CREATE OR REPLACE FUNCTION pgfcm._model_of(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._model
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clustering CONSTANT pgfcm._clustering := solution.clustering;
+    pass CONSTANT pgfcm._pass := solution.pass;
+    space CONSTANT pgfcm._space := data.space;
+    model pgfcm._model;
+BEGIN
+    SELECT space.features, space.unit, space.metric, space.missing, space.weight_column, (data.source).key
+    INTO model.features, model.unit, model.metric, model.missing, model.weight_column, model.key;
+    SELECT clustering.algorithm, clustering.rule, clustering.kernel, clustering.covariance, pgfcm._k(clustering),
+        clustering.m
+    INTO model.algorithm, model.rule, model.kernel, model.covariance, model.k, model.m;
+    model.clusters := clustering.clusters;
+    model.moments := CASE WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments ELSE ARRAY(
+        SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
+        FROM unnest(pass.moments) WITH ORDINALITY) END;
+    model.n := CASE
+        WHEN NOT pgfcm._is_in_memory(data) THEN pass.rows
+        -- Points in memory hold equal rows once, and only scaling shows which rows have no point on a sphere.
+        WHEN pgfcm._is_spherical(space.metric) THEN pgfcm._select(NULL::bigint, data.source, format(
+            'SELECT count(*) FROM %s', pgfcm._from(pgfcm._scale(pgfcm._read(data), space, false, true))))
+        ELSE data.rows END;
+    model.weight := data.weight;
+    model.sizes := ARRAY(SELECT round(size / data.weight * model.n) FROM unnest(pass.sizes) AS size);
+    model.converged := solution.outcome = 'converged';
+    model.objective := pass.objective;
+    model.fitted_at := data.started;
+    model.iterations := 0;
+    RETURN pgfcm._with_iterations(model, solution.history);
+END
+$$;
+
+-- The fitted and numbered model, and a few sentences about it. A refit's clusters are numbered as those of match.
+CREATE OR REPLACE FUNCTION pgfcm._train(
+    source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT note text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k_max CONSTANT int := 10;
+    prepared record;
+    data pgfcm._data;
+    clustering pgfcm._clustering;
+    solution pgfcm._solution;
+BEGIN
+    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(k_max)),
+                               pgfcm._tolerance(options.method, options.eps),
+                                   (pgfcm._rules(options.algorithm)).ellipsoidal);
+    data := prepared.data;
+    clustering := pgfcm._new_clustering(data.space, options.algorithm, options.covariance, options.m);
+    IF options.k IS NULL THEN
+        options.k := pgfcm._recommended_k(clustering, prepared.sample, k_max, options.m IS NOT NULL);
+    END IF;
+    solution := pgfcm._find_clusters(clustering, data, prepared.sample, options);
+    PERFORM pgfcm._release_prepared();
+
+    model := pgfcm._model_of(solution, data);
+    note := concat_ws(' ', prepared.note,
+                      'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
+    IF options.init <> 'first' AND options.centroids IS NULL THEN
+        model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
+                                             ELSE pgfcm._order_by_size(model, (solution.pass).sizes) END);
+    END IF;
+EXCEPTION WHEN numeric_value_out_of_range THEN
+    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/subject.sql
+-- What every analysis of a model's rows starts from: its clustering, and its source as data.
+
+-- The data is the model's own source or the given one, and is not counted yet.
+CREATE OR REPLACE FUNCTION pgfcm._subject(
+    model_name text, relation regclass, callers_path text, OUT clustering pgfcm._clustering, OUT data pgfcm._data)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    model pgfcm._model := pgfcm._model_named(model_name);
+    present text[];
+    source pgfcm._source;
+BEGIN
+    IF relation IS NULL AND model.source_name IS NULL THEN
+        RAISE EXCEPTION 'model % was imported, so it has no source to read', quote_literal(model_name)
+            USING ERRCODE = 'undefined_table', HINT = 'Say which rows to read, as in source => ''my_table''.';
+    END IF;
+    relation := coalesce(relation, pgfcm._source_table(model));
+    present := ARRAY(SELECT name FROM pgfcm._columns(relation));
+    source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
+                                         THEN model.key END, callers_path);
+    model.features := pgfcm._adapt(model.features, source, model_name);
+    IF model.weight_column IS NOT NULL THEN
+        -- Other rows need not have weights.
+        model.weight_column := CASE WHEN pgfcm._has_source(model, relation) OR model.weight_column = ANY (present)
+                                    THEN (pgfcm._resolve_columns(relation, ARRAY[model.weight_column]))[1] END;
+    END IF;
+    clustering := pgfcm._clustering_of(model);
+    data := pgfcm._data_of(model, source);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_rows(data pgfcm._data, rows float8) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (rows > 0) IS NOT TRUE THEN
+        RAISE EXCEPTION '% has no row that the model can use', (data.source).sql
+            USING ERRCODE = 'data_exception', HINT = 'It is empty, or its rows have missing values or no weight.';
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._counted(data pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    counts CONSTANT record := pgfcm._count(data);
+BEGIN
+    PERFORM pgfcm._require_rows(data, counts.weighty);
+    data.rows := counts.weighty;
+    data.weight := counts.weight;
+    RETURN data;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_max_rows(max_rows int) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
+                      'Give the size of the sample, or NULL for all rows.');
+
+-- About max_rows rows of counted data, or all of them if a hash cannot pick that many fairly.
+CREATE OR REPLACE FUNCTION pgfcm._fair_part(data pgfcm._data, max_rows float8) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    part CONSTANT pgfcm._data := pgfcm._fraction_of(data, coalesce(max_rows / data.rows, 1));
+BEGIN
+    IF part.is_sample THEN
+        IF pgfcm._is_fair((pgfcm._count(part)).weight, part.fraction, data.weight) THEN
+            RETURN part;
+        END IF;
+    END IF;
+    RETURN data;
+END
+$$;
+
+-- At most size distinct rows of counted data, in memory.
+CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
+LANGUAGE sql STABLE
+RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
+    data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
+
+-- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
+-- The key is the source's or, without one, the whole row; the ordering may name its columns as %s.
+CREATE OR REPLACE FUNCTION pgfcm._first_members(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
+    only_distinct boolean = false)
+RETURNS SETOF record
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET min_parallel_table_scan_size = 0
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    names CONSTANT text[] := coalesce(nullif((data.source).key, '{}'), pgfcm._copied_columns(data.source));
+    key CONSTANT text := pgfcm._list(pgfcm._each('s%s', cardinality(names)));
+    query CONSTANT text := format($sql$
+        SELECT (SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key), cluster, %s
+        FROM (SELECT %s %s AS place, %s, cluster, %s FROM (%s) AS scores ORDER BY 1 LIMIT %s) AS first
+        ORDER BY first.place, 1$sql$,
+        pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
+        CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, format(ordering, key), key,
+        pgfcm._list(pgfcm._each('%s AS value%s', wanted)),
+        pgfcm._scores_sql(data, clustering, 'cluster'::text || outputs, names), count);
+BEGIN
+    PERFORM pgfcm._use_callers_path(data.source);
+    RETURN QUERY EXECUTE query;
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/choose_k.sql
--- Choosing the number of clusters, on a sample.
-
--- The sample as data of its own, whose weights add up to total.
-CREATE OR REPLACE FUNCTION pgfcm._reweighed(data pgfcm._data, total float8) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    factor CONSTANT float8 := total / pgfcm._total_weight(data.sample);
-BEGIN
-    data.sample := ARRAY(SELECT ROW(i, w * factor, x)::pgfcm._row FROM unnest(data.sample));
-    data.weight := total;
-    data.rows := least(data.rows, ceil(greatest(total, cardinality(data.sample))));
-    data.whole := true;
-    RETURN data;
-END
-$$;
-
--- How many independent rows a sample is worth as evidence. Uneven weights make it fewer (Kish). Copies of a row are
--- rows, unless most rows have them, and there are more than a few different ones.
-CREATE OR REPLACE FUNCTION pgfcm._effective_rows(model pgfcm._model, data pgfcm._data) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT least(data.rows, CASE WHEN count(*) <= 20 THEN 10 * count(*)
-                                         WHEN model.weight_column IS NOT NULL THEN sum(w) ^ 2 / sum(w * w)
-                                         ELSE sum(w) / percentile_disc(0.5) WITHIN GROUP (ORDER BY w) END)
-            FROM unnest(data.sample));
-END
-$$;
-
--- The model's own algorithm on the sample, from seeds, a K-means solution.
-CREATE OR REPLACE FUNCTION pgfcm._trial_fit(
-    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, options pgfcm._options)
-RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    solved pgfcm._model;
-BEGIN
-    model.k := seeds.k;
-    IF model.covariance IS NOT NULL THEN
-        model := pgfcm._start_ellipsoids(model, seeds, data, true);
-    ELSIF model.rule = 'nearest' THEN
-        RETURN seeds;
-    ELSE
-        model.clusters := seeds.clusters;
-        model.moments := seeds.moments;
-    END IF;
-    LOOP
-        solved := (pgfcm._converge(model, data, 0, options.eps, 30, 0.01)).model;
-        EXIT WHEN model.covariance IS NOT NULL OR options.m IS NOT NULL OR model.m < 1.0001
-               OR NOT pgfcm._have_merged(solved, seeds, data);
-        model.m := pgfcm._workable_m(model, seeds, data);
-    END LOOP;
-    RETURN solved;
-END
-$$;
-
--- For a fit, which goes on to report missing values itself.
-CREATE OR REPLACE FUNCTION pgfcm._prepare_quietly(
-    source pgfcm._source, options pgfcm._options, OUT model pgfcm._model, OUT data pgfcm._data, OUT report text)
-LANGUAGE sql STABLE SET client_min_messages = error
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._prepare(source, options);
-END;
-
--- A row for each k that the sample has enough different rows for. Round clusters are judged by their K-means
--- solution, so without the indices no other is needed.
-CREATE OR REPLACE FUNCTION pgfcm._trials(source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
-RETURNS TABLE (k int, gaps float8[], indices jsonb)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k_max CONSTANT int := options.k;
-    prepared record;
-    model pgfcm._model;
-    data pgfcm._data;      -- the rows to fit on
-    evidence pgfcm._data;  -- for a large k_max more of them, to look for gaps in
-    few pgfcm._data;       -- for silhouettes
-    seeds pgfcm._model;
-    fitted pgfcm._model;
-BEGIN
-    options.k := greatest(k_max, least(4 * k_max, 100));  -- sets the size of the sample
-    IF with_indices THEN
-        prepared := pgfcm._prepare(source, options);
-    ELSE
-        prepared := pgfcm._prepare_quietly(source, options);
-    END IF;
-    model := prepared.model;
-    data := prepared.data;
-    PERFORM pgfcm._require_distinct(k_min, coalesce(cardinality(data.sample), 0));
-    IF with_indices THEN
-        RAISE NOTICE 'trying k from % to % on % % rows', k_min, k_max,
-            CASE WHEN data.whole AND cardinality(data.sample) <= 2000 THEN 'all' ELSE 'a sample of the' END, data.rows
-            USING DETAIL = prepared.report;
-        few := pgfcm._thinned(data, pgfcm._sample_rows(model),
-                              greatest(pgfcm._silhouette_size(model, data, 2e6), 6 * k_max));
-    END IF;
-    evidence := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
-    data := pgfcm._thinned(data, pgfcm._sample_rows(model), greatest(2000, 10 * k_max));
-    IF NOT data.whole THEN
-        data := pgfcm._reweighed(data, pgfcm._effective_rows(model, data));
-    END IF;
-    model.n := data.rows;
-    model.weight := data.weight;
-
-    FOR count IN k_min..least(k_max, cardinality(data.sample)) LOOP
-        k := count;
-        model.k := k;
-        seeds := pgfcm._seed(model, data, 'auto');
-        IF with_indices OR model.covariance IS NOT NULL THEN
-            fitted := pgfcm._trial_fit(model, seeds, data, options);
-        END IF;
-        gaps := pgfcm._gaps(CASE WHEN model.covariance IS NULL THEN seeds ELSE fitted END, evidence);
-        IF with_indices THEN
-            SELECT jsonb_object_agg(metric, value) || jsonb_build_object('silhouette', (pgfcm._silhouettes(
-                       fitted, few, pgfcm._silhouette_size(model, data, 2e6)))[1])
-            INTO indices FROM pgfcm._indices(fitted, data, 0);
-        END IF;
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-
--- The trials with their verdict. A trial shows groups when it has a gap beyond doubt: all of its clusters if every
--- link has some gap, or else the parts between its clear gaps. The best k is the most groups that a trial shows
--- with at most three clusters to spare, and is more only where stray rows take up clusters of their own.
-CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
-    source pgfcm._source, options pgfcm._options, k_min int, with_indices boolean)
-RETURNS TABLE (k int, indices jsonb, separation float8, groups int, recommended boolean)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    most int := 1;
-BEGIN
-    FOR k, indices, separation, groups, recommended IN
-        SELECT trial.k, trial.indices, weakest, shown,
-               trial.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= 2 THEN trial.k ELSE shown END)
-                         OVER (ORDER BY merit DESC, weakest < 2, trial.k)
-        FROM pgfcm._trials(source, options, k_min, with_indices) AS trial,
-             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
-                             1 + CASE WHEN max(gap) < 3.5 THEN 0 WHEN min(gap) >= 2 THEN count(*)
-                                      ELSE count(*) FILTER (WHERE gap >= 3) END::int AS shown
-                      FROM unnest(trial.gaps) AS gap) AS tree,
-             LATERAL (SELECT CASE WHEN links + 1 - shown <= 3 THEN shown ELSE 1 END) AS judged (merit)
-        ORDER BY trial.k
-    LOOP
-        IF k = options.k AND groups > most AND groups >= k - 3 THEN
-            RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
-                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
-        END IF;
-        most := greatest(most, groups);
-        RETURN NEXT;
-    END LOOP;
-END
-$$;
-
--- The k of a fit that was given none.
-CREATE OR REPLACE FUNCTION pgfcm._recommended_k(source pgfcm._source, options pgfcm._options) RETURNS int
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    best int;
-BEGIN
-    options.k := 10;
-    SELECT k INTO best FROM pgfcm._ranked_trials(source, options, 2, false) WHERE recommended;
-    IF best IS NULL THEN
-        RAISE EXCEPTION 'found no clusters in %: no k from 2 to 10 leaves gaps between them',
-            pgfcm._qualified(source.relation)
-            USING ERRCODE = 'data_exception',
-                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
-    END IF;
-    RETURN best;
-END
-$$;
+-- The evidence for each k, with the indices of each trial.
 
 CREATE OR REPLACE FUNCTION pgfcm._choose_k(relation regclass, k_min int, options pgfcm._options, callers_path text)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
@@ -7879,46 +9356,53 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     source CONSTANT pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    k_max CONSTANT int := options.k;
+    prepared record;
+    sample pgfcm._data;
+    data pgfcm._data;
+    probes int;  -- for silhouettes
+    few pgfcm._data;
     best int;
 BEGIN
-    PERFORM pgfcm._require(k_min BETWEEN 1 AND options.k,
-        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(options.k::text, 'NULL')),
+    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
+        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
         'Use 1 <= k_min <= k_max.');
+    options := pgfcm._checked(options);
+    prepared := pgfcm._prepare(source, options, pgfcm._k_for_trials(k_max),
+                               pgfcm._tolerance(options.method, options.eps),
+                               (pgfcm._rules(options.algorithm)).ellipsoidal);
+    sample := prepared.sample;
+    PERFORM pgfcm._require_distinct(k_min, pgfcm._size(sample));
+    data := pgfcm._trial_data(sample, k_max);
+    probes := pgfcm._silhouette_size(sample, terms => 2e6);
+    few := pgfcm._thinned(sample, greatest(probes, 6 * k_max));
+    RAISE NOTICE 'trying k from % to % on % % rows', k_min, k_max,
+        CASE WHEN sample.is_sample OR pgfcm._size(data) < pgfcm._size(sample) THEN 'a sample of the' ELSE 'all' END,
+            sample.rows
+        USING DETAIL = prepared.note;
+
     FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
         log_likelihood, bic, separation, groups, recommended IN
-        SELECT trial.k, i.*, trial.separation, trial.groups, trial.recommended
-        FROM pgfcm._ranked_trials(source, pgfcm._checked(options), k_min, true) AS trial,
-             jsonb_to_record(trial.indices) AS i (
-                 objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
-                 partition_coefficient float8, partition_entropy float8, xie_beni float8,
-                 log_likelihood float8, bic float8)
+        SELECT trial.k, i.objective, (pgfcm._silhouettes(trial.fitted, few, probes))[1], i.davies_bouldin,
+            i.calinski_harabasz,
+               i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic, trial.separation,
+               trial.groups, trial.recommended
+        FROM pgfcm._ranked_trials(pgfcm._new_clustering(sample.space, options.algorithm, options.covariance, options.m),
+                                  sample, k_min, k_max, options.m IS NOT NULL, wants_fits => true) AS trial,
+             jsonb_to_record((SELECT jsonb_object_agg(metric, value) FROM pgfcm._indices(trial.fitted, data))) AS i (
+                 objective float8, davies_bouldin float8, calinski_harabasz float8, partition_coefficient float8,
+                 partition_entropy float8, xie_beni float8, log_likelihood float8, bic float8)
     LOOP
         best := CASE WHEN recommended THEN k ELSE best END;
         RETURN NEXT;
     END LOOP;
+    PERFORM pgfcm._release_prepared();
     IF best IS NULL THEN
-        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', k_min, options.k
+        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', k_min, k_max
             USING HINT = 'The data may have no clusters, overlapping ones, or a number outside that range.';
     END IF;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.choose_k(
-    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
-    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    seed int = 0)
-RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
-               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
-               bic float8, separation float8, groups int, recommended boolean)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, k_min,
-        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
-            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
-        current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/clusters.sql
@@ -7937,7 +9421,7 @@ RETURN concat_ws(' ',
                           ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
     name);
 
-CREATE OR REPLACE FUNCTION pgfcm.clusters(model text)
+CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -7970,95 +9454,37 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/describe.sql
 -- Each feature's mean and standard deviation among each cluster's members, in the source's units.
 
--- The members of a level with their values as the source has them: not yet scaled, and never normalized.
-CREATE OR REPLACE FUNCTION pgfcm._raw_members(model pgfcm._model, data pgfcm._data, level float8) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
-    rows pgfcm._rows := pgfcm._members(model, data, level, names, false);
-    source pgfcm._source := data.source;
-    features pgfcm._feature[] := model.features;
-    feature pgfcm._feature;
-BEGIN
-    source.sql := format('(SELECT %s FROM %s)',
-        pgfcm._list(rows.keep[:cardinality(names)] || ARRAY['j', rows.weight]), pgfcm._from(rows));
-    FOR l IN 1..cardinality(features) LOOP
-        feature := features[l];
-        feature.column_name := rows.keep[feature.slot];
-        features[l] := feature;
-    END LOOP;
-    model.features := features;
-    model.weight_column := rows.weight;
-    RETURN pgfcm._read(model, source, '{j}');
-END
-$$;
-
--- Features made from those, with the cluster's number named j again.
-CREATE OR REPLACE FUNCTION pgfcm._as_members(rows pgfcm._rows) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    kept CONSTANT text[] := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
-BEGIN
-    rows.sql := format('(SELECT %s AS j, %s FROM %s) AS members', rows.keep[1], pgfcm._list(kept), pgfcm._from(rows));
-    rows.filter := NULL;
-    rows.keep := kept || 'j'::text;
-    RETURN rows;
-END
-$$;
-
 -- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
--- engine units.
-CREATE OR REPLACE FUNCTION pgfcm._member_profiles(model pgfcm._model, data pgfcm._data, level float8)
+-- engine units. The values are the source's own: neither filled in nor normalized.
+CREATE OR REPLACE FUNCTION pgfcm._member_statistics(clustering pgfcm._clustering, data pgfcm._data)
 RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    plain pgfcm._model := model;
-    raw pgfcm._rows;
-    rows pgfcm._rows;
-    pivots pgfcm._cluster[];
-    moments pgfcm._moments[];
-    gaps pgfcm._moments[];
+    space CONSTANT pgfcm._space := data.space;
+    names CONSTANT text[] := pgfcm._column_names(space.features);
+    rows pgfcm._rows := pgfcm._rows_from(format('(%s) AS scores',
+                                                pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
+                                         (data.source).distribution_column IS NOT NULL);
+    -- Weighted sums are taken about the centroids: one feature may be narrow in a cluster that is wide.
+    centroids CONSTANT float8[] := (SELECT array_agg(pgfcm._to_source(space.features, space.metric, centroid))
+                                    FROM unnest(clustering.clusters));
+    pivots text[];
 BEGIN
-    IF model.metric = 'cosine' OR model.missing = 'mean' THEN
-        raw := pgfcm._raw_members(model, data, level);
-        plain.metric := 'euclidean';
-        rows := pgfcm._scale(raw, plain);
-        rows := pgfcm._as_members(rows);
-    ELSE
-        rows := pgfcm._members(model, data, level);
-    END IF;
-    -- Always about the centroids: one feature may be narrow in a cluster that is wide.
-    pivots := coalesce(pgfcm._pivots(model, rows.shape), model.clusters);
-    moments := (pgfcm._member_sums(model, data, level, rows, pivots, 'diagonal')).moments;
-
-    IF model.missing = 'mean' AND data.vector_schema IS NULL THEN
-        -- The share of each cluster that lacks each feature.
-        raw.shape := rows.shape;
-        rows := pgfcm._feature_layer(
-            raw, 'x', pgfcm._each(format('CASE WHEN %s THEN 0 ELSE 1 END::float8', pgfcm._finite_sql('%s')), raw.x),
-            ARRAY[format('%s AS w', pgfcm._weighted(raw))]);
-        rows.weight := 'w';
-        gaps := (pgfcm._member_sums(model, data, level, pgfcm._as_members(rows), NULL, NULL)).moments;
-    END IF;
-
-    -- Takes the values that were filled in back out, and the rounding error out of a variance of 0.
+    rows.keep := '{cluster,w}';
+    rows.weight := CASE WHEN space.weight_column IS NOT NULL THEN 'w' END;
+    rows := pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
+    pivots := ARRAY(SELECT format('(%s)[cluster]', pgfcm._literal(ARRAY(SELECT unnest(centroids[:][t:t]))))
+                    FROM generate_subscripts(rows.x, 1) AS t);
     RETURN QUERY
-    SELECT cluster.ordinality::int, f.l::int, cluster.weight * present, f.mean + shift,
-           CASE WHEN spread > 1e-12 * (f.variance + pgfcm._flush(f.mean - pivot) ^ 2) THEN spread ELSE 0 END
-    FROM unnest(moments) WITH ORDINALITY AS cluster,
-         unnest(cluster.mean, pgfcm._variances(moments[cluster.ordinality]), gaps[cluster.ordinality].mean,
-                ARRAY(SELECT coalesce(feature.mean, 0) FROM unnest(model.features) AS feature),
-                pivots[cluster.ordinality].centroid) WITH ORDINALITY AS f (mean, variance, lacking, fill, pivot, l),
-         LATERAL (SELECT nullif(1 - coalesce(lacking, 0), 0)) AS share (present),
-         LATERAL (SELECT (f.mean - fill) * (1 / present - 1)) AS correction (shift),
-         LATERAL (SELECT f.variance / present - shift * (f.mean + shift - fill)) AS corrected (spread)
-    WHERE cluster.weight > 0 AND present > 1e-12;
+    SELECT s.j, s.l, s.weight, (centroids[s.j][s.l] - f.origin) * f.factor + s.mean, s.variance
+    FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(space.features)), 'cluster') AS s
+    JOIN unnest(space.features) WITH ORDINALITY AS f ON f.ordinality = s.l;
+    PERFORM pgfcm._require_rows(data, FOUND::int);
 END
 $$;
 
@@ -8067,7 +9493,7 @@ CREATE OR REPLACE FUNCTION pgfcm._source_mean(kind text, origin float8, factor f
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN kind IN ('category', 'boolean') AND abs(origin + mean / factor - 0.5) > 0.5 - 1e-11
             THEN abs(round(origin + mean / factor))
-            WHEN abs(origin + mean / factor) < 1e-13 * abs(origin) OR abs(origin * factor + mean) < 1e-18 THEN 0
+            WHEN abs(origin + mean / factor) < 1e-13 * abs(origin) OR abs(origin * factor + mean) < 1e-15 THEN 0
             ELSE origin + mean / factor END;
 
 CREATE OR REPLACE FUNCTION pgfcm._describe(model_name text, max_rows int, relation regclass, callers_path text)
@@ -8075,41 +9501,31 @@ RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_me
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := pgfcm._crisp(subject.model);
-    level float8 := 1;
+    data pgfcm._data := subject.data;
 BEGIN
     PERFORM pgfcm._require_max_rows(max_rows);
     IF max_rows IS NOT NULL THEN
-        level := pgfcm._fair_fraction(model, pgfcm._counted(model, subject.data), max_rows);
+        data := pgfcm._fair_part(pgfcm._counted(data), max_rows);
     END IF;
     RETURN QUERY
-    WITH profiles AS MATERIALIZED (
+    WITH members AS MATERIALIZED (
         SELECT p.*, sum(p.weight * p.mean) OVER features / sum(p.weight) OVER features AS middle
-        FROM pgfcm._member_profiles(model, subject.data, level) AS p WINDOW features AS (PARTITION BY l)
+        FROM pgfcm._member_statistics(subject.clustering, data) AS p WINDOW features AS (PARTITION BY l)
     ), overall AS (
         SELECT l, min(middle) AS middle,
                sqrt(sum(weight * (variance + pgfcm._flush(p.mean - middle) ^ 2)) / sum(weight)) AS spread
-        FROM profiles AS p GROUP BY l
+        FROM members AS p GROUP BY l
     )
     SELECT j, f.name, pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), sqrt(p.variance) / f.factor,
            pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
            CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
-    FROM generate_series(1, model.k) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(model.features) WITH ORDINALITY) AS f
+    FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
+    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest((data.space).features) WITH ORDINALITY) AS f
     LEFT JOIN overall USING (l)
-    LEFT JOIN profiles AS p USING (j, l)
+    LEFT JOIN members AS p USING (j, l)
     ORDER BY j, l;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
-RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._describe(model, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.describe IS
-    'Each feature''s mean and standard deviation in each cluster, in the source''s units';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/evaluate.sql
@@ -8121,11 +9537,11 @@ RETURNS TABLE (metric text, value float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
     data pgfcm._data := subject.data;
-    level float8 := 1;
+    part pgfcm._data := data;
+    size int := pgfcm._silhouette_size(data, terms => 2e7);
     indices jsonb;
-    size int := pgfcm._silhouette_size(model, data, 2e7);
     silhouettes float8[];
     cells float8[];
 BEGIN
@@ -8134,22 +9550,26 @@ BEGIN
         label := (pgfcm._resolve_columns((data.source).relation, ARRAY[label]))[1];
     END IF;
     IF max_rows IS NOT NULL THEN
-        data := pgfcm._counted(model, data);
-        level := pgfcm._fair_fraction(model, data, max_rows);
+        data := pgfcm._counted(data);
+        part := pgfcm._fair_part(data, max_rows);
     END IF;
-    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(model, data, level, 1 / level) AS i;
-    data.rows := coalesce(data.rows, (indices ->> 'rows')::float8);
-    data.weight := coalesce(data.weight, (indices ->> 'weight')::float8);
+    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(clustering, part) AS i;
+    IF max_rows IS NULL THEN
+        data.rows := (indices ->> 'rows')::float8;
+        data.weight := (indices ->> 'weight')::float8;
+    END IF;
 
-    IF model.k > 1 THEN
+    IF pgfcm._k(clustering) > 1 THEN
         IF data.rows > size THEN
             size := size * 0.6;  -- an estimate in any case, so a cheaper one
         END IF;
-        silhouettes := pgfcm._silhouettes(model, pgfcm._sampled(model, data, greatest(size, 6 * model.k)), size);
+        silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
+                                          size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
+        PERFORM pgfcm._release_prepared();
     END IF;
     IF label IS NOT NULL THEN
-        cells := pgfcm._contingency(model, data, level, label);
+        cells := pgfcm._contingency(clustering, part, label);
         indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
                            || to_jsonb(pgfcm._agreement(cells));
     END IF;
@@ -8161,153 +9581,76 @@ BEGIN
     WHERE indices ->> name IS NOT NULL;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
-RETURNS TABLE (metric text, value float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/indices.sql
--- The validity indices that sum over rows. One pass gives them all, but for a correction to Davies-Bouldin.
+-- The validity indices that sum over rows. One pass finds the means of the clusters' members, and another the rest.
 
-CREATE OR REPLACE FUNCTION pgfcm._round_model(model pgfcm._model, centroids pgfcm._cluster[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(centroids));
-    model.k := cardinality(centroids);
-    RETURN model;
-END
-$$;
-
--- The squared Euclidean distance between every two of some clusters.
-CREATE OR REPLACE FUNCTION pgfcm._apart(model pgfcm._model, clusters pgfcm._cluster[], vector_schema text)
-RETURNS float8[]
-LANGUAGE sql STABLE
-RETURN pgfcm._distance_table(pgfcm._round_model(model, clusters), clusters, vector_schema);
-
--- One pass over a level: the moments of each cluster's members, and totals[j], which are their number and their
--- weighted sums of: 2 the distance to the centroid, 3 its square, 4 the objective, 5 the sum of u\xb2, 6 the entropy
--- of u, 7 the log-likelihood. Those that do not apply may be left off the end.
-CREATE OR REPLACE FUNCTION pgfcm._survey(
-    model pgfcm._model, data pgfcm._data, level float8, OUT moments pgfcm._moments[], OUT totals float8[])
+-- The mean over the clusters of the worst (radius a + radius b) / (distance from a to b).
+CREATE OR REPLACE FUNCTION pgfcm._davies_bouldin(means pgfcm._clustering, radii float8[]) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows;
-    is_soft CONSTANT boolean := model.rule <> 'nearest';
-    figures text[] := '{sqrt(best),best}';
-    purity text := '1::float8';
-    entropy text := '0::float8';
+    apart CONSTANT float8[] := pgfcm._distances(means.clusters, means);
+    present CONSTANT int[] := ARRAY(SELECT j FROM generate_subscripts(radii, 1) AS j WHERE radii[j] IS NOT NULL);
 BEGIN
-    IF is_soft THEN
-        purity := format('top * top * %s', pgfcm._sum(pgfcm._each('pgfcm._power(r%s, ''2''::float8)', model.k)));
-        entropy := format('-ln(top) - top * %s', pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', model.k)));
-    END IF;
-    IF model.covariance IS NOT NULL AND (NOT is_soft OR model.m < 2) THEN
-        model.n := 0;  -- the shortcut for large tables would skip distances that the likelihood needs
-    END IF;
-    rows := pgfcm._members(model, data, level);
-    IF is_soft OR model.covariance IS NOT NULL THEN
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS figure%s', ARRAY[
-            CASE WHEN model.covariance IS NULL THEN 'best'
-                 ELSE pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters) END,
-            pgfcm._objective_sql(model),
-            purity, entropy]));
-        rows.keep := rows.keep || pgfcm._each('figure%s', 4);
-        figures := 'sqrt(figure1)'::text || pgfcm._each('figure%s', 4);
-    END IF;
-    IF model.kernel <> 'distance' THEN
-        rows := pgfcm._likelihood_layer(rows, model);
-        rows.keep := rows.keep || 'log_likelihood'::text;
-        figures := figures || 'log_likelihood'::text;
-    END IF;
-    SELECT * INTO moments, totals
-    FROM pgfcm._member_sums(model, data, level, rows, pgfcm._pivots(model, rows.shape), NULL, figures);
-END
-$$;
-
--- Davies and Bouldin measure from the members' means, which only the survey reveals. So a second pass corrects its
--- distances from the centroids. On a large table whose means are next to the centroids, it reads just enough
--- rows for an error of about 1e-5.
-CREATE OR REPLACE FUNCTION pgfcm._davies_bouldin(
-    model pgfcm._model, data pgfcm._data, level float8, moments pgfcm._moments[], totals float8[])
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    present CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE moments[j].weight > 0);
-    means CONSTANT pgfcm._cluster[] := ARRAY(SELECT pgfcm._round(mean) FROM unnest(moments));
-    apart CONSTANT float8[] := pgfcm._apart(model, means, data.vector_schema);
-    share float8;
-    rows pgfcm._rows;
-    figure text;
-    radii float8[];
-BEGIN
-    SELECT least(1, greatest(50000 / sum(totals[j][1]),
-                             max(1e10 * pgfcm._distance(means[j].centroid, model.clusters[j].centroid, NULL)
-                                 * moments[j].weight / nullif(totals[j][3], 0) / totals[j][1])))
-    INTO share FROM unnest(present) AS j;
-    share := CASE WHEN level = 0 OR share > 0.5 THEN 1 ELSE share END;
-
-    rows := pgfcm._members(pgfcm._crisp(model), data, level * share);
-    figure := format('sqrt(%s)', pgfcm._own_distance_sql(rows, means));
-    IF share < 1 THEN
-        figure := format('%s - sqrt(%s)', figure,
-                         pgfcm._own_distance_sql(rows, (pgfcm._round_model(model, model.clusters)).clusters));
-    END IF;
-    radii := pgfcm._ask(NULL::float8[], data, level * share, format(
-        'SELECT pg_catalog.array_agg(radius ORDER BY j) FROM generate_series(1, %s) AS j
-         LEFT JOIN (SELECT j, sum(%s) / sum(%s) AS radius FROM %s GROUP BY j) AS radii USING (j)',
-        model.k, pgfcm._weighted(rows, format('(%s)', figure)), pgfcm._weighted(rows), pgfcm._from(rows)));
-    IF share < 1 THEN
-        radii := ARRAY(SELECT coalesce(radii[j], 0) + totals[j][2] / nullif(moments[j].weight, 0)
-                       FROM generate_series(1, model.k) AS j);
-    END IF;
-    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(apart[a][b], 0))) FROM unnest(present) AS b))
+    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(abs(apart[a][b]), 0))) FROM unnest(present) AS b
+                        WHERE b <> a))
             FROM unnest(present) AS a);
 END
 $$;
 
--- The indices of a level, without those that do not apply, and then its rows and weight. Sums are multiplied by scale.
-CREATE OR REPLACE FUNCTION pgfcm._indices(model pgfcm._model, data pgfcm._data, level float8, scale float8 = 1)
+-- The indices of some data, without those that do not apply, and then its rows and weight. The sums of a fraction of
+-- a table are scaled up to all of it.
+CREATE OR REPLACE FUNCTION pgfcm._indices(clustering pgfcm._clustering, data pgfcm._data)
 RETURNS TABLE (metric text, value float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    survey CONSTANT record := pgfcm._survey(model, data, level);
-    moments CONSTANT pgfcm._moments[] := survey.moments;
-    totals CONSTANT float8[] := survey.totals;
-    total CONSTANT float8[] := ARRAY(SELECT (SELECT sum(totals[j][i]) FROM generate_series(1, model.k) AS j)
-                                     FROM generate_series(1, 7) AS i);
-    overall CONSTANT pgfcm._moments := pgfcm._overall(moments);
-    n CONSTANT float8 := scale * greatest(overall.weight, total[1]);  -- a row with a weight below 1 is still a row
-    k CONSTANT int := (SELECT count(*) FROM unnest(moments) WHERE weight > 0);
-    is_soft CONSTANT boolean := model.rule <> 'nearest';
-    objective CONSTANT float8 := coalesce(total[4], total[3]);
-    within CONSTANT float8 := total[3] - pgfcm._pull(moments, model.clusters);
-    among CONSTANT float8 := pgfcm._pull(moments, array_fill(pgfcm._round(overall.mean), ARRAY[model.k]));
-    apart float8[];
-    closest float8;
+    is_soft CONSTANT boolean := clustering.rule <> 'nearest';
+    scale CONSTANT float8 := 1 / data.fraction;
+    figures CONSTANT text[] := '{loss,euclidean}'::text[] || CASE WHEN is_soft THEN '{purity,entropy}'::text[] END
+                               || CASE WHEN clustering.kernel <> 'distance' THEN '{log_likelihood}'::text[] END;
+    moments CONSTANT pgfcm._moments[] := (pgfcm._sums(data, pgfcm._crisp(clustering))).moments;
+    means CONSTANT pgfcm._clustering := pgfcm._kmeans_at(clustering, ARRAY(SELECT pgfcm._round_cluster(mean)
+                                                                           FROM unnest(moments)));
+    by_cluster jsonb;
+    total record;
+    n float8;
 BEGIN
-    IF model.covariance IS NULL THEN
-        apart := pgfcm._apart(model, model.clusters, data.vector_schema);
-        SELECT min(q) INTO closest FROM unnest(apart) WITH ORDINALITY AS pair (q, i) WHERE (i - 1) % (model.k + 1) > 0;
-    END IF;
+    by_cluster := pgfcm._ask(NULL::jsonb, data, format(
+        'SELECT pg_catalog.jsonb_agg(sums) FROM (
+             SELECT cluster, count(*) AS rows, sum(w) AS weight, sum(w * sqrt(euclidean)) AS radius, %s
+             FROM (%s) AS scores GROUP BY cluster) AS sums',
+        pgfcm._list(pgfcm._each('sum(w * %1$s) AS %1$s', figures)),
+        pgfcm._scores_sql(data, clustering, '{cluster,w}'::text[] || figures, centers => means.clusters)));
+    PERFORM pgfcm._require_rows(data, jsonb_array_length(by_cluster));
+    SELECT count(s.rows) AS k, sum(s.rows) AS rows, sum(weight) AS weight, sum(loss) AS objective,
+        sum(euclidean) AS within,
+           sum(purity) AS purity, sum(entropy) AS entropy, sum(log_likelihood) AS log_likelihood,
+           array_agg(radius / weight ORDER BY cluster) AS radii
+    INTO total
+    FROM generate_series(1, pgfcm._k(clustering)) AS cluster
+    LEFT JOIN jsonb_to_recordset(by_cluster) AS s (cluster int, rows float8, weight float8, radius float8, loss float8,
+        euclidean float8, purity float8, entropy float8, log_likelihood float8) USING (cluster);
+    n := scale * greatest(total.weight, total.rows);  -- a row with a weight below 1 is still a row
+
     RETURN QUERY
-    SELECT * FROM (VALUES
-        ('objective', pgfcm._reported_objective(model.kernel, model.unit, scale * objective)),
-        ('partition_coefficient', CASE WHEN is_soft THEN total[5] / overall.weight END),
-        ('partition_entropy', CASE WHEN is_soft THEN abs(total[6]) / overall.weight END),
-        ('xie_beni', objective / overall.weight / nullif(closest, 0)),
-        ('davies_bouldin', CASE WHEN k > 1 THEN pgfcm._davies_bouldin(model, data, level, moments, totals) END),
-        ('calinski_harabasz', CASE WHEN k > 1 AND within > 1e-14 * total[3]
-                                   THEN among / within * (n - k) / (k - 1) END),
-        ('log_likelihood', scale * total[7]),
-        ('bic', pgfcm._bic(model, scale * total[7], n)),
-        ('rows', total[1]),
-        ('weight', overall.weight)
+    SELECT indices.* FROM (
+        SELECT pgfcm._excess_error(moments, array_fill(pgfcm._round_cluster((pgfcm._overall(moments)).mean),
+                                                       ARRAY[pgfcm._k(clustering)]))
+               * total.weight / pgfcm._weight_of(moments)) AS among (error),
+    LATERAL (VALUES
+        ('objective', pgfcm._reported_objective(clustering.kernel, clustering.unit, scale * total.objective)),
+        ('partition_coefficient', total.purity / total.weight),
+        ('partition_entropy', abs(total.entropy) / total.weight),
+        ('xie_beni', CASE WHEN pgfcm._is_round(clustering)
+                          THEN total.objective / total.weight / nullif(pgfcm._closest_pair(clustering), 0) END),
+        ('davies_bouldin', CASE WHEN total.k > 1 THEN pgfcm._davies_bouldin(means, total.radii) END),
+        ('calinski_harabasz', CASE WHEN total.k > 1 AND total.within > 1e-24 * among.error
+                                   THEN among.error / total.within * (n - total.k) / (total.k - 1) END),
+        ('log_likelihood', scale * total.log_likelihood),
+        ('bic', pgfcm._bic(clustering, scale * total.log_likelihood, n)),
+        ('rows', total.rows),
+        ('weight', total.weight)
     ) AS indices (metric, value) WHERE indices.value IS NOT NULL;
 END
 $$;
@@ -8317,22 +9660,21 @@ $pgfcm_file$ -- src/analysis/labels.sql
 -- How well clusters agree with known labels.
 
 -- The weight of each pair of a cluster and a label that occurs, as rows {cluster, the label's number, weight, rows}.
-CREATE OR REPLACE FUNCTION pgfcm._contingency(model pgfcm._model, data pgfcm._data, level float8, label text)
+CREATE OR REPLACE FUNCTION pgfcm._contingency(clustering pgfcm._clustering, data pgfcm._data, label text)
 RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows := pgfcm._members(pgfcm._crisp(model), data, level, ARRAY[label], false);
     value CONSTANT text := (
-        SELECT rows.keep[1] || CASE WHEN kind = 'number' AND NOT is_array THEN '' ELSE '::text COLLATE "C"' END
+        SELECT CASE WHEN kind = 'number' AND NOT is_array THEN 's1' ELSE 's1::text COLLATE "C"' END
         FROM pgfcm._columns((data.source).relation) WHERE name = label);
     cells float8[];
 BEGIN
-    rows.filter := format('%s IS NOT NULL', rows.keep[1]);
-    cells := pgfcm._ask(NULL::float8[], data, level, format($sql$
+    cells := pgfcm._ask(NULL::float8[], data, format($sql$
         SELECT pg_catalog.array_agg(ARRAY[j::float8, number::float8, weight, rows::float8])
         FROM (SELECT *, dense_rank() OVER (ORDER BY label) AS number
-              FROM (SELECT j, %s AS label, sum(%s) AS weight, count(*) AS rows FROM %s GROUP BY 1, 2) AS cells) AS cells
-        WHERE number <= 1001$sql$, value, pgfcm._weighted(rows), pgfcm._from(rows)));
+              FROM (SELECT cluster AS j, %s AS label, sum(w) AS weight, count(*) AS rows FROM (%s) AS scores
+                    WHERE s1 IS NOT NULL GROUP BY 1, 2) AS cells) AS cells
+        WHERE number <= 1001$sql$, value, pgfcm._scores_sql(data, clustering, '{cluster,w}', ARRAY[label])));
     IF cells IS NULL THEN
         RAISE EXCEPTION 'the label column % is NULL in every row that the model can use', label
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a column of known classes.';
@@ -8387,204 +9729,24 @@ BEGIN ATOMIC
 END;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/analysis/likelihood.sql
--- The log-likelihood of an ellipsoidal model as a mixture of Gaussians or, with the Student kernel, of Student
--- distributions, in scaled units.
-
--- ln \u0393(n / 2)
-CREATE OR REPLACE FUNCTION pgfcm._log_gamma_of_half(n int) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(sum(ln(i / 2::float8)), 0) FROM generate_series(n - 2, 1, -2) AS i) + n % 2 * ln(pi()) / 2;
-
--- On top of the membership layers, those that lead to a row's log_likelihood.
-CREATE OR REPLACE FUNCTION pgfcm._likelihood_layer(rows pgfcm._rows, model pgfcm._model) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    degrees CONSTANT int := pgfcm._degrees();
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
-    gain CONSTANT float8 := CASE model.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
-    normalizer CONSTANT float8 := d * ln(model.unit) + CASE model.kernel
-        WHEN 'student' THEN d * ln(degrees * pi()) / 2
-                            + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
-        ELSE d * ln(2 * pi()) / 2 END;
-    surprises CONSTANT text[] := pgfcm._each('surprise%s', model.k);
-    costs text[];
-BEGIN
-    FOR j IN 1..model.k LOOP
-        costs[j] := format('pgfcm._cost(%L::text, qs[%s], %s, %s) AS surprise%2$s',
-                           model.kernel, j, pgfcm._literal(gain),
-                           pgfcm._literal(normalizer + pgfcm._log_det(model.clusters[j].whitener, d) / 2
-                                          - ln(greatest(model.moments[j].weight / total, 1e-300))));
-    END LOOP;
-    rows := pgfcm._layer(rows, costs);
-    rows := pgfcm._layer(rows, ARRAY[format('least(%s) AS least_surprise', pgfcm._list(surprises))], surprises);
-    RETURN pgfcm._layer(rows, ARRAY[format('ln%s - least_surprise AS log_likelihood', pgfcm._sum(
-        pgfcm._each('pgfcm._affinity(''softmax''::text, %s, least_surprise, ''1''::float8)', surprises)))]);
-END
-$$;
-
--- The Bayesian information criterion of n rows.
-CREATE OR REPLACE FUNCTION pgfcm._bic(model pgfcm._model, log_likelihood float8, n float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN ((model).k * (cardinality((model).features) + cardinality(((model).clusters[1]).whitener) + 1) - 1) * ln(n)
-       - 2 * log_likelihood;
-$pgfcm_file$,
-
-$pgfcm_file$ -- src/analysis/members.sql
--- Rows with their clusters. A row is a member of the one cluster that the result table gives it.
-
--- The same clusters without the work of soft memberships.
-CREATE OR REPLACE FUNCTION pgfcm._crisp(model pgfcm._model) RETURNS pgfcm._model
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    model.rule := 'nearest';
-    RETURN model;
-END
-$$;
-
--- The membership layers on the rows of a level that have weight. They keep the carried columns first, and
--- with_features the features too.
-CREATE OR REPLACE FUNCTION pgfcm._members(
-    model pgfcm._model, data pgfcm._data, level float8, carried text[] = '{}', with_features boolean = true)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := CASE WHEN carried = '{}' THEN pgfcm._level_rows(model, data, level)
-                             ELSE pgfcm._scale(pgfcm._read(model, data.source, carried, level, data.seed), model) END;
-BEGIN
-    rows.filter := nullif(concat_ws(' AND ', rows.filter, rows.weight || ' > ''0'''), '');
-    IF with_features THEN
-        rows.keep := rows.keep || pgfcm._x_columns(rows);
-    END IF;
-    RETURN pgfcm._memberships(rows, model);
-END
-$$;
-
--- The squared Euclidean distance from a member to the one of these round clusters that has its number.
-CREATE OR REPLACE FUNCTION pgfcm._own_distance_sql(rows pgfcm._rows, clusters pgfcm._cluster[]) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    branches text[];
-BEGIN
-    FOR j IN 1..cardinality(clusters) LOOP
-        branches[j] := format('WHEN %s THEN %s', j, pgfcm._distance_sql(rows, clusters[j], j, false, false));
-    END LOOP;
-    RETURN format('CASE j %s END', array_to_string(branches, ' '));
-END
-$$;
-
--- A NULL in the place of each of a pass's tallies.
-CREATE OR REPLACE FUNCTION pgfcm._no_tallies(rows pgfcm._rows, model pgfcm._model) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN pgfcm._each('NULL::float8', cardinality(pgfcm._tallies(rows, model, NULL, NULL)));
-
--- The moments of each cluster's members, with variances if covariance is diagonal, and the sum over them of
--- each of the figures, times the weight: totals[j][1] is their number, and totals[j][2] the first such sum.
-CREATE OR REPLACE FUNCTION pgfcm._member_sums(
-    model pgfcm._model, data pgfcm._data, level float8, rows pgfcm._rows, pivots pgfcm._cluster[], covariance text,
-    figures text[] = '{}', OUT moments pgfcm._moments[], OUT totals float8[])
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    tallies text[] := pgfcm._no_tallies(rows, model);
-    answer jsonb;
-    sums pgfcm._sums[];
-BEGIN
-    tallies[1] := format('ARRAY[%s]', pgfcm._list(
-        'count(*)::float8'::text || pgfcm._each(format('sum(%s)', pgfcm._weighted(rows, '%s')), figures)));
-    answer := pgfcm._ask(NULL::jsonb, data, level, format(
-        'SELECT pg_catalog.jsonb_agg(sums) FROM (%s) AS sums (j, weight, linear, quadratic, tally)',
-        CASE rows.shape
-            WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, 'j', rows.weight, tallies, pivots, covariance, false)
-            ELSE pgfcm._sums_by_cluster(rows, 'j', rows.weight, tallies, pivots, covariance, false) END));
-    PERFORM pgfcm._require_rows(data, jsonb_array_length(answer));
-    sums := ARRAY(SELECT jsonb_populate_recordset(NULL::pgfcm._sums, answer));
-    moments := (pgfcm._to_pass(sums, model.clusters, pivots)).moments;
-    SELECT array_agg(coalesce(tally, array_fill(0::float8, ARRAY[1 + cardinality(figures)])) ORDER BY j) INTO totals
-    FROM generate_series(1, model.k) AS j LEFT JOIN jsonb_to_recordset(answer) AS s (j int, tally float8[]) USING (j);
-END
-$$;
-
--- The moments of all clusters together.
-CREATE OR REPLACE FUNCTION pgfcm._overall(moments pgfcm._moments[]) RETURNS pgfcm._moments
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    overall pgfcm._moments := moments[1];
-BEGIN
-    FOR j IN 2..cardinality(moments) LOOP
-        overall := pgfcm._merge(overall, 1, moments[j]);
-    END LOOP;
-    RETURN overall;
-END
-$$;
-
--- Each feature's variance.
-CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(moments.mean);
-    scatter CONSTANT float8[] := moments.scatter;
-    variances float8[];
-BEGIN
-    FOR l IN 1..d LOOP
-        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
-    END LOOP;
-    RETURN variances;
-END
-$$;
-
--- The first count members in an order, as rows of key jsonb, cluster int, and the outputs.
--- rows carries the columns that identify a row, which are named in copied.
-CREATE OR REPLACE FUNCTION pgfcm._first_members(
-    source pgfcm._source, rows pgfcm._rows, copied text[], outputs text[], ordering text, count bigint,
-    only_distinct boolean = false)
-RETURNS SETOF record
-LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp
-SET min_parallel_table_scan_size = 0
-SET parallel_setup_cost = 4000
-SET parallel_tuple_cost = 0.002
-AS $$
-DECLARE
-    kept CONSTANT text[] := rows.keep[:cardinality(copied)];
-    key CONSTANT text := format('(SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key)', pgfcm._list(
-        ARRAY(SELECT format('%s AS %I', kept[i], copied[i]) FROM generate_subscripts(copied, 1) AS i)));
-    query CONSTANT text := format(
-        'SELECT %s, j, %s FROM (SELECT %s %s AS place, %s, j, %s FROM %s ORDER BY 1 LIMIT %s) AS first
-         ORDER BY first.place, 1',
-        key, pgfcm._list(pgfcm._each('o%s', cardinality(outputs))),
-        CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, ordering, pgfcm._list(kept),
-        pgfcm._list(pgfcm._each('%s AS o%s', outputs)), pgfcm._from(rows), count);
-BEGIN
-    PERFORM pgfcm._use_callers_path(source);
-    RETURN QUERY EXECUTE query;
-END
-$$;
-
--- The columns that identify a row: the key or, without one, all.
-CREATE OR REPLACE FUNCTION pgfcm._identifying_columns(source pgfcm._source) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN coalesce(nullif((source).key, '{}'), pgfcm._copied_columns(source));
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/analysis/outliers.sql
 -- The rows that fit no cluster. Memberships cannot tell: those of a far row are merely 1/k.
 
 -- A member's squared distance to its centroid, over the mean of that in its cluster.
-CREATE OR REPLACE FUNCTION pgfcm._strangeness_sql(model pgfcm._model) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._strangeness_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     spreads float8[];
 BEGIN
-    IF model.covariance IS NOT NULL THEN
-        RETURN format('qs[j] / %s', pgfcm._literal(cardinality(model.features)::float8));
+    IF NOT pgfcm._is_round(clustering) THEN
+        RETURN format('q / %s', pgfcm._literal(pgfcm._d(clustering)::float8));
     END IF;
     -- A cluster of equal rows has no spread of its own, and gets a thousandth of the usual one.
     SELECT array_agg(greatest(own, 1e-6 * usual, 1e-24) ORDER BY j) INTO spreads
     FROM (SELECT j, scatter / nullif(weight, 0) AS own, sum(scatter) OVER () / nullif(sum(weight) OVER (), 0) AS usual
           FROM (SELECT ordinality AS j, weight, (SELECT sum(s) FROM unnest(scatter) AS s) AS scatter
-                FROM unnest(model.moments) WITH ORDINALITY) AS traces) AS clusters;
-    RETURN format('best / (%s)[j]', pgfcm._literal(spreads));
+                FROM unnest(clustering.moments) WITH ORDINALITY) AS traces) AS clusters;
+    RETURN format('q / (%s)[cluster]', pgfcm._literal(spreads));
 END
 $$;
 
@@ -8593,87 +9755,30 @@ RETURNS TABLE (key jsonb, cluster int, score float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    data CONSTANT pgfcm._data := subject.data;
-    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
-    model pgfcm._model := pgfcm._crisp(subject.model);
-    rows pgfcm._rows;
+    strangeness CONSTANT text := pgfcm._strangeness_sql(subject.clustering);
+    data pgfcm._data := subject.data;
 BEGIN
     PERFORM pgfcm._require(fraction BETWEEN 0 AND 1,
                            format('fraction must be between 0 and 1, not %s', coalesce(fraction::text, 'NULL')),
                            'The default, 0.01, gives the worst row in a hundred.');
-    model.weight_column := NULL;
-    rows := pgfcm._members(model, data, 1, copied, false);
+    data.space.weight_column := NULL;  -- a row without weight can be an outlier too
     RETURN QUERY
-    SELECT worst.key, worst.j, sqrt(worst.strangeness)
-    FROM pgfcm._first_members(data.source, rows, copied, ARRAY[pgfcm._strangeness_sql(model)],
-                              '-' || pgfcm._strangeness_sql(model),
-                              ceil(fraction::numeric * (pgfcm._count(model, data))[1]::numeric)::bigint)
-         AS worst (key jsonb, j int, strangeness float8);
+    SELECT worst.key, worst.j, sqrt(worst.square)
+    FROM pgfcm._first_members(data, subject.clustering, '{q}', ARRAY[strangeness], '-' || strangeness,
+                              ceil(fraction::numeric * (pgfcm._count(data)).usable)::bigint)
+         AS worst (key jsonb, j int, square float8);
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
-RETURNS TABLE (key jsonb, cluster int, score float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._outliers(model, fraction, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.outliers IS 'The rows farthest from their cluster, in units of its own spread; worst first';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/principal_axes.sql
 -- Principal components of a sample, without forming its covariance: wide data has too many entries.
 
--- The eigenvalues of a small symmetric matrix with their eigenvectors, by Jacobi's rotations.
-CREATE OR REPLACE FUNCTION pgfcm._eigenpairs(a float8[]) RETURNS TABLE (value float8, vector float8[])
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    n CONSTANT int := array_length(a, 1);
-    negligible CONSTANT float8 := 1e-14 * (SELECT max(abs(entry)) FROM unnest(a) AS entry);
-    v float8[] := ARRAY(SELECT ARRAY(SELECT (p = q)::int::float8 FROM generate_series(1, n) AS q)
-                        FROM generate_series(1, n) AS p);
-    turned boolean;
-    angle float8;
-    c float8;
-    s float8;
-    old float8;
-BEGIN
-    FOR sweep IN 1..30 LOOP
-        turned := false;
-        FOR p IN 1..n - 1 LOOP
-            FOR q IN p + 1..n LOOP
-                CONTINUE WHEN abs(a[p][q]) <= negligible;
-                turned := true;
-                angle := CASE WHEN a[p][p] = a[q][q] THEN pi() / 4
-                              ELSE atan(2 * a[p][q] / (a[p][p] - a[q][q])) / 2 END;
-                c := cos(angle);
-                s := sin(angle);
-                FOR i IN 1..n LOOP
-                    old := pgfcm._flush(a[p][i]);
-                    a[p][i] := c * old + s * pgfcm._flush(a[q][i]);
-                    a[q][i] := c * pgfcm._flush(a[q][i]) - s * old;
-                    old := pgfcm._flush(v[p][i]);
-                    v[p][i] := c * old + s * pgfcm._flush(v[q][i]);
-                    v[q][i] := c * pgfcm._flush(v[q][i]) - s * old;
-                END LOOP;
-                FOR i IN 1..n LOOP
-                    old := a[i][p];
-                    a[i][p] := c * old + s * a[i][q];
-                    a[i][q] := c * a[i][q] - s * old;
-                END LOOP;
-            END LOOP;
-        END LOOP;
-        EXIT WHEN NOT turned;
-    END LOOP;
-    RETURN QUERY SELECT a[p][p], ARRAY(SELECT unnest(v[p:p])) FROM generate_series(1, n) AS p;
-END
-$$;
-
 -- What is left of a vector at right angles to the unit vectors in basis. One sweep leaves too much rounding error.
-CREATE OR REPLACE FUNCTION pgfcm._orthogonal(vector float8[], basis pgfcm._row[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._orthogonal(vector float8[], basis pgfcm._point[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    b pgfcm._row;
+    b pgfcm._point;
 BEGIN
     FOREACH b IN ARRAY basis || basis LOOP
         vector := pgfcm._plus(vector, -pgfcm._flush(pgfcm._dot(vector, b.x)), b.x);
@@ -8682,38 +9787,19 @@ BEGIN
 END
 $$;
 
--- The sample's covariance times a direction. The model has one cluster, at the sample's mean.
-CREATE OR REPLACE FUNCTION pgfcm._covariance_times(model pgfcm._model, data pgfcm._data, direction float8[])
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._sample_rows(model);
-    terms text[] := rows.x;
-BEGIN
-    FOR l IN 1..cardinality(terms) LOOP
-        terms[l] := format('%s * %s', terms[l], pgfcm._literal(direction[l]));
-    END LOOP;
-    rows.keep := pgfcm._x_columns(rows);
-    rows := pgfcm._layer(rows, ARRAY[format('w * (%s - %s) AS g', pgfcm._sum(terms),
-                                            pgfcm._literal(pgfcm._dot(model.clusters[1].centroid, direction)))]);
-    rows.keep := rows.keep || 'g'::text;
-    RETURN pgfcm._times(1 / model.weight, pgfcm._ask(NULL::float8[], data, 0, format(
-        'SELECT linear FROM (%s) AS sums (j, weight, linear)',
-        pgfcm._sums_by_cluster(rows, '1', 'g', pgfcm._no_tallies(rows, model), NULL, NULL, false))));
-END
-$$;
-
 -- The leading axes of counted data, by Lanczos's method, with the mean that they pass through, in engine units.
 -- It is exact up to 30 features.
-CREATE OR REPLACE FUNCTION pgfcm._principal_axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
+CREATE OR REPLACE FUNCTION pgfcm._principal_axes(
+    clustering pgfcm._clustering, data pgfcm._data, dimensions int, max_rows int)
 RETURNS TABLE (component int, explained float8, loadings float8[], mean float8[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := pgfcm._d(clustering);
+    extras pgfcm._extras;
     moments pgfcm._moments;
     total float8;
-    basis pgfcm._row[] := '{}';     -- unit vectors at right angles
-    products pgfcm._row[] := '{}';  -- the covariance times each
+    basis pgfcm._point[] := '{}';     -- unit vectors at right angles
+    products pgfcm._point[] := '{}';  -- the covariance times each
     direction float8[];
     pair record;
 BEGIN
@@ -8721,16 +9807,14 @@ BEGIN
     PERFORM pgfcm._require(dimensions BETWEEN 1 AND 32,
                            format('dimensions must be between 1 and 32, not %s', coalesce(dimensions::text, 'NULL')),
                            'A plot takes 2.');
-    model := pgfcm._with_algorithm(model, 'kmeans');
-    model.k := 1;
-    data := pgfcm._sampled(model, data, least(max_rows, 500000 / d));
-    data.vector_schema := NULL;
-    PERFORM pgfcm._require_rows(data, cardinality(data.sample));
-    model.clusters := ARRAY[pgfcm._round(data.sample[1].x)];
-    moments := (pgfcm._run_pass(model, data, 0, true)).moments[1];
-    model.clusters := ARRAY[pgfcm._round(moments.mean)];
-    model.weight := moments.weight;
-    total := (SELECT sum(variance) FROM unnest(pgfcm._variances(moments)) AS variance);
+    data := pgfcm._sampled(pgfcm._with_tolerance(data, 0), least(max_rows, 500000 / d));
+    PERFORM pgfcm._require_rows(data, pgfcm._size(data));
+    data := pgfcm._standing_alone(data, total => 1);
+    extras.scatter := 'diagonal';
+    moments := (pgfcm._sums(data, pgfcm._kmeans_at(clustering, pgfcm._at_points(data.points, '{1}')),
+                            extras)).moments[1];
+    PERFORM pgfcm._release_prepared();
+    total := pgfcm._total_variance(moments);
 
     FOR step IN 1..least(d, CASE WHEN d <= 30 THEN d ELSE 14 + 3 * dimensions END) LOOP
         -- Starts afresh at first, and when the directions so far lead to no new one.
@@ -8738,8 +9822,8 @@ BEGIN
             direction := pgfcm._orthogonal(
                 ARRAY(SELECT pgfcm._random(0, step, l) - 0.5 FROM generate_series(1, d) AS l), basis);
         END IF;
-        basis[step] := ROW(step, 1, pgfcm._normalize(direction))::pgfcm._row;
-        products[step] := ROW(step, 1, pgfcm._covariance_times(model, data, basis[step].x))::pgfcm._row;
+        basis[step] := ROW(step, 1, pgfcm._normalize(direction))::pgfcm._point;
+        products[step] := ROW(step, 1, pgfcm._scatter_times(data, moments.mean, basis[step].x))::pgfcm._point;
         direction := pgfcm._orthogonal(products[step].x, basis);
     END LOOP;
 
@@ -8773,16 +9857,16 @@ $pgfcm_file$ -- src/analysis/project.sql
 -- Rows and clusters on the principal axes, in scaled units, for plots.
 
 -- The axes as rows whose x is the direction, and whose w is the mean's coordinate on it.
-CREATE OR REPLACE FUNCTION pgfcm._axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
-RETURNS pgfcm._row[]
+CREATE OR REPLACE FUNCTION pgfcm._axes(clustering pgfcm._clustering, data pgfcm._data, dimensions int, max_rows int)
+RETURNS pgfcm._point[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._row
-                 FROM pgfcm._principal_axes(model, data, dimensions, max_rows));
+    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._point
+                 FROM pgfcm._principal_axes(clustering, data, dimensions, max_rows));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._row[], unit float8, x float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._point[], unit float8, x float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     coordinates float8[];
@@ -8800,36 +9884,23 @@ RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    data CONSTANT pgfcm._data := pgfcm._counted(model, subject.data);
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, data, dimensions, max_rows);
-    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
+    data CONSTANT pgfcm._data := pgfcm._counted(subject.data);
+    axes CONSTANT pgfcm._point[] := pgfcm._axes(clustering, data, dimensions, max_rows);
     ample CONSTANT float8 := 1.3 * max_rows + 30;  -- enough that chance leaves max_rows
-    level CONSTANT float8 := pgfcm._fair_fraction(model, data, ample);
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, level, copied);
+    part CONSTANT pgfcm._data := pgfcm._fair_part(data, ample);
 BEGIN
     RETURN QUERY
-    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, model.unit, drawn.x)
+    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, clustering.unit, drawn.x)
     FROM pgfcm._first_members(
-             data.source, rows, copied,
-             ARRAY[CASE model.rule WHEN 'nearest' THEN '''1''::float8' ELSE 'top' END, pgfcm._x_array(rows)],
-             format('hashtextextended(ROW(%s)::text, %L::int8)',
-                    pgfcm._list(rows.keep[:cardinality(copied)]), data.seed),
-             coalesce(max_rows, data.rows),
+             part, clustering, '{membership,x}', '{membership,x}',
+             format('hashtextextended(ROW(%%s)::text, %L::int8)', data.seed), coalesce(max_rows, data.rows),
              -- The copies of a few rows would fill the sample.
-             only_distinct => (data.source).key = '{}' AND level = 1 AND data.rows > ample)
+             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample)
          AS drawn (key jsonb, j int, top float8, x float8[])
     ORDER BY drawn.key;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.project(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._project(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.project IS 'A sample of the rows on their principal components, for plots';
 
 -- a\u1d40 S b for a covariance S.
 CREATE OR REPLACE FUNCTION pgfcm._bilinear_form(matrix float8[], a float8[], b float8[]) RETURNS float8
@@ -8842,18 +9913,127 @@ RETURNS TABLE (cluster int, center float8[], covariance float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, pgfcm._counted(model, subject.data), dimensions, max_rows);
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
+    axes CONSTANT pgfcm._point[] := pgfcm._axes(clustering, pgfcm._counted(subject.data), dimensions, max_rows);
 BEGIN
     RETURN QUERY
-    SELECT c.ordinality::int, pgfcm._on_axes(axes, model.unit, c.centroid),
+    SELECT c.ordinality::int, pgfcm._on_axes(axes, clustering.unit, c.centroid),
            CASE WHEN c.covariance IS NOT NULL THEN ARRAY(
-               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), model.unit)
+               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), clustering.unit)
                             FROM unnest(axes) AS b)
                FROM unnest(axes) AS a) END
-    FROM unnest(model.clusters) WITH ORDINALITY AS c;
+    FROM unnest(clustering.clusters) WITH ORDINALITY AS c;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION pgfcm._components(
+    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (component int, explained float8, loadings float8[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    data CONSTANT pgfcm._data := pgfcm._counted(subject.data);
+BEGIN
+    RETURN QUERY
+    SELECT axis.component, axis.explained, axis.loadings
+    FROM pgfcm._principal_axes(subject.clustering, data, dimensions, max_rows) AS axis;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/silhouette.sql
+-- Silhouettes. They compare rows with rows, so they are taken on a sample of bounded size.
+
+-- How many rows to compare, for about so many terms of a distance. A vector column's terms are all but free.
+CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(data pgfcm._data, terms float8) RETURNS int
+LANGUAGE sql STABLE
+RETURN sqrt(terms / (10 + cardinality(((data).space).features) * CASE
+    WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features) THEN 0.02 ELSE 1 END));
+
+-- {the silhouette, the fuzzy silhouette} of points in memory: the mean over about probes of them, each compared with
+-- all. The fuzzy one weighs a row by how far its top membership is above its next.
+CREATE OR REPLACE FUNCTION pgfcm._silhouettes(clustering pgfcm._clustering, sample pgfcm._data, probes int)
+RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    points CONSTANT pgfcm._point[] := sample.points;
+    -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
+    own CONSTANT float8 := CASE WHEN sample.is_sample THEN (SELECT min(w) FROM unnest(points)) ELSE 1 END;
+    -- The weight that a probe stands for at least.
+    stride CONSTANT float8 := CASE WHEN probes >= cardinality(points) THEN 0
+        ELSE pgfcm._total_weight(points) / probes END;
+    picks CONSTANT int[] := ARRAY(SELECT i FROM unnest(points) WHERE pgfcm._random(0, 0, i) * stride < w ORDER BY i);
+    at_once CONSTANT int := least(cardinality(picks), 50, greatest(2000 / pgfcm._d(clustering), 8));
+    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, clustering,
+        CASE clustering.rule WHEN 'nearest' THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[], format(
+        'SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores',
+        CASE clustering.rule WHEN 'nearest' THEN 'NULL::float8' ELSE
+            '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END));
+    clusters CONSTANT float8[] := ARRAY(SELECT unnest(figures[1:1]));
+    rows pgfcm._clustering := pgfcm._kmeans_at(clustering, '{}');
+    totals float8[];  -- for each cluster: its number, its weight, and its members' summed distance to each probe
+    rated pgfcm._point[];
+BEGIN
+    FOR start IN 1..cardinality(picks) BY greatest(at_once, 1) LOOP
+        rows.clusters := pgfcm._at_points(points, (picks || picks)[start:start + at_once - 1]);
+        totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
+            'SELECT array_agg(total) FROM (
+                 SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
+            -- In proportion to the model's metric.
+            pgfcm._list(pgfcm._each(CASE clustering.metric WHEN 'cosine' THEN 'sum(w * qs[%s])'
+                                                           ELSE 'sum(w * sqrt(abs(qs[%s])))' END, at_once))),
+            clusters, 'repeated');
+        rated := rated || ARRAY(
+            SELECT ROW(i, greatest(points[i].w, stride),
+                       ARRAY[coalesce((other - inside) / nullif(greatest(inside, other), 0), 0)])::pgfcm._point
+            FROM unnest(picks[start:start + at_once - 1]) WITH ORDINALITY AS probe (i, t), LATERAL (
+                SELECT min(totals[c][2 + t] / nullif(totals[c][2] - least(points[i].w, own), 0))
+                           FILTER (WHERE totals[c][1] = clusters[i]) AS inside,
+                       min(totals[c][2 + t] / totals[c][2]) FILTER (WHERE totals[c][1] <> clusters[i]) AS other
+                FROM generate_subscripts(totals, 1) AS c) AS means
+            WHERE other IS NOT NULL);
+    END LOOP;
+    RETURN (SELECT ARRAY[sum(w * x[1]) / sum(w), sum(w * figures[2][i] * x[1]) / nullif(sum(w * figures[2][i]), 0)]
+            FROM unnest(rated));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/explaining.sql
+-- What the clusters are like.
+
+CREATE OR REPLACE FUNCTION pgfcm.clusters(model text)
+RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._clusters(model);
+END;
+COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
+
+CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
+RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._describe(model, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.describe IS
+    'Each feature''s mean and standard deviation in each cluster, in the source''s units';
+
+CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
+RETURNS TABLE (key jsonb, cluster int, score float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._outliers(model, fraction, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.outliers IS 'The rows farthest from their cluster, in units of its own spread; worst first';
+
+CREATE OR REPLACE FUNCTION pgfcm.project(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
+RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._project(model, dimensions, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.project IS 'A sample of the rows on their principal components, for plots';
 
 CREATE OR REPLACE FUNCTION pgfcm.project_clusters(
     model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
@@ -8863,20 +10043,6 @@ BEGIN ATOMIC
     SELECT * FROM pgfcm._project_clusters(model, dimensions, max_rows, source, current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.project_clusters IS 'Each cluster''s center and covariance on the axes of pgfcm.project';
-
-CREATE OR REPLACE FUNCTION pgfcm._components(
-    model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
-RETURNS TABLE (component int, explained float8, loadings float8[])
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
-DECLARE
-    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    data CONSTANT pgfcm._data := pgfcm._counted(subject.model, subject.data);
-BEGIN
-    RETURN QUERY
-    SELECT axis.component, axis.explained, axis.loadings
-    FROM pgfcm._principal_axes(subject.model, data, dimensions, max_rows) AS axis;
-END
-$$;
 
 CREATE OR REPLACE FUNCTION pgfcm.components(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
 RETURNS TABLE (component int, explained float8, loadings float8[])
@@ -8888,280 +10054,144 @@ COMMENT ON FUNCTION pgfcm.components IS
     'The axes of pgfcm.project: each one''s share of the variance, and its direction';
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/analysis/separation.sql
--- Whether neighboring clusters are really apart: the rows must thin out between them. Cutting up one cloud, or
--- noise, leaves no such gap, however well the indices rate the pieces.
+$pgfcm_file$ -- src/api/fitting.sql
+-- Fitting a model.
 
--- The model with the same clusters under one metric for all: the Euclidean one, or that of their pooled covariance.
-CREATE OR REPLACE FUNCTION pgfcm._with_common_metric(model pgfcm._model) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    pooled pgfcm._moments := model.moments[1];
-    part pgfcm._moments;
-    shape pgfcm._ellipsoid;
-BEGIN
-    IF model.covariance IS NOT NULL THEN
-        FOREACH part IN ARRAY model.moments[2:] LOOP
-            part.mean := pooled.mean;
-            pooled := pgfcm._merge(pooled, 1, part);
-        END LOOP;
-        SELECT * INTO shape FROM pgfcm._ellipsoids(model, ARRAY[pooled]);
-        FOR j IN 1..model.k LOOP
-            shape.centroid := model.clusters[j].centroid;
-            model.clusters[j] := pgfcm._priced(shape, 1, 0);
-        END LOOP;
-    END IF;
-    RETURN model;
-END
-$$;
+-- The public functions note the caller's search_path, so they cannot pin their own. Their bodies are bound
+-- when they are created, which makes that safe.
+CREATE OR REPLACE FUNCTION pgfcm.fit(
+    source regclass, k int = NULL, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
+    name text = NULL, schema name = NULL, replace boolean = false,
+    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm._fit(source,
+                  ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
+                      metric,
+                      covariance, init, centroids, seed, method, store)::pgfcm._options,
+                  replace, current_setting('search_path'), current_schemas(false));
+COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
--- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
-CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    outside int[] := clusters[2:];
-    nearest int[] := array_fill(clusters[1], ARRAY[array_length(apart, 1)]);  -- of those inside
-    c int;
-BEGIN
-    WHILE outside <> '{}' LOOP
-        SELECT nearest[j], j INTO a, b FROM unnest(outside) AS j ORDER BY apart[j][nearest[j]], j LIMIT 1;
-        RETURN NEXT;
-        outside := array_remove(outside, b);
-        FOREACH c IN ARRAY outside LOOP
-            IF apart[c][b] < apart[c][nearest[c]] THEN
-                nearest[c] := b;
-            END IF;
-        END LOOP;
-    END LOOP;
-END
-$$;
+CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
+    source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
+COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
 
--- By how many standard deviations a count of rows in one stretch exceeds that in another, given their lengths:
--- the signed root of the likelihood ratio for equal densities.
-CREATE OR REPLACE FUNCTION pgfcm._excess(peak float8, peak_length float8, gap float8, gap_length float8) RETURNS float8
-LANGUAGE sql IMMUTABLE
-RETURN sign(peak * gap_length - gap * peak_length) * sqrt(2 * abs(
-           peak * ln((peak + 1e-9) / peak_length) + gap * ln((gap + 1e-9) / gap_length)
-           - (peak + gap) * ln((peak + gap + 1e-9) / (peak_length + gap_length))));
+CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
+COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
--- The clearest gap in a histogram of 32 bins that has the two centroids after bins 8 and 24. A gap must be emptier
--- than the stretch around each of them.
-CREATE OR REPLACE FUNCTION pgfcm._clearest_gap(bins float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    below CONSTANT float8[] := ARRAY(SELECT sum(count) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(bins) AS count);
-BEGIN
-    RETURN (
-        SELECT max(least(left_side, right_side))
-        FROM (SELECT max(pgfcm._excess(below[a] - below[8 - reach], a - 8 + reach, count, length)) AS left_side,
-                     max(pgfcm._excess(below[24 + reach] - below[b], 24 + reach - b, count, length)) AS right_side
-              FROM (SELECT start, length, below[start + length] - below[start] AS count
-                    FROM (VALUES (14, 4), (11, 6), (13, 6), (15, 6), (12, 8), (10, 12)) AS stretch (start, length)
-                   ) AS gap,
-                   unnest('{1,2,4}'::int[]) AS reach,
-                   LATERAL (SELECT least(8 + reach, start), greatest(24 - reach, start + length)) AS inner_ends (a, b)
-              GROUP BY start, length) AS gaps);
-END
-$$;
-
--- For each link of the tree that joins the clusters, the evidence of a gap in the sample, in standard deviations.
--- A cluster of a few stray rows is left out. The sample's weights count rows.
---
--- The members of a and b are placed on the line through both centroids, at t = 0 for a's and t = 1 for b's. Only
--- those count that face the border between a and b: toward a corner even uniform noise would thin out.
-CREATE OR REPLACE FUNCTION pgfcm._gaps(model pgfcm._model, data pgfcm._data) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    judge CONSTANT pgfcm._model := pgfcm._with_common_metric(model);
-    apart CONSTANT float8[] := pgfcm._apart(judge, ARRAY(
-        SELECT pgfcm._round(coalesce(shift, centroid)) FROM unnest(judge.clusters)), data.vector_schema);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(model.moments));
-    sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(model.moments));
-    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
-        apart, ARRAY(SELECT j FROM generate_series(1, model.k) AS j WHERE sizes[j] > 2.5)));
-BEGIN
-    IF links = '{}' THEN
-        RETURN '{}';
-    END IF;
-    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
-        WITH links AS (
-            SELECT (%1$L::int[])[link][1] AS a, (%1$L::int[])[link][2] AS b FROM generate_series(1, %2$s) AS link),
-        members AS (
-            -- A row has drawn its own centroid toward itself, which in many dimensions would open a gap.
-            SELECT w, j, q, q[j] * ((size / greatest(size - least(w, 1), 1)) ^ 2 - 1) AS pull
-            FROM (SELECT w, q, array_position(q, best) AS j
-                  FROM (SELECT w, ARRAY[%3$s] AS q, least(%3$s) AS best FROM %4$s OFFSET 0) AS rows OFFSET 0) AS rows,
-                 LATERAL (SELECT (%5$s)[j]) AS own (size)),
-        placed AS (
-            SELECT a, b, w, q, (q[a] - q[b]) / (2 * $2[a][b]) AS offcenter,
-                   0.5 + (q[a] - q[b] + CASE j WHEN a THEN pull ELSE -pull END) / (2 * $2[a][b]) AS t
-            FROM members JOIN (SELECT a, b, unnest(ARRAY[a, b]) AS j FROM links) AS ends USING (j)
-            WHERE $2[a][b] > 1e-30 OFFSET 0),
-        counted AS (
-            SELECT a, b, width_bucket(t, -0.5, 1.5, 32) AS bin, sum(w) AS count FROM placed
-            WHERE least(%6$s) >= q[a] - 1e-9 * $2[a][b] GROUP BY 1, 2, 3)
-        SELECT array_agg(gap)
-        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin)) AS gap
-              FROM links CROSS JOIN generate_series(1, 32) AS bin LEFT JOIN counted USING (a, b, bin)
-              GROUP BY a, b) AS gaps$sql$,
-        links, array_length(links, 1), pgfcm._list(pgfcm._each('q%s', model.k)),
-        pgfcm._from(pgfcm._distances(pgfcm._sample_rows(judge, data.vector_schema), judge)), pgfcm._literal(sizes),
-        -- The squared distance to each cluster after a move along the line to t = 1/2, less a term common to all.
-        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * ($2[b][%1$s] - $2[a][%1$s] - $2[a][b])', model.k))), apart);
-END
-$$;
+CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
+LANGUAGE sql
+RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.refit IS
+    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/analysis/silhouette.sql
--- Silhouettes. They compare rows with rows, so they are taken on a sample of bounded size.
+$pgfcm_file$ -- src/api/judging.sql
+-- How good a model is, and which k.
 
--- How many rows to compare, for about so many terms of a distance. pgvector's terms are all but free.
-CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(model pgfcm._model, data pgfcm._data, terms float8) RETURNS int
+CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
+RETURNS TABLE (metric text, value float8)
 LANGUAGE sql STABLE
-RETURN sqrt(terms / (10 + cardinality((model).features) * CASE pgfcm._shape(model, (data).vector_schema, 2)
-                          WHEN 'vector' THEN 0.02 WHEN 'columns' THEN 1 ELSE 3 END));
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';
 
--- {the silhouette, the fuzzy silhouette} of the data's sample: the mean over about probes of its rows, each
--- compared with all of them. The fuzzy one weighs a row by how far its top membership leads its next.
-CREATE OR REPLACE FUNCTION pgfcm._silhouettes(model pgfcm._model, data pgfcm._data, probes int) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, 0);
-    -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
-    own CONSTANT float8 := CASE WHEN data.whole THEN 1 ELSE (SELECT min(w) FROM unnest(data.sample)) END;
-BEGIN
-    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
-        WITH members AS MATERIALIZED (SELECT i, w, j, %1$s AS lead, %2$s FROM %3$s),
-        probes AS (
-            SELECT w, j, lead, ARRAY[pgfcm._round(%4$s)] AS clusters FROM members
-            WHERE pgfcm._random(0, 0, i) < %5$s * w / %6$s OFFSET 0),
-        rated AS (
-            SELECT greatest(probes.w, %6$s / %5$s) AS w, lead, other,
-                   coalesce((other - own) / nullif(greatest(own, other), 0), 0) AS s
-            FROM probes, LATERAL (
-                SELECT min(total / nullif(weight - least(probes.w, %6$s), 0)) FILTER (WHERE j = probes.j) AS own,
-                       min(total / weight) FILTER (WHERE j <> probes.j) AS other
-                FROM (SELECT j, sum(w) AS weight, sum(w * %7$s) AS total FROM members GROUP BY j) AS totals) AS means)
-        SELECT ARRAY[sum(w * s) / sum(w), sum(w * lead * s) / nullif(sum(w * lead), 0)] FROM rated
-        WHERE other IS NOT NULL$sql$,
-        CASE model.rule WHEN 'nearest' THEN 'NULL::float8' ELSE format(
-            '(SELECT top - u FROM unnest(%s) AS u ORDER BY u DESC OFFSET 1 LIMIT 1)',
-            pgfcm._memberships_sql(model)) END,
-        pgfcm._list(pgfcm._x_columns(rows)), pgfcm._from(rows), pgfcm._x_array(rows),
-        pgfcm._literal(CASE WHEN probes >= cardinality(data.sample) THEN 1e100
-                            ELSE probes * own / pgfcm._total_weight(data.sample) END),
-        pgfcm._literal(own),
-        format(CASE model.metric WHEN 'cosine' THEN '%s' ELSE 'sqrt(%s)' END,  -- in proportion to the model's metric
-               pgfcm._distance_sql(rows, pgfcm._round(model.clusters[1].centroid), 1, false, true))));
-END
-$$;
+CREATE OR REPLACE FUNCTION pgfcm.choose_k(
+    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    seed int = 0)
+RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
+               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
+               bic float8, separation float8, groups int, recommended boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._choose_k(source, k_min,
+        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
+            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
+        current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/analysis/subject.sql
--- What every analysis of a model's rows starts from: the model, its source, and a share of the rows.
+$pgfcm_file$ -- src/api/managing.sql
+-- Dropping, sharing and moving models.
 
--- The model, fit to read its own source or the given one, and that source as data that is not counted yet.
-CREATE OR REPLACE FUNCTION pgfcm._subject(
-    model_name text, relation regclass, callers_path text, OUT model pgfcm._model, OUT data pgfcm._data)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    present text[];
+CREATE OR REPLACE FUNCTION pgfcm.drop_model(model text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    model := pgfcm._model_named(model_name);
-    IF relation IS NULL AND model.source_name IS NULL THEN
-        RAISE EXCEPTION 'model % was imported, so it has no source to read', quote_literal(model_name)
-            USING ERRCODE = 'undefined_table', HINT = 'Say which rows to read, as in source => ''my_table''.';
-    END IF;
-    relation := coalesce(relation, pgfcm._source_table(model));
-    present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    data.source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
-                                              THEN model.key END, callers_path);
-    model := pgfcm._adapt(model, data.source);
-    IF model.weight_column IS NOT NULL THEN
-        -- Other rows need not have weights.
-        model.weight_column := CASE WHEN pgfcm._has_source(model, relation) OR model.weight_column = ANY (present)
-                                    THEN (pgfcm._resolve_columns(relation, ARRAY[model.weight_column]))[1] END;
-    END IF;
-    data.whole := false;
-    data.seed := coalesce((model.options ->> 'seed')::int, 0);
-    data.vector_schema := (pgfcm._read(model, data.source)).vector_schema;
+    PERFORM pgfcm._drop_model(pgfcm._lock_model(model));
 END
 $$;
+COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
 
--- {the number, the weight} of the usable rows in a fraction of the source.
-CREATE OR REPLACE FUNCTION pgfcm._count(model pgfcm._model, data pgfcm._data, fraction float8 = 1) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name, detail boolean = false) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
+    shared pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
 BEGIN
-    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
-    RETURN pgfcm._select(NULL::float8[], data.source, format(
-        'SELECT ARRAY[count(*)::float8, coalesce(sum(%s), ''0'')] FROM %s', pgfcm._weighted(rows), pgfcm._from(rows)));
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id) || reader,
+        limited_readers = pgfcm._without(limited_readers, reader.id)
+                          || CASE WHEN detail IS NOT TRUE THEN ARRAY[reader] END
+    WHERE id = shared.id RETURNING * INTO shared;
+    PERFORM pgfcm._open_to_reader(shared, pgfcm._result_table(shared), reader.id);
 END
 $$;
+COMMENT ON FUNCTION pgfcm.grant_model IS
+    'Lets a role read a model and each row''s cluster; with detail, all of the result table';
 
-CREATE OR REPLACE FUNCTION pgfcm._require_rows(data pgfcm._data, rows float8) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shared CONSTANT pgfcm._model := pgfcm._lock_model(model);
+    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
+    result CONSTANT regclass := pgfcm._result_table(shared);
 BEGIN
-    IF (rows > 0) IS NOT TRUE THEN
-        RAISE EXCEPTION '% has no row that the model can use', (data.source).sql
-            USING ERRCODE = 'data_exception', HINT = 'It is empty, or its rows have missing values or no weight.';
+    UPDATE pgfcm._model
+    SET readers = pgfcm._without(readers, reader.id), limited_readers = pgfcm._without(limited_readers, reader.id)
+    WHERE id = shared.id;
+    IF result IS NOT NULL AND reader.id <> pgfcm._role_id(shared.owner) THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM %I', pgfcm._qualified(result), role);
     END IF;
 END
 $$;
+COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
 
-CREATE OR REPLACE FUNCTION pgfcm._counted(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
+LANGUAGE sql
+RETURN pgfcm._reassign_models(old_owner, new_owner);
+COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';
+
+CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
-    counts CONSTANT float8[] := pgfcm._count(model, data);
+    exported pgfcm._model := pgfcm._model_named(model);
 BEGIN
-    PERFORM pgfcm._require_rows(data, counts[1]);
-    data.rows := counts[1];
-    data.weight := counts[2];
-    RETURN data;
+    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
+    RETURN jsonb_build_object('format', 1)
+        || to_jsonb(exported)
+           - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
+           - '{rule,kernel}'::text[];
 END
 $$;
+COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
 
-CREATE OR REPLACE FUNCTION pgfcm._require_max_rows(max_rows int) RETURNS void
-LANGUAGE sql STABLE
-RETURN pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
-                      'Give the size of the sample, or NULL for all rows.');
-
--- The fraction of counted data that holds about max_rows rows. A hash takes all copies of a value or none,
--- and knows no weights: where that shows, the answer is the whole table.
-CREATE OR REPLACE FUNCTION pgfcm._fair_fraction(model pgfcm._model, data pgfcm._data, max_rows float8) RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    fraction CONSTANT float8 := max_rows / data.rows;
-BEGIN
-    IF fraction < 1 THEN
-        IF (pgfcm._count(model, data, fraction))[2] / fraction / data.weight BETWEEN 0.8 AND 1.25 THEN
-            RETURN fraction;
-        END IF;
-    END IF;
-    RETURN 1;
-END
-$$;
-
--- At most size distinct rows of counted data, in engine units. With whole, they are all of its rows.
-CREATE OR REPLACE FUNCTION pgfcm._sampled(model pgfcm._model, data pgfcm._data, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._thinned(pgfcm._take_sample(model, data),
-                          pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model), size);
-END
-$$;
-
--- The data with at most size rows left in its sample, which rows reads.
-CREATE OR REPLACE FUNCTION pgfcm._thinned(data pgfcm._data, rows pgfcm._rows, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    data.whole := data.whole AND cardinality(data.sample) <= size;
-    data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
-                                 pgfcm._draw_sql(rows, pgfcm._x_array(rows), size, ~data.seed), data.sample);
-    RETURN data;
-END
-$$;
+CREATE OR REPLACE FUNCTION pgfcm.import_model(model jsonb, name text = NULL, replace boolean = false) RETURNS text
+LANGUAGE sql
+RETURN pgfcm._import_model(model, name, replace);
+COMMENT ON FUNCTION pgfcm.import_model IS 'Stores a model from pgfcm.export_model, and returns its name';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/api/names.sql
@@ -9186,6 +10216,212 @@ CREATE OR REPLACE VIEW pgfcm.names AS
 SELECT model.name AS model, c.cluster, coalesce(model.names[c.cluster], c.summary) AS name
 FROM pgfcm._named_models AS model, pgfcm.clusters(model.name) AS c;
 COMMENT ON VIEW pgfcm.names IS 'Each cluster''s name, or its summary where none was given';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/scoring.sql
+-- Scoring rows with a model.
+
+CREATE OR REPLACE FUNCTION pgfcm.predict(
+    model text, features float8[],
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    d CONSTANT int := cardinality(fitted.features);
+    result record;
+BEGIN
+    IF array_ndims(features) > 1 OR cardinality(features) <> d THEN
+        RAISE EXCEPTION 'model % takes % features, not %', quote_literal(model), d, cardinality(features)
+            USING ERRCODE = 'array_subscript_error',
+                  HINT = format('Give a flat array of: %s.',
+                                pgfcm._some(ARRAY(SELECT name FROM unnest(fitted.features))));
+    END IF;
+    result := pgfcm._predict(fitted, coalesce(features[:], array_fill(NULL::float8, ARRAY[d])));
+    cluster := result.cluster;
+    membership := result.membership;
+    memberships := result.memberships;
+    distance := result.distance;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.predict IS 'The cluster and memberships of one point, given in the source''s units';
+
+CREATE OR REPLACE FUNCTION pgfcm.predict_row(
+    model text, features jsonb,
+    OUT cluster int, OUT membership float8, OUT memberships float8[], OUT distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+BEGIN
+    PERFORM pgfcm._require(jsonb_typeof(features) = 'object', 'features must be a JSON object',
+                           'Pass a row, as in to_jsonb(NEW).');
+    SELECT p.cluster, p.membership, p.memberships, p.distance INTO cluster, membership, memberships, distance
+    FROM pgfcm._predict(fitted, pgfcm._point_from_json(fitted, features)) AS p;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.predict_row IS 'The cluster and memberships of one row, given as JSON by column name';
+
+CREATE OR REPLACE FUNCTION pgfcm.assign(
+    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL,
+    replace boolean = false)
+RETURNS text
+LANGUAGE sql
+RETURN pgfcm._assign(model, source, output, as_view, key, schema, replace, current_setting('search_path'),
+                     current_schemas(false));
+COMMENT ON FUNCTION pgfcm.assign IS
+    'Scores the rows of a table or a view into a table or a live view, and returns its name';
+
+CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+BEGIN
+    RETURN pgfcm._explain_sums(pgfcm._data_of(fitted, pgfcm._open(pgfcm._source_table(fitted), '{}', NULL)),
+                               pgfcm._clustering_of(fitted), CASE WHEN citus THEN 'shards' ELSE 'once' END);
+END
+$$;
+COMMENT ON FUNCTION pgfcm.explain IS
+    'The SQL of one pass over a model''s source, for EXPLAIN; with citus, in the form for shards';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/streams.sql
+-- Learning online.
+
+CREATE OR REPLACE FUNCTION pgfcm.partial_fit(
+    model text, source regclass, order_by text = NULL, batch_size int = 256, half_life_rows float8 = NULL)
+RETURNS bigint
+LANGUAGE sql
+RETURN pgfcm._partial_fit(model, source, order_by, coalesce(batch_size, 256), half_life_rows,
+                          current_setting('search_path'));
+COMMENT ON FUNCTION pgfcm.partial_fit IS 'Lets a model learn every row of a table or a view, and returns their number';
+
+CREATE OR REPLACE FUNCTION pgfcm.follow(
+    model text, source regclass, half_life_rows float8 = NULL, batch_size int = 256)
+RETURNS void
+LANGUAGE sql
+RETURN pgfcm._follow(model, source, half_life_rows, batch_size);
+COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
+
+CREATE OR REPLACE FUNCTION pgfcm.unfollow(model text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fitted CONSTANT pgfcm._model := pgfcm._lock_model(model);
+BEGIN
+    IF NOT pgfcm._unfollow(fitted.id, fitted.owner) THEN
+        RAISE NOTICE 'model % follows no table', quote_literal(model);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.unfollow IS 'Removes a model''s trigger from the followed table, and empties its queue';
+
+CREATE OR REPLACE FUNCTION pgfcm.catch_up(model text, max_rows bigint = NULL) RETURNS bigint
+LANGUAGE sql
+RETURN pgfcm._catch_up(model, max_rows);
+COMMENT ON FUNCTION pgfcm.catch_up IS 'Learns the queued rows, adds their results, and returns their number';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/views.sql
+-- The papers' outputs, in the source's units. A condition on the model is applied before anything is computed.
+
+CREATE OR REPLACE VIEW pgfcm.models AS
+SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
+       converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
+       jsonb_strip_nulls(options) AS options,
+       coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
+       fitted_at,
+       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
+FROM pgfcm._visible_models();
+COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
+
+CREATE OR REPLACE VIEW pgfcm.features AS
+SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
+FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
+COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
+
+CREATE OR REPLACE VIEW pgfcm.c AS
+SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
+FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
+     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
+COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
+
+CREATE OR REPLACE VIEW pgfcm.p AS
+SELECT model.name AS model, cardinality(model.features) AS d, model.k, step.n, step.s, step.delta,
+       pgfcm._reported_objective(model.kernel, model.unit, step.objective) AS objective, step.seconds
+FROM pgfcm._named_models AS model, unnest(model.history) AS step;
+COMMENT ON VIEW pgfcm.p IS 'One row for each iteration s, with the number of rows n that it read';
+
+CREATE OR REPLACE VIEW pgfcm.w AS
+SELECT model.name AS model, share.*
+FROM pgfcm._named_models AS model,
+     LATERAL (SELECT ordinality::int AS j, weight / nullif(sum(weight) OVER (), 0) AS w
+              FROM unnest(model.moments) WITH ORDINALITY) AS share;
+COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
+
+-- The size of one engine unit of each feature, in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
+
+CREATE OR REPLACE VIEW pgfcm.r AS
+SELECT model.name AS model, moments.ordinality::int AS j, l::int,
+       pgfcm._times_square(coalesce(
+           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
+               / nullif(moments.weight, 0), 0),
+           step) AS val
+FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
+     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
+COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
+
+CREATE OR REPLACE VIEW pgfcm.covariances AS
+SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
+       pgfcm._times_square(CASE WHEN model.covariance = 'full'
+                                THEN cluster.covariance[greatest(l1, l2) * (greatest(l1, l2) - 1) / 2 + least(l1, l2)]
+                                WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
+                           sqrt(step1) * sqrt(step2)) AS val
+FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
+     pgfcm._steps(model.features, model.metric) AS steps,
+     unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
+WHERE model.covariance IS NOT NULL;
+COMMENT ON VIEW pgfcm.covariances IS
+    'The covariance of features l1 and l2 in ellipsoidal cluster j, in the source''s units';
+
+-- The memberships in one of the caller's own result tables. Without stored arrays, only the top ones are known.
+CREATE OR REPLACE FUNCTION pgfcm._stored_memberships(model_id uuid) RETURNS TABLE (i bigint, j int, val float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    model pgfcm._model;
+    result regclass;
+    copied text[];
+    present text[];
+    number text;
+BEGIN
+    SELECT * INTO model FROM pgfcm._current_model(model_id) WHERE pgfcm._is_me(owner);
+    result := pgfcm._result_table(model);
+    SELECT array_agg(name) FILTER (WHERE name = ANY (model.copied)), array_agg(name),
+           min(quote_ident(name)) FILTER (WHERE ARRAY[name] = model.copied AND model.key <> '{}'
+                                            AND type = ANY ('{int2,int4,int8}'::regtype[]))
+    INTO copied, present, number
+    FROM pgfcm._columns(result);
+    IF ('cluster' = ANY (present)) IS NOT TRUE THEN
+        RETURN;
+    END IF;
+    RETURN QUERY EXECUTE format(
+        'SELECT i::bigint, j::int, val::float8
+         FROM (SELECT %s AS i, %s FROM ONLY %s) AS result, %s WHERE cluster IS NOT NULL',
+        coalesce(number, format('row_number() OVER (ORDER BY %s)',
+                                CASE WHEN model.key = '{}' OR copied IS NULL THEN 'ctid'
+                                     ELSE pgfcm._list(pgfcm._each('%I', copied)) END)),
+        pgfcm._list(ARRAY(SELECT unnest(present) INTERSECT SELECT unnest(pgfcm._result_columns()))),
+        pgfcm._qualified(result),
+        CASE WHEN 'memberships' = ANY (present) THEN 'unnest(memberships) WITH ORDINALITY AS u (val, j)'
+             WHEN 'membership' = ANY (present) THEN 'LATERAL (SELECT membership, cluster) AS u (val, j)'
+             ELSE format('LATERAL (SELECT (j = cluster)::int, j FROM generate_series(1, %s) AS j) AS u (val, j)',
+                         model.k) END);
+END
+$$;
+
+CREATE OR REPLACE VIEW pgfcm.u AS
+SELECT model.name AS model, u.* FROM pgfcm._visible_models() AS model, pgfcm._stored_memberships(model.id) AS u;
+COMMENT ON VIEW pgfcm.u IS 'The membership of row i in cluster j, from your own result tables';
 $pgfcm_file$,
 
 $pgfcm_file$ -- paper/1_initialization.sql

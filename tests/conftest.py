@@ -6,14 +6,13 @@ databases, and its own server unless PGFCM_TEST_DSN is set.
 
 import os
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
 from pgfcm import server
-from tests.support import Notice, unique_name
+from tests.support import Notice, bindir, unique_name
 
 
 def pytest_addoption(parser):
@@ -23,8 +22,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def pg_bindir():
-    """The directory of psql, pg_dump and the server's programs."""
-    return Path(os.environ.get("PGFCM_TEST_BINDIR") or server.bundled_bindir())
+    return bindir()
 
 
 @pytest.fixture(scope="session")
@@ -75,7 +73,7 @@ def dsn(server_dsn):
 
 @pytest.fixture
 def conn(dsn):
-    """An autocommit connection whose current schema is new. The schema and the models go after the test."""
+    """An autocommit connection whose current schema is new. The schema, models and pgvector go after the test."""
     schema = unique_name("test")
     connection = psycopg.connect(dsn, autocommit=True, options=f"-c search_path={schema},public")
     connection.execute(f"CREATE SCHEMA {schema}")
@@ -85,6 +83,7 @@ def conn(dsn):
     with psycopg.connect(dsn, autocommit=True) as admin:
         admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
         admin.execute("SELECT pgfcm.drop_model(name) FROM pgfcm.models WHERE owner::text = current_user")
+        admin.execute("DROP EXTENSION IF EXISTS vector CASCADE")
 
 
 @pytest.fixture

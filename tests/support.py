@@ -11,6 +11,8 @@ import psycopg
 import pytest
 from psycopg import sql
 
+from pgfcm import server
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -29,6 +31,11 @@ class Notice:
 
     def __str__(self):
         return "\n".join(filter(None, [self.message_primary, self.message_detail, self.message_hint]))
+
+
+def bindir():
+    """The directory of psql, pg_dump and the server's programs."""
+    return Path(os.environ.get("PGFCM_TEST_BINDIR") or server.bundled_bindir())
 
 
 def unique_name(prefix):
@@ -105,10 +112,17 @@ def _column_type(cells):
     return "float8"
 
 
+def has_pgvector(conn):
+    """Whether the server has a pgvector, and this processor can run it."""
+    if not conn.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
+        return False
+    return bool(os.environ.get("PGFCM_TEST_DSN")) or server.runs_pgvector(bindir())
+
+
 def require_pgvector(conn):
     """Create the extension `vector` in public, or skip the test where the server lacks it."""
-    if not conn.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone():
-        pytest.skip("the server has no pgvector")
+    if not has_pgvector(conn):
+        pytest.skip("the server has no pgvector that runs on this processor")
     try:
         conn.execute("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
     except psycopg.errors.InsufficientPrivilege:

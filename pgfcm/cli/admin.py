@@ -67,7 +67,7 @@ def status(as_json: Json = False, database: Database = None, embedded: Embedded 
         return
     print(f"server     PostgreSQL {found.server_version}")
     print(f"package    {found.package_version}")
-    print(f"pgvector   {_pgvector(found)}")
+    print(f"pgvector   {_pgvector(found, target.embedded)}")
     if not found.installed:
         print(f"installed  no; run `{target.suggest('install')}`")
         return
@@ -76,9 +76,11 @@ def status(as_json: Json = False, database: Database = None, embedded: Embedded 
     print(f"models     {found.models}")
 
 
-def _pgvector(found: lifecycle.Status) -> str:
+def _pgvector(found: lifecycle.Status, embedded: bool) -> str:
     if lifecycle.is_usable_pgvector(found.pgvector):
         return f"{found.pgvector}, installed"
+    if embedded:
+        return "not installed, because the embedded server's build needs a processor with AVX-512"
     needed = ".".join(map(str, lifecycle.PGVECTOR_NEEDED))
     state = f"{found.pgvector}, older than {needed}" if found.pgvector else "not installed"
     if not lifecycle.is_usable_pgvector(found.pgvector_available):

@@ -8,6 +8,7 @@ import pytest
 
 from pgfcm import lifecycle
 from tests.operations.support import Database, column, pg_config, rows, value
+from tests.support import has_pgvector
 
 RELEASED = lifecycle.SQL_DIR / "released" / "pgfcm--0.1.0.sql"
 ALGORITHMS = [
@@ -112,7 +113,7 @@ def upgraded(request, cluster, private_bindir, templates):
         db.installer.execute("CREATE EXTENSION pgfcm VERSION '0.1.0'")
     db.admin.execute("CREATE SCHEMA AUTHORIZATION alice; GRANT USAGE ON SCHEMA alice TO PUBLIC")
     db.alice.execute(CUSTOMERS)
-    if rows(db.admin, "SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+    if has_pgvector(db.admin):
         db.admin.execute("CREATE EXTENSION vector SCHEMA alice")
         db.alice.execute("ALTER TABLE customers ALTER direction TYPE vector(3)")
     for name, options in MODELS.items():

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import pgfcm
-from pgfcm.server import THROW_AWAY, Server
+from pgfcm.server import THROW_AWAY, Server, bundled_bindir, runs_pgvector
 
 
 def mode(path):
@@ -61,10 +61,15 @@ def test_embedded_is_thrown_away(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_embedded_servers_have_pgvector(command):
+def test_the_embedded_servers_have_pgvector_only_where_it_cannot_crash_them(command):
+    runs = runs_pgvector(bundled_bindir())
     with pgfcm.embedded() as conn:
-        assert conn.execute("SELECT vector_dims('[1,2]'::vector)").fetchone() == (2,)
-    assert ", installed" in command("status", "--embedded").out
+        assert bool(pgfcm.status(conn).pgvector) == runs
+        conn.execute("CREATE TABLE t AS SELECT array(SELECT sin(i * l) FROM generate_series(1, 20) AS l) AS x "
+                     "FROM generate_series(1, 3000) AS i")  # fmt: skip
+        pgfcm.install(conn)
+        assert pgfcm.fit(conn, "t", k=4, algorithm="kmeans").n == 3000
+    assert (", installed" if runs else "AVX-512") in command("status", "--embedded").out
 
 
 def test_all_but_the_embedded_server_works_without_unix(database):

@@ -13,7 +13,7 @@ RETURN concat_ws(' ',
                           ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
     name);
 
-CREATE OR REPLACE FUNCTION pgfcm.clusters(model text)
+CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -46,4 +46,3 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';

@@ -6,11 +6,11 @@ RETURNS TABLE (metric text, value float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
     data pgfcm._data := subject.data;
-    level float8 := 1;
+    part pgfcm._data := data;
+    size int := pgfcm._silhouette_size(data, terms => 2e7);
     indices jsonb;
-    size int := pgfcm._silhouette_size(model, data, 2e7);
     silhouettes float8[];
     cells float8[];
 BEGIN
@@ -19,22 +19,26 @@ BEGIN
         label := (pgfcm._resolve_columns((data.source).relation, ARRAY[label]))[1];
     END IF;
     IF max_rows IS NOT NULL THEN
-        data := pgfcm._counted(model, data);
-        level := pgfcm._fair_fraction(model, data, max_rows);
+        data := pgfcm._counted(data);
+        part := pgfcm._fair_part(data, max_rows);
     END IF;
-    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(model, data, level, 1 / level) AS i;
-    data.rows := coalesce(data.rows, (indices ->> 'rows')::float8);
-    data.weight := coalesce(data.weight, (indices ->> 'weight')::float8);
+    SELECT jsonb_object_agg(i.metric, i.value) INTO indices FROM pgfcm._indices(clustering, part) AS i;
+    IF max_rows IS NULL THEN
+        data.rows := (indices ->> 'rows')::float8;
+        data.weight := (indices ->> 'weight')::float8;
+    END IF;
 
-    IF model.k > 1 THEN
+    IF pgfcm._k(clustering) > 1 THEN
         IF data.rows > size THEN
             size := size * 0.6;  -- an estimate in any case, so a cheaper one
         END IF;
-        silhouettes := pgfcm._silhouettes(model, pgfcm._sampled(model, data, greatest(size, 6 * model.k)), size);
+        silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
+                                          size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
+        PERFORM pgfcm._release_prepared();
     END IF;
     IF label IS NOT NULL THEN
-        cells := pgfcm._contingency(model, data, level, label);
+        cells := pgfcm._contingency(clustering, part, label);
         indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
                            || to_jsonb(pgfcm._agreement(cells));
     END IF;
@@ -46,11 +50,3 @@ BEGIN
     WHERE indices ->> name IS NOT NULL;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
-RETURNS TABLE (metric text, value float8)
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';

@@ -1,22 +1,21 @@
 -- How well clusters agree with known labels.
 
 -- The weight of each pair of a cluster and a label that occurs, as rows {cluster, the label's number, weight, rows}.
-CREATE OR REPLACE FUNCTION pgfcm._contingency(model pgfcm._model, data pgfcm._data, level float8, label text)
+CREATE OR REPLACE FUNCTION pgfcm._contingency(clustering pgfcm._clustering, data pgfcm._data, label text)
 RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows := pgfcm._members(pgfcm._crisp(model), data, level, ARRAY[label], false);
     value CONSTANT text := (
-        SELECT rows.keep[1] || CASE WHEN kind = 'number' AND NOT is_array THEN '' ELSE '::text COLLATE "C"' END
+        SELECT CASE WHEN kind = 'number' AND NOT is_array THEN 's1' ELSE 's1::text COLLATE "C"' END
         FROM pgfcm._columns((data.source).relation) WHERE name = label);
     cells float8[];
 BEGIN
-    rows.filter := format('%s IS NOT NULL', rows.keep[1]);
-    cells := pgfcm._ask(NULL::float8[], data, level, format($sql$
+    cells := pgfcm._ask(NULL::float8[], data, format($sql$
         SELECT pg_catalog.array_agg(ARRAY[j::float8, number::float8, weight, rows::float8])
         FROM (SELECT *, dense_rank() OVER (ORDER BY label) AS number
-              FROM (SELECT j, %s AS label, sum(%s) AS weight, count(*) AS rows FROM %s GROUP BY 1, 2) AS cells) AS cells
-        WHERE number <= 1001$sql$, value, pgfcm._weighted(rows), pgfcm._from(rows)));
+              FROM (SELECT cluster AS j, %s AS label, sum(w) AS weight, count(*) AS rows FROM (%s) AS scores
+                    WHERE s1 IS NOT NULL GROUP BY 1, 2) AS cells) AS cells
+        WHERE number <= 1001$sql$, value, pgfcm._scores_sql(data, clustering, '{cluster,w}', ARRAY[label])));
     IF cells IS NULL THEN
         RAISE EXCEPTION 'the label column % is NULL in every row that the model can use', label
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Name a column of known classes.';

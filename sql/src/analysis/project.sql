@@ -1,16 +1,16 @@
 -- Rows and clusters on the principal axes, in scaled units, for plots.
 
 -- The axes as rows whose x is the direction, and whose w is the mean's coordinate on it.
-CREATE OR REPLACE FUNCTION pgfcm._axes(model pgfcm._model, data pgfcm._data, dimensions int, max_rows int)
-RETURNS pgfcm._row[]
+CREATE OR REPLACE FUNCTION pgfcm._axes(clustering pgfcm._clustering, data pgfcm._data, dimensions int, max_rows int)
+RETURNS pgfcm._point[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._row
-                 FROM pgfcm._principal_axes(model, data, dimensions, max_rows));
+    RETURN ARRAY(SELECT ROW(component, pgfcm._dot(mean, loadings), loadings)::pgfcm._point
+                 FROM pgfcm._principal_axes(clustering, data, dimensions, max_rows));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._row[], unit float8, x float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._on_axes(axes pgfcm._point[], unit float8, x float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     coordinates float8[];
@@ -28,36 +28,23 @@ RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    data CONSTANT pgfcm._data := pgfcm._counted(model, subject.data);
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, data, dimensions, max_rows);
-    copied CONSTANT text[] := pgfcm._identifying_columns(data.source);
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
+    data CONSTANT pgfcm._data := pgfcm._counted(subject.data);
+    axes CONSTANT pgfcm._point[] := pgfcm._axes(clustering, data, dimensions, max_rows);
     ample CONSTANT float8 := 1.3 * max_rows + 30;  -- enough that chance leaves max_rows
-    level CONSTANT float8 := pgfcm._fair_fraction(model, data, ample);
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, level, copied);
+    part CONSTANT pgfcm._data := pgfcm._fair_part(data, ample);
 BEGIN
     RETURN QUERY
-    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, model.unit, drawn.x)
+    SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, clustering.unit, drawn.x)
     FROM pgfcm._first_members(
-             data.source, rows, copied,
-             ARRAY[CASE model.rule WHEN 'nearest' THEN '''1''::float8' ELSE 'top' END, pgfcm._x_array(rows)],
-             format('hashtextextended(ROW(%s)::text, %L::int8)',
-                    pgfcm._list(rows.keep[:cardinality(copied)]), data.seed),
-             coalesce(max_rows, data.rows),
+             part, clustering, '{membership,x}', '{membership,x}',
+             format('hashtextextended(ROW(%%s)::text, %L::int8)', data.seed), coalesce(max_rows, data.rows),
              -- The copies of a few rows would fill the sample.
-             only_distinct => (data.source).key = '{}' AND level = 1 AND data.rows > ample)
+             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample)
          AS drawn (key jsonb, j int, top float8, x float8[])
     ORDER BY drawn.key;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.project(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (key jsonb, cluster int, membership float8, coordinates float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._project(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.project IS 'A sample of the rows on their principal components, for plots';
 
 -- aᵀ S b for a covariance S.
 CREATE OR REPLACE FUNCTION pgfcm._bilinear_form(matrix float8[], a float8[], b float8[]) RETURNS float8
@@ -70,27 +57,18 @@ RETURNS TABLE (cluster int, center float8[], covariance float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    model CONSTANT pgfcm._model := subject.model;
-    axes CONSTANT pgfcm._row[] := pgfcm._axes(model, pgfcm._counted(model, subject.data), dimensions, max_rows);
+    clustering CONSTANT pgfcm._clustering := subject.clustering;
+    axes CONSTANT pgfcm._point[] := pgfcm._axes(clustering, pgfcm._counted(subject.data), dimensions, max_rows);
 BEGIN
     RETURN QUERY
-    SELECT c.ordinality::int, pgfcm._on_axes(axes, model.unit, c.centroid),
+    SELECT c.ordinality::int, pgfcm._on_axes(axes, clustering.unit, c.centroid),
            CASE WHEN c.covariance IS NOT NULL THEN ARRAY(
-               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), model.unit)
+               SELECT ARRAY(SELECT pgfcm._times_square(pgfcm._bilinear_form(c.covariance, a.x, b.x), clustering.unit)
                             FROM unnest(axes) AS b)
                FROM unnest(axes) AS a) END
-    FROM unnest(model.clusters) WITH ORDINALITY AS c;
+    FROM unnest(clustering.clusters) WITH ORDINALITY AS c;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.project_clusters(
-    model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (cluster int, center float8[], covariance float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._project_clusters(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.project_clusters IS 'Each cluster''s center and covariance on the axes of pgfcm.project';
 
 CREATE OR REPLACE FUNCTION pgfcm._components(
     model_name text, dimensions int, max_rows int, relation regclass, callers_path text)
@@ -98,19 +76,10 @@ RETURNS TABLE (component int, explained float8, loadings float8[])
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
-    data CONSTANT pgfcm._data := pgfcm._counted(subject.model, subject.data);
+    data CONSTANT pgfcm._data := pgfcm._counted(subject.data);
 BEGIN
     RETURN QUERY
     SELECT axis.component, axis.explained, axis.loadings
-    FROM pgfcm._principal_axes(subject.model, data, dimensions, max_rows) AS axis;
+    FROM pgfcm._principal_axes(subject.clustering, data, dimensions, max_rows) AS axis;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.components(model text, dimensions int = 2, max_rows int = 5000, source regclass = NULL)
-RETURNS TABLE (component int, explained float8, loadings float8[])
-LANGUAGE sql STABLE
-BEGIN ATOMIC
-    SELECT * FROM pgfcm._components(model, dimensions, max_rows, source, current_setting('search_path'));
-END;
-COMMENT ON FUNCTION pgfcm.components IS
-    'The axes of pgfcm.project: each one''s share of the variance, and its direction';

@@ -1,42 +1,55 @@
 -- Silhouettes. They compare rows with rows, so they are taken on a sample of bounded size.
 
--- How many rows to compare, for about so many terms of a distance. pgvector's terms are all but free.
-CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(model pgfcm._model, data pgfcm._data, terms float8) RETURNS int
+-- How many rows to compare, for about so many terms of a distance. A vector column's terms are all but free.
+CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(data pgfcm._data, terms float8) RETURNS int
 LANGUAGE sql STABLE
-RETURN sqrt(terms / (10 + cardinality((model).features) * CASE pgfcm._shape(model, (data).vector_schema, 2)
-                          WHEN 'vector' THEN 0.02 WHEN 'columns' THEN 1 ELSE 3 END));
+RETURN sqrt(terms / (10 + cardinality(((data).space).features) * CASE
+    WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features) THEN 0.02 ELSE 1 END));
 
--- {the silhouette, the fuzzy silhouette} of the data's sample: the mean over about probes of its rows, each
--- compared with all of them. The fuzzy one weighs a row by how far its top membership leads its next.
-CREATE OR REPLACE FUNCTION pgfcm._silhouettes(model pgfcm._model, data pgfcm._data, probes int) RETURNS float8[]
+-- {the silhouette, the fuzzy silhouette} of points in memory: the mean over about probes of them, each compared with
+-- all. The fuzzy one weighs a row by how far its top membership is above its next.
+CREATE OR REPLACE FUNCTION pgfcm._silhouettes(clustering pgfcm._clustering, sample pgfcm._data, probes int)
+RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows CONSTANT pgfcm._rows := pgfcm._members(model, data, 0);
+    points CONSTANT pgfcm._point[] := sample.points;
     -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
-    own CONSTANT float8 := CASE WHEN data.whole THEN 1 ELSE (SELECT min(w) FROM unnest(data.sample)) END;
+    own CONSTANT float8 := CASE WHEN sample.is_sample THEN (SELECT min(w) FROM unnest(points)) ELSE 1 END;
+    -- The weight that a probe stands for at least.
+    stride CONSTANT float8 := CASE WHEN probes >= cardinality(points) THEN 0
+        ELSE pgfcm._total_weight(points) / probes END;
+    picks CONSTANT int[] := ARRAY(SELECT i FROM unnest(points) WHERE pgfcm._random(0, 0, i) * stride < w ORDER BY i);
+    at_once CONSTANT int := least(cardinality(picks), 50, greatest(2000 / pgfcm._d(clustering), 8));
+    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, clustering,
+        CASE clustering.rule WHEN 'nearest' THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[], format(
+        'SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores',
+        CASE clustering.rule WHEN 'nearest' THEN 'NULL::float8' ELSE
+            '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END));
+    clusters CONSTANT float8[] := ARRAY(SELECT unnest(figures[1:1]));
+    rows pgfcm._clustering := pgfcm._kmeans_at(clustering, '{}');
+    totals float8[];  -- for each cluster: its number, its weight, and its members' summed distance to each probe
+    rated pgfcm._point[];
 BEGIN
-    RETURN pgfcm._ask(NULL::float8[], data, 0, format($sql$
-        WITH members AS MATERIALIZED (SELECT i, w, j, %1$s AS lead, %2$s FROM %3$s),
-        probes AS (
-            SELECT w, j, lead, ARRAY[pgfcm._round(%4$s)] AS clusters FROM members
-            WHERE pgfcm._random(0, 0, i) < %5$s * w / %6$s OFFSET 0),
-        rated AS (
-            SELECT greatest(probes.w, %6$s / %5$s) AS w, lead, other,
-                   coalesce((other - own) / nullif(greatest(own, other), 0), 0) AS s
-            FROM probes, LATERAL (
-                SELECT min(total / nullif(weight - least(probes.w, %6$s), 0)) FILTER (WHERE j = probes.j) AS own,
-                       min(total / weight) FILTER (WHERE j <> probes.j) AS other
-                FROM (SELECT j, sum(w) AS weight, sum(w * %7$s) AS total FROM members GROUP BY j) AS totals) AS means)
-        SELECT ARRAY[sum(w * s) / sum(w), sum(w * lead * s) / nullif(sum(w * lead), 0)] FROM rated
-        WHERE other IS NOT NULL$sql$,
-        CASE model.rule WHEN 'nearest' THEN 'NULL::float8' ELSE format(
-            '(SELECT top - u FROM unnest(%s) AS u ORDER BY u DESC OFFSET 1 LIMIT 1)',
-            pgfcm._memberships_sql(model)) END,
-        pgfcm._list(pgfcm._x_columns(rows)), pgfcm._from(rows), pgfcm._x_array(rows),
-        pgfcm._literal(CASE WHEN probes >= cardinality(data.sample) THEN 1e100
-                            ELSE probes * own / pgfcm._total_weight(data.sample) END),
-        pgfcm._literal(own),
-        format(CASE model.metric WHEN 'cosine' THEN '%s' ELSE 'sqrt(%s)' END,  -- in proportion to the model's metric
-               pgfcm._distance_sql(rows, pgfcm._round(model.clusters[1].centroid), 1, false, true))));
+    FOR start IN 1..cardinality(picks) BY greatest(at_once, 1) LOOP
+        rows.clusters := pgfcm._at_points(points, (picks || picks)[start:start + at_once - 1]);
+        totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
+            'SELECT array_agg(total) FROM (
+                 SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
+            -- In proportion to the model's metric.
+            pgfcm._list(pgfcm._each(CASE clustering.metric WHEN 'cosine' THEN 'sum(w * qs[%s])'
+                                                           ELSE 'sum(w * sqrt(abs(qs[%s])))' END, at_once))),
+            clusters, 'repeated');
+        rated := rated || ARRAY(
+            SELECT ROW(i, greatest(points[i].w, stride),
+                       ARRAY[coalesce((other - inside) / nullif(greatest(inside, other), 0), 0)])::pgfcm._point
+            FROM unnest(picks[start:start + at_once - 1]) WITH ORDINALITY AS probe (i, t), LATERAL (
+                SELECT min(totals[c][2 + t] / nullif(totals[c][2] - least(points[i].w, own), 0))
+                           FILTER (WHERE totals[c][1] = clusters[i]) AS inside,
+                       min(totals[c][2 + t] / totals[c][2]) FILTER (WHERE totals[c][1] <> clusters[i]) AS other
+                FROM generate_subscripts(totals, 1) AS c) AS means
+            WHERE other IS NOT NULL);
+    END LOOP;
+    RETURN (SELECT ARRAY[sum(w * x[1]) / sum(w), sum(w * figures[2][i] * x[1]) / nullif(sum(w * figures[2][i]), 0)]
+            FROM unnest(rated));
 END
 $$;

@@ -1,42 +1,30 @@
--- What every analysis of a model's rows starts from: the model, its source, and a share of the rows.
+-- What every analysis of a model's rows starts from: its clustering, and its source as data.
 
--- The model, fit to read its own source or the given one, and that source as data that is not counted yet.
+-- The data is the model's own source or the given one, and is not counted yet.
 CREATE OR REPLACE FUNCTION pgfcm._subject(
-    model_name text, relation regclass, callers_path text, OUT model pgfcm._model, OUT data pgfcm._data)
+    model_name text, relation regclass, callers_path text, OUT clustering pgfcm._clustering, OUT data pgfcm._data)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    model pgfcm._model := pgfcm._model_named(model_name);
     present text[];
+    source pgfcm._source;
 BEGIN
-    model := pgfcm._model_named(model_name);
     IF relation IS NULL AND model.source_name IS NULL THEN
         RAISE EXCEPTION 'model % was imported, so it has no source to read', quote_literal(model_name)
             USING ERRCODE = 'undefined_table', HINT = 'Say which rows to read, as in source => ''my_table''.';
     END IF;
     relation := coalesce(relation, pgfcm._source_table(model));
     present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    data.source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
-                                              THEN model.key END, callers_path);
-    model := pgfcm._adapt(model, data.source);
+    source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
+                                         THEN model.key END, callers_path);
+    model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.weight_column IS NOT NULL THEN
         -- Other rows need not have weights.
         model.weight_column := CASE WHEN pgfcm._has_source(model, relation) OR model.weight_column = ANY (present)
                                     THEN (pgfcm._resolve_columns(relation, ARRAY[model.weight_column]))[1] END;
     END IF;
-    data.whole := false;
-    data.seed := coalesce((model.options ->> 'seed')::int, 0);
-    data.vector_schema := (pgfcm._read(model, data.source)).vector_schema;
-END
-$$;
-
--- {the number, the weight} of the usable rows in a fraction of the source.
-CREATE OR REPLACE FUNCTION pgfcm._count(model pgfcm._model, data pgfcm._data, fraction float8 = 1) RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows := pgfcm._read(model, data.source, '{}', fraction, data.seed);
-BEGIN
-    rows.filter := concat_ws(' AND ', pgfcm._usable_sql(rows, model), rows.weight || ' > ''0''');
-    RETURN pgfcm._select(NULL::float8[], data.source, format(
-        'SELECT ARRAY[count(*)::float8, coalesce(sum(%s), ''0'')] FROM %s', pgfcm._weighted(rows), pgfcm._from(rows)));
+    clustering := pgfcm._clustering_of(model);
+    data := pgfcm._data_of(model, source);
 END
 $$;
 
@@ -50,14 +38,14 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._counted(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+CREATE OR REPLACE FUNCTION pgfcm._counted(data pgfcm._data) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    counts CONSTANT float8[] := pgfcm._count(model, data);
+    counts CONSTANT record := pgfcm._count(data);
 BEGIN
-    PERFORM pgfcm._require_rows(data, counts[1]);
-    data.rows := counts[1];
-    data.weight := counts[2];
+    PERFORM pgfcm._require_rows(data, counts.weighty);
+    data.rows := counts.weighty;
+    data.weight := counts.weight;
     RETURN data;
 END
 $$;
@@ -67,38 +55,52 @@ LANGUAGE sql STABLE
 RETURN pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
                       'Give the size of the sample, or NULL for all rows.');
 
--- The fraction of counted data that holds about max_rows rows. A hash takes all copies of a value or none,
--- and knows no weights: where that shows, the answer is the whole table.
-CREATE OR REPLACE FUNCTION pgfcm._fair_fraction(model pgfcm._model, data pgfcm._data, max_rows float8) RETURNS float8
+-- About max_rows rows of counted data, or all of them if a hash cannot pick that many fairly.
+CREATE OR REPLACE FUNCTION pgfcm._fair_part(data pgfcm._data, max_rows float8) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    fraction CONSTANT float8 := max_rows / data.rows;
+    part CONSTANT pgfcm._data := pgfcm._fraction_of(data, coalesce(max_rows / data.rows, 1));
 BEGIN
-    IF fraction < 1 THEN
-        IF (pgfcm._count(model, data, fraction))[2] / fraction / data.weight BETWEEN 0.8 AND 1.25 THEN
-            RETURN fraction;
+    IF part.is_sample THEN
+        IF pgfcm._is_fair((pgfcm._count(part)).weight, part.fraction, data.weight) THEN
+            RETURN part;
         END IF;
     END IF;
-    RETURN 1;
-END
-$$;
-
--- At most size distinct rows of counted data, in engine units. With whole, they are all of its rows.
-CREATE OR REPLACE FUNCTION pgfcm._sampled(model pgfcm._model, data pgfcm._data, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._thinned(pgfcm._take_sample(model, data),
-                          pgfcm._scale(pgfcm._read_sample(cardinality(model.features)), model), size);
-END
-$$;
-
--- The data with at most size rows left in its sample, which rows reads.
-CREATE OR REPLACE FUNCTION pgfcm._thinned(data pgfcm._data, rows pgfcm._rows, size int) RETURNS pgfcm._data
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    data.whole := data.whole AND cardinality(data.sample) <= size;
-    data.sample := pgfcm._select(NULL::pgfcm._row[], NULL,
-                                 pgfcm._draw_sql(rows, pgfcm._x_array(rows), size, ~data.seed), data.sample);
     RETURN data;
+END
+$$;
+
+-- At most size distinct rows of counted data, in memory.
+CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
+LANGUAGE sql STABLE
+RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
+    data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
+
+-- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
+-- The key is the source's or, without one, the whole row; the ordering may name its columns as %s.
+CREATE OR REPLACE FUNCTION pgfcm._first_members(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
+    only_distinct boolean = false)
+RETURNS SETOF record
+LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp
+SET min_parallel_table_scan_size = 0
+SET parallel_setup_cost = 4000
+SET parallel_tuple_cost = 0.002
+AS $$
+DECLARE
+    names CONSTANT text[] := coalesce(nullif((data.source).key, '{}'), pgfcm._copied_columns(data.source));
+    key CONSTANT text := pgfcm._list(pgfcm._each('s%s', cardinality(names)));
+    query CONSTANT text := format($sql$
+        SELECT (SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key), cluster, %s
+        FROM (SELECT %s %s AS place, %s, cluster, %s FROM (%s) AS scores ORDER BY 1 LIMIT %s) AS first
+        ORDER BY first.place, 1$sql$,
+        pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
+        CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, format(ordering, key), key,
+        pgfcm._list(pgfcm._each('%s AS value%s', wanted)),
+        pgfcm._scores_sql(data, clustering, 'cluster'::text || outputs, names), count);
+BEGIN
+    PERFORM pgfcm._use_callers_path(data.source);
+    RETURN QUERY EXECUTE query;
 END
 $$;

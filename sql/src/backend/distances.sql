@@ -1,183 +1,87 @@
--- The layer of squared distances q1, ..., qk.
---
--- A query's parameters are literals, unless it is bound: then it takes them from a column named clusters
--- of an outer query, and one plan serves many rounds. The model only tells it their number and layout.
+-- The backend's other operations: distances between centroids, and what compares or multiplies whole data sets.
 
-CREATE OR REPLACE FUNCTION pgfcm._parameter(bound boolean, j int, field text, literal text) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE WHEN bound THEN format('(SELECT clusters[%s].%s)', j, field) ELSE literal END;
-
-CREATE OR REPLACE FUNCTION pgfcm._parameters(bound boolean, j int, field text, numbers float8[]) RETURNS text[]
+-- The squared Euclidean distances from some clusters' centroids (rows) to those of a clustering (columns).
+CREATE OR REPLACE FUNCTION pgfcm._distances(clusters pgfcm._cluster[], clustering pgfcm._clustering) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    terms text[];
+    few_terms CONSTANT int := 5000;  -- a loop over these is over before a query has been planned
+    others CONSTANT pgfcm._cluster[] := clustering.clusters;
+    centroids pgfcm._data;
 BEGIN
-    FOR i IN 1..cardinality(numbers) LOOP
-        terms[i] := pgfcm._parameter(bound, j, format('%s[%s]', field, i), pgfcm._literal(numbers[i]));
-    END LOOP;
-    RETURN terms;
-END
-$$;
-
--- Whether a query may expand squares and sum about the origin. That halves its work, but cancels unless
--- the clusters are wide beside their distance from the origin, and is not worth a digit on a small table.
-CREATE OR REPLACE FUNCTION pgfcm._is_quick(model pgfcm._model) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    cluster pgfcm._cluster;
-BEGIN
-    IF (model.n::float8 * model.k * cardinality(model.features) > 5e5 AND coalesce(model.m, 1) <= 2) IS NOT TRUE THEN
-        RETURN false;
-    ELSIF model.clusters[1].whitener IS NOT NULL THEN
-        RETURN true;  -- the floor keeps an ellipsoid wide enough
+    IF cardinality(clusters) * cardinality(others) * pgfcm._d(clustering)::bigint <= few_terms THEN
+        RETURN ARRAY(SELECT ARRAY(SELECT pgfcm._distance(a.centroid, b.centroid, NULL) FROM unnest(others) AS b)
+                     FROM unnest(clusters) AS a);
     END IF;
-    FOREACH cluster IN ARRAY model.clusters LOOP
-        IF (model.objective / model.weight > 1e-5 * pgfcm._dot(cluster.centroid, cluster.centroid)) IS NOT TRUE THEN
-            RETURN false;
-        END IF;
-    END LOOP;
-    RETURN true;
+    centroids := pgfcm._in_memory(
+        pgfcm._no_data(0, pgfcm._constant('default_tolerance')),
+        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._point FROM unnest(clusters) WITH ORDINALITY), false);
+    RETURN pgfcm._ask_scores(NULL::float8[], centroids, pgfcm._kmeans_at(clustering, others), '{i,qs}',
+                             'SELECT array_agg(qs ORDER BY i) FROM scores');
 END
 $$;
 
--- An ellipsoid's squared distance as a polynomial in x, by Horner's rule, where P is the inverse covariance.
---
---   abs(cPc + x1 * (-2Pc1 + x1 * P11) + x2 * (-2Pc2 + x1 * 2P21 + x2 * P22))
-CREATE OR REPLACE FUNCTION pgfcm._expanded_ellipsoid_sql(x text[], cluster pgfcm._cluster) RETURNS text
+-- The least squared distance between two of a clustering's centroids; NULL if it has only one.
+CREATE OR REPLACE FUNCTION pgfcm._closest_pair(clustering pgfcm._clustering) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(x);
-    slopes CONSTANT float8[] := pgfcm._apply_transposed(cluster.whitener, cluster.shift);
-    terms text[] := ARRAY[pgfcm._literal(pgfcm._dot(cluster.shift, cluster.shift))];
-    axis float8[];
-    inverse float8[];  -- row t of P
-    products text[];
+    apart CONSTANT float8[] := pgfcm._distances(clustering.clusters, clustering);
 BEGIN
-    FOR t IN 1..d LOOP
-        axis := array_fill(0::float8, ARRAY[d]);
-        axis[t] := 1;
-        inverse := pgfcm._apply_transposed(cluster.whitener, pgfcm._apply(cluster.whitener, axis));
-        products := ARRAY[pgfcm._literal(-2 * slopes[t])];
-        FOR l IN 1..t LOOP
-            products := products
-                || format('%s * %s', x[l], pgfcm._literal(inverse[l] * CASE l WHEN t THEN 1 ELSE 2 END));
-        END LOOP;
-        terms := terms || format('%s * %s', x[t], pgfcm._sum(products));
-    END LOOP;
-    RETURN format('abs%s', pgfcm._sum(terms));
+    RETURN (SELECT abs(min(q)) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
+            WHERE (i - 1) % (pgfcm._k(clustering) + 1) > 0);
 END
 $$;
 
--- The squared distance to cluster j. A round cluster's expanded form needs the column xx, which is |x|².
---
---   round:     ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
---   expanded:  (xx + |c|² + x1 * -2c1 + x2 * -2c2)
---   ellipsoid: (((x1 * a11) - b1) ^ 2 + ((x1 * a21 + x2 * a22) - b2) ^ 2)
-CREATE OR REPLACE FUNCTION pgfcm._distance_sql(
-    rows pgfcm._rows, cluster pgfcm._cluster, j int, expanded boolean, bound boolean)
-RETURNS text
+-- The largest change of any row's membership from one clustering to the next.
+CREATE OR REPLACE FUNCTION pgfcm._largest_change(data pgfcm._data, clustering pgfcm._clustering, next pgfcm._clustering)
+RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    x CONSTANT text[] := rows.x;
-    d CONSTANT int := cardinality(x);
-    is_full CONSTANT boolean := cardinality(cluster.whitener) > d;
-    terms text[];
-    whitener text[];
-    products text[];
-    i int := 0;
+    plan CONSTANT pgfcm._plan := pgfcm._plan(data, clustering, 'all', 'once');
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true, NULL);
 BEGIN
-    IF rows.shape = 'vector' THEN
-        RETURN format('%s.vector_l2_squared_distance(x, %s)', rows.vector_schema, pgfcm._parameter(
-            bound, j, format('centroid::%s.vector', rows.vector_schema),
-            pgfcm._vector_literal(cluster.centroid, rows.vector_schema)));
-    ELSIF rows.shape = 'array' AND (bound OR rows.unrolled IS NOT TRUE) THEN
-        RETURN format('pgfcm._distance(x, %s, %s)',
-                      pgfcm._parameter(bound, j, 'centroid', pgfcm._literal(cluster.centroid)),
-                      pgfcm._parameter(bound, j, 'whitener',
-                                       coalesce(pgfcm._literal(cluster.whitener), 'NULL::float8[]')));
-    ELSIF is_full AND expanded THEN
-        RETURN pgfcm._expanded_ellipsoid_sql(x, cluster);
-    ELSIF cluster.whitener IS NOT NULL THEN
-        terms := pgfcm._parameters(bound, j, 'shift', cluster.shift);
-        whitener := pgfcm._parameters(bound, j, 'whitener', cluster.whitener);
-        FOR t IN 1..d LOOP
-            products := '{}';
-            FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                i := i + 1;
-                products := products || format('%s * %s', x[l], whitener[i]);
-            END LOOP;
-            terms[t] := format('(%s - %s) ^ ''2''', pgfcm._sum(products), terms[t]);
-        END LOOP;
-    ELSIF expanded THEN
-        FOR l IN 1..d LOOP
-            terms[l] := format('%s * %s', x[l], pgfcm._parameter(
-                bound, j, format('centroid[%s] * -2', l), pgfcm._literal(-2 * cluster.centroid[l])));
-        END LOOP;
-        terms := ARRAY['xx', CASE
-            WHEN bound THEN format('(SELECT pgfcm._dot(clusters[%1$s].centroid, clusters[%1$s].centroid))', j)
-            ELSE pgfcm._literal(pgfcm._dot(cluster.centroid, cluster.centroid)) END] || terms;
-    ELSE
-        terms := pgfcm._parameters(bound, j, 'centroid', cluster.centroid);
-        FOR l IN 1..d LOOP
-            -- A product runs twice as fast as a power, and takes twice as long to plan.
-            terms[l] := format(CASE WHEN bound OR d > 200 THEN '(%s - %s) ^ ''2'''
-                                    ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END,
-                               x[l], terms[l]);
-        END LOOP;
-    END IF;
-    RETURN pgfcm._sum(terms);
+    rows := pgfcm._with_inputs(rows, plan, clustering, false, CASE WHEN NOT pgfcm._is_in_memory(data)
+                                                                   THEN pgfcm._safe_bound(clustering) END);
+    rows.keep := rows.inputs;
+    rows := pgfcm._memberships(rows, plan, clustering);
+    -- This hides the first set of columns from lateral layers, which would see both.
+    rows.sql := format('(SELECT %s AS before, %s FROM %s) AS earlier', pgfcm._memberships_sql(clustering),
+                       pgfcm._list(rows.inputs), rows.sql);
+    rows.depth := 0;
+    rows.keep := '{before}';
+    RETURN pgfcm._ask(NULL::float8, data, format(
+        'SELECT max(greatest(%s)) FROM %s', pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', pgfcm._k(next))),
+        pgfcm._from(pgfcm._memberships(rows, plan, next))));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._norm_layer(rows pgfcm._rows) RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[format('%s AS xx', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
-                        pgfcm._x_columns(rows));
-END
-$$;
-
--- The k distances as expressions, and the rows with what those need.
-CREATE OR REPLACE FUNCTION pgfcm._distance_terms(
-    INOUT rows pgfcm._rows, model pgfcm._model, bound boolean, OUT terms text[], OUT needs text[])
+-- The scatter of points in memory about a mean, times a direction, without forming that matrix.
+CREATE OR REPLACE FUNCTION pgfcm._scatter_times(data pgfcm._data, mean float8[], direction float8[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    expanded CONSTANT boolean := (rows.shape = 'columns' OR rows.shape = 'array' AND rows.unrolled AND NOT bound)
-                                 AND pgfcm._is_quick(model)
-                                 AND (model.clusters[1].whitener IS NULL OR NOT bound AND rows.size >= 5000);
+    d CONSTANT int := cardinality(mean);
+    plan pgfcm._plan;
+    rows pgfcm._rows;
 BEGIN
-    FOR j IN 1..cardinality(model.clusters) LOOP
-        terms[j] := pgfcm._distance_sql(rows, model.clusters[j], j, expanded, bound);
-    END LOOP;
-    needs := rows.x;
-    IF expanded AND model.clusters[1].whitener IS NULL THEN
-        rows := pgfcm._norm_layer(rows);
-        needs := needs || 'xx'::text;
-    END IF;
+    plan.layout := CASE WHEN d <= pgfcm._constant('max_columns') THEN 'columns' ELSE 'array' END;
+    plan.is_centered := false;
+    rows := pgfcm._feature_rows(data, plan, d, '{}', true, NULL);
+    rows.keep := rows.x_columns;
+    rows := pgfcm._kept_layer(rows, 'g', format(
+        'w * (%s - %s)', pgfcm._sum(pgfcm._row_products(pgfcm._numbers_sql(plan, NULL, direction), rows.x)),
+        pgfcm._literal(pgfcm._dot(mean, direction))));
+    RETURN pgfcm._ask(NULL::float8[], data, format('SELECT linear FROM (%s) AS sums (j, weight, linear)',
+                                                   pgfcm._sums_grouped(rows, plan, NULL, '1', 'g', '{0}', NULL)));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._distances(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
-RETURNS pgfcm._rows
+-- The SQL of one pass over a table, as it runs where the table cannot be read by ranges of pages.
+CREATE OR REPLACE FUNCTION pgfcm._explain_sums(data pgfcm._data, clustering pgfcm._clustering, usage text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
+    extras pgfcm._extras;
 BEGIN
-    RETURN pgfcm._layer(distances.rows, pgfcm._each('%s AS q%s', distances.terms));
-END
-$$;
-
--- The squared Euclidean distances from some clusters' centroids (rows) to those of a round model (columns).
-CREATE OR REPLACE FUNCTION pgfcm._distance_table(
-    model pgfcm._model, clusters pgfcm._cluster[], vector_schema text = NULL)
-RETURNS float8[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    model.objective := NULL;  -- never expanded: near neighbors would cancel
-    RETURN pgfcm._select(NULL::float8[], NULL, format(
-            'SELECT array_agg(ARRAY[%s] ORDER BY i) FROM %s',
-            pgfcm._list(pgfcm._each('q%s', cardinality(model.clusters))),
-            pgfcm._from(pgfcm._distances(pgfcm._sample_rows(model, vector_schema), model))),
-        ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._row FROM unnest(clusters) WITH ORDINALITY));
+    data.pages := NULL;
+    extras.scatter := clustering.covariance;
+    RETURN pgfcm._sums_sql(data, pgfcm._plan(data, clustering, 'sums', usage, extras.scatter), clustering, extras);
 END
 $$;

@@ -1,101 +1,131 @@
--- The layers from features to memberships. Fitting, scoring and streams all stand on them. They leave:
+-- The layers from points to memberships and weights, which are the same under both backends.
+
+-- The squared distance to each of some clusters.
+CREATE OR REPLACE FUNCTION pgfcm._distances_sql(rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[])
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    expansions CONSTANT pgfcm._point[] := pgfcm._expansions(plan, clusters);
+    distances text[];
+BEGIN
+    rows.sql := NULL;  -- spares copying it
+    FOR j IN 1..cardinality(clusters) LOOP
+        distances[j] := CASE plan.backend
+            WHEN 'vector' THEN pgfcm._vector_distance_sql(rows, plan, clusters[j], j, expansions[j].x)
+            ELSE pgfcm._scalar_distance_sql(rows, plan, clusters[j], j, expansions[j].x) END;
+    END LOOP;
+    RETURN distances;
+END
+$$;
+
+-- The layers leave these columns, of which all but r1 ... rk are kept:
 --
---   j, best       the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top   unless the rule is nearest: the membership in cluster t is rt * top
---   qs            for ellipsoids: the squared distances, as an array
+--   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
+--   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
 --   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
 --   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
-CREATE OR REPLACE FUNCTION pgfcm._memberships(rows pgfcm._rows, model pgfcm._model, bound boolean = false)
+CREATE OR REPLACE FUNCTION pgfcm._memberships(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, wanted text[] = '{}')
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    k CONSTANT int := cardinality(model.clusters);
-    costs text[] := pgfcm._each('q%s', k);
-    priced text[];
-    best text := 'least(%s) AS best';
-    winner text[];
-    distances CONSTANT record := pgfcm._distance_terms(rows, model, bound);
-    shortcut pgfcm._rows;
+    clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
+    k CONSTANT int := cardinality(clusters);
+    costs text[] := pgfcm._distances_sql(rows, plan, clusters);
+    names CONSTANT text[] := pgfcm._each('cost%s', k);
+    columns text[] := '{}';
 BEGIN
-    rows := distances.rows;
-    IF NOT bound AND rows.shape = 'columns' AND k >= 3 AND cardinality(rows.x) <= 128 THEN
-        IF model.rule = 'nearest' AND model.clusters[1].whitener IS NULL THEN
-            shortcut := coalesce(pgfcm._nearest_by_guess(rows, model, distances.terms, distances.needs),
-                                 pgfcm._nearest_by_cell(rows, model, distances.terms));
-            IF shortcut.sql IS NOT NULL THEN
-                RETURN shortcut;
-            END IF;
-        ELSIF model.kernel = 'gaussian' AND model.covariance = 'full' AND rows.size >= 10000 AND k <= 100 THEN
-            shortcut := pgfcm._distances_by_guess(rows, model, distances.terms);
-        END IF;
+    IF plan.search = 'guess' THEN
+        RETURN pgfcm._nearest_by_guess(rows, plan, costs);
+    ELSIF plan.search = 'cells' THEN
+        RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
+    ELSIF 'qs' = ANY (wanted) THEN
+        rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
+        costs := pgfcm._each('q%s', k);
+        columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
     END IF;
-    rows := CASE WHEN shortcut.sql IS NULL THEN pgfcm._layer(rows, pgfcm._each('%s AS q%s', distances.terms))
-                 ELSE shortcut END;
+    FOR j IN 1..CASE WHEN pgfcm._is_round(clustering) THEN 0 ELSE k END LOOP
+        costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
+                           pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
+                           pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
+    END LOOP;
+    rows := pgfcm._layer(rows, pgfcm._each('%s AS cost%s', costs) || columns);
+    rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
+    -- A round cluster's expanded square can come out below zero.
+    rows := pgfcm._kept_layer(rows, 'best', format(
+        CASE WHEN pgfcm._is_round(clustering) THEN 'abs(least(%s))' ELSE 'least(%s)' END, pgfcm._list(names)), names);
 
-    IF model.clusters[1].whitener IS NULL THEN
-        best := 'abs(least(%s)) AS best';  -- an expanded square can round to below zero
-    ELSE
-        FOR j IN 1..k LOOP
-            priced[j] := format('pgfcm._cost(%L::text, q%s, %s, %s) AS cost%2$s', model.kernel, j,
-                                pgfcm._parameter(bound, j, 'gain', pgfcm._literal(model.clusters[j].gain)),
-                                pgfcm._parameter(bound, j, 'bias', pgfcm._literal(model.clusters[j].bias)));
-        END LOOP;
-        rows := pgfcm._layer(rows, priced || format('ARRAY[%s] AS qs', pgfcm._list(costs)));
-        rows.keep := rows.keep || 'qs'::text;
-        costs := pgfcm._each('cost%s', k);
+    columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
+                                                                       ' '))];
+    IF 'runner_up' = ANY (wanted) THEN
+        columns := columns || format('coalesce(least(%s), best) AS runner_up',
+                                     pgfcm._list(pgfcm._each('CASE WHEN %1$s > best THEN %1$s END', names)));
     END IF;
-    rows := pgfcm._layer(rows, ARRAY[format(best, pgfcm._list(costs))], costs);
-
-    rows.keep := rows.keep || 'best'::text;
-    winner := ARRAY[format('CASE %s ELSE 1 END AS j',
-                           array_to_string(pgfcm._each('WHEN %s <= best THEN %s', costs), ' '))];
-    IF model.rule = 'nearest' THEN
-        rows := pgfcm._layer(rows, winner);
-        rows.keep := rows.keep || 'j'::text;
+    IF clustering.rule <> 'nearest' THEN
+        columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
+                                                 pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
+    END IF;
+    rows := pgfcm._layer(rows, columns);
+    rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
+    IF clustering.rule = 'nearest' THEN
         RETURN rows;
     END IF;
-
-    rows := pgfcm._layer(rows, winner || pgfcm._each(format(
-        'pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s',
-        CASE model.rule WHEN 'ratio' THEN 'ratio' ELSE 'softmax' END, pgfcm._literal(pgfcm._sharpness(model.m))),
-        costs));
-    rows.keep := rows.keep || 'j'::text;
-    rows := pgfcm._layer(rows, ARRAY[format('''1'' / %s AS top', pgfcm._sum(pgfcm._each('r%s', k)))],
-                         pgfcm._each('r%s', k));
-    rows.keep := rows.keep || 'top'::text;
-    RETURN rows;
+    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)), pgfcm._each('r%s', k));
 END
 $$;
 
--- On top of those layers: all memberships as an array, and the row's part of the objective before its weight.
-CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(model pgfcm._model) RETURNS text
+-- On top of those layers: all memberships, and the row's part of the objective before its weight.
+CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', cardinality((model).clusters))));
+RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
 
-CREATE OR REPLACE FUNCTION pgfcm._objective_sql(model pgfcm._model) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE (model).rule WHEN 'nearest' THEN 'best'
-            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (model).rule,
-                        pgfcm._literal(pgfcm._sharpness((model).m))) END;
+RETURN CASE (clustering).rule WHEN 'nearest' THEN 'best'
+            ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
+                        pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
--- The query for the largest change of any membership between a model's clusters and the next ones.
-CREATE OR REPLACE FUNCTION pgfcm._change_sql(rows pgfcm._rows, model pgfcm._model, next pgfcm._cluster[]) RETURNS text
+-- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    x CONSTANT text[] := pgfcm._x_columns(rows);
 BEGIN
-    rows.keep := x;
-    rows := pgfcm._memberships(rows, model);
-    rows.keep := '{}';
-    rows := pgfcm._layer(rows, ARRAY[format('%s AS before', pgfcm._memberships_sql(model))], x);
-    -- Hides the first set of columns from lateral layers, which would see both.
-    rows.sql := format('(SELECT before, %s FROM %s) AS earlier', pgfcm._list(x), rows.sql);
-    rows.keep := '{before}';
-    model.clusters := next;
-    RETURN format('SELECT max(greatest(%s)) FROM %s',
-                  pgfcm._list(pgfcm._each('abs(r%1$s * top - before[%1$s])', model.k)),
-                  pgfcm._from(pgfcm._memberships(rows, model)));
+    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, format(
+        'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)))) || ' AS row_factor'],
+        pgfcm._each('r%s', pgfcm._k(clustering)));
+END
+$$;
+
+-- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
+CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._power(%%1$s, %s, %s) * row_factor', pgfcm._literal(coalesce((clustering).m, 1)),
+              pgfcm._literal((plan).negligible))
+       || CASE WHEN (clustering).robust_q IS NULL THEN ''
+               ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
+
+-- The weights in all k clusters, on top of the row's factor.
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE (clustering).rule
+    WHEN 'nearest' THEN pgfcm._each(format('CASE j WHEN %%s THEN %s ELSE ''0'' END', pgfcm._weighted(rows)),
+                                    pgfcm._k(clustering))
+    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
+
+-- Turns each row into one row for each cluster c in which it has a weight g worth adding.
+CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
+                       rows.sql, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
+    rows.filter := format('r > %s', pgfcm._literal(plan.negligible ^ (1 / coalesce(clustering.m, 1))));
+    rows := pgfcm._layer(rows, ARRAY['place::int AS c',
+                                     format(pgfcm._weight_template(plan, clustering), 'r', 'place::int') || ' AS g']);
+    rows.keep := rows.keep || '{c,g}'::text[];
+    RETURN rows;
 END
 $$;

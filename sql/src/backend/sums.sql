@@ -1,187 +1,199 @@
--- The top of a pass: each cluster's weight g and its sums of g e and g e e, where e is x less a pivot.
--- The query's one value is a pgfcm._sums[].
+-- The first of the backend's operations: one pass over a data set, which gives each cluster's moments.
 
--- For soft memberships in a few clusters: one set of aggregates for each cluster, side by side.
-CREATE OR REPLACE FUNCTION pgfcm._sums_side_by_side(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], covariance text, watch pgfcm._watch, bound boolean)
-RETURNS text
+-- The aggregates for the fields size to closest of pgfcm._sums, over the rows for which a condition holds.
+CREATE OR REPLACE FUNCTION pgfcm._totals(
+    rows pgfcm._rows, clustering pgfcm._clustering, extras pgfcm._extras, condition text)
+RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    damping CONSTANT text := (pgfcm._rules(model)).damping;
-    weights text[];
-    tallies text[];
-    e text[];
-    squares text[] := pgfcm._products(rows.x, rows.x, covariance);
-    shared text[] := '{}';
-    sums text[];
+    filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
+    also CONSTANT text := coalesce(' AND ' || condition, '');
+    q CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN 'best' ELSE 'qs[j]' END;
 BEGIN
-    IF pivots IS NULL AND covariance IS NOT NULL THEN
-        shared := pgfcm._each('%s AS square%s', squares);
-        squares := pgfcm._each('square%s', cardinality(squares));
-    END IF;
-    FOR j IN 1..model.k LOOP
-        weights[j] := pgfcm._weight_sql(model, damping, 'r' || j, j::text);
-        e := rows.x;
-        IF pivots IS NOT NULL THEN
-            e := ARRAY(SELECT format('(%s - %s)', x, c)
-                       FROM unnest(e, pgfcm._parameters(bound, j, 'centroid', pivots[j].centroid)) AS pair (x, c));
-            squares := pgfcm._products(e, e, covariance);
+    RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
+        coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
+        'count(*)' || filter,
+        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
+        CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q) || pgfcm._literal(extras.far_q) || also
+            || ')',
+        CASE WHEN extras.separation IS NOT NULL THEN format(
+            $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
+            'sqrt(best + ''1e-200'')', pgfcm._literal(extras.separation), filter) END,
+        CASE WHEN extras.separation IS NOT NULL THEN 'min(best)' || filter END], NULL, 'NULL'));
+END
+$$;
+
+-- The same for a query that does not group. The first cluster has the totals of all, but for sizes if those are wanted.
+CREATE OR REPLACE FUNCTION pgfcm._totals_by_cluster(
+    rows pgfcm._rows, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    totals text[] := pgfcm._totals(rows, clustering, extras, NULL);
+    lists text[];
+BEGIN
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        IF extras.scatter IS NOT NULL OR clustering.rule = 'nearest' THEN
+            totals[1] := format('(%s FILTER (WHERE j = %s))::float8',
+                                coalesce('sum(' || rows.weight || ')', 'count(*)'), j);
+            totals[2] := format('(count(*) FILTER (WHERE j = %s))::float8', j);
         END IF;
-        -- The first cluster's entry holds the tallies of all, but for sizes, where those are wanted.
-        tallies := CASE j WHEN 1 THEN pgfcm._tallies(rows, model, NULL, watch)
-                        ELSE array_fill('NULL::float8'::text, '{6}') END;
-        IF covariance IS NOT NULL THEN
-            tallies[1:2] := (pgfcm._tallies(rows, model, format('j = %s', j), NULL))[1:2];
-        END IF;
-        sums[j] := format('ROW(%s, %s, %s)::pgfcm._sums', j,
-                          pgfcm._aggregates('g' || j, pgfcm._each(format('g%s * %%s', j), e), CASE
-                              WHEN covariance IS NOT NULL THEN pgfcm._each(format('g%s * %%s', j), squares) END),
-                          pgfcm._list(tallies));
+        lists[j] := pgfcm._list(totals);
+        totals := array_fill('NULL::float8'::text, ARRAY[cardinality(totals)]);
     END LOOP;
-    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(sums),
-                  pgfcm._from(pgfcm._layer(pgfcm._lead_layer(rows, model), pgfcm._each('%s AS g%s', weights)
-                                           || shared)));
+    RETURN lists;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._join_parts(parts float8[], d int) RETURNS float8[]
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN (ARRAY(SELECT unnest(parts)))[:d];
-
--- For more features than a layer has room for aggregates: the array e is summed in parts of 200.
-CREATE OR REPLACE FUNCTION pgfcm._sums_in_parts(rows pgfcm._rows, c text, g text, tallies text[], covariance text)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(rows.x);
-    e CONSTANT text[] := pgfcm._each('part[%s]', 200);
-    ge CONSTANT text[] := pgfcm._each(concat(g || ' * ', '%s'), e);
-    joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
-BEGIN
-    rows.sql := format('%s, generate_series(1, %s, 200) AS start', rows.sql, d);
-    RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
-                   AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
-        format(joined, 'ge'), CASE WHEN covariance IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
-        pgfcm._list(pgfcm._each('max(t%s)', cardinality(tallies))),
-        c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-        pgfcm._from(pgfcm._layer(rows, ARRAY['start AS part_start', 'e[start:start + 199] AS part'])),
-        pgfcm._list(pgfcm._each('t%s', cardinality(tallies))));
-END
-$$;
-
--- One set of aggregates, grouped by the cluster c, for rows of weight g (NULL for 1).
-CREATE OR REPLACE FUNCTION pgfcm._sums_by_cluster(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(rows.x);
-    e text[] := rows.x;
-    ge text[];
-    kept text[] := ARRAY(SELECT name FROM unnest(rows.keep) AS name WHERE name <> ALL (pgfcm._x_columns(rows)));
-BEGIN
-    IF pivots IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format('%s AS pivots', CASE
-            WHEN bound THEN '(SELECT pg_catalog.array_agg(centroid) FROM pg_catalog.unnest(clusters))'
-            ELSE pgfcm._literal((SELECT array_agg(centroid) FROM unnest(pivots))) END)]);
-        e := pgfcm._each(format('(%%s - pivots[%s][%%s])', c), e);
-    END IF;
-
-    IF d > 800 THEN
-        rows.keep := kept;
-        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[format(
-            '%s AS e', CASE WHEN pivots IS NULL THEN 'x' ELSE format('ARRAY[%s]', pgfcm._list(e)) END)]), c, g, tallies,
-            covariance);
-    END IF;
-
-    IF pivots IS NOT NULL AND covariance IS NOT NULL THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS e%s', e));
-        e := pgfcm._each('e%s', d);
-    END IF;
-    ge := pgfcm._each(concat(g || ' * ', '%s'), e);
-    IF g IS NOT NULL AND covariance = 'full' THEN
-        rows.keep := kept;
-        rows := pgfcm._layer(rows, pgfcm._each('%s AS ge%s', ge),
-                             CASE WHEN pivots IS NULL THEN pgfcm._x_columns(rows) ELSE e END);
-        ge := pgfcm._each('ge%s', d);
-    END IF;
-    IF covariance = 'full' AND d > 54 THEN
-        -- A worker could not hand over that many aggregates, and this fence keeps them from the workers.
-        rows.sql := format('(SELECT * FROM %s OFFSET 0) AS serial', rows.sql);
-    END IF;
-    RETURN format('SELECT %s, %s, %s FROM %s GROUP BY 1',
-                  c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, covariance)), pgfcm._list(tallies),
-                  pgfcm._from(rows));
-END
-$$;
-
--- The same with pgvector's arithmetic. Its sum adds in float4, and can drift in the fifth digit even about a pivot.
--- Its avg adds in float8 at several times the cost, and serves wherever the answer may be final.
-CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
-    rows pgfcm._rows, c text, g text, tallies text[], pivots pgfcm._cluster[], covariance text, bound boolean)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v CONSTANT text := rows.vector_schema;
-    exact CONSTANT text := 'pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])';
-    rough CONSTANT text := CASE WHEN rows.size > 1e6 THEN exact ELSE '%s.sum(%s)::real[]::float8[]' END;
-    ge text := 'e';
-BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_sub(x, %s[%s]) AS e', v, CASE
-        WHEN bound THEN format('(SELECT pg_catalog.array_agg(centroid::%s.vector) FROM pg_catalog.unnest(clusters))', v)
-        ELSE (SELECT format('(ARRAY[%s])', string_agg(pgfcm._vector_literal(centroid, v), ', '))
-              FROM unnest(pivots)) END, c)]);
-    IF g IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format($sql$
-            CASE WHEN abs(%1$s - '1') < '1e-7' THEN e
-                 ELSE %2$s.vector_mul(e, pg_catalog.array_fill(greatest(%1$s, '1e-15')::real, ARRAY[%3$s])::%2$s.vector)
-            END AS ge$sql$, g, v, cardinality(rows.x))], '{e}');
-        ge := 'ge';
-    END IF;
-    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
-        c, coalesce('sum(' || g || ')', 'count(*)::float8'),
-        format(CASE WHEN covariance IS NULL THEN rough ELSE exact END, v, ge),
-        CASE WHEN covariance IS NULL THEN 'NULL::float8[]'
-             ELSE format(rough, v, format('%s.vector_mul(%s, e)', v, ge)) END,
-        pgfcm._list(tallies), pgfcm._from(rows));
-END
-$$;
-
--- A whole pass over rows in engine units. A report adds sizes and, to round clusters, their variances.
--- A bound query's pivots are its clusters.
+-- The query of a pass. Its one value is a pgfcm._sums[].
 CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
-    rows pgfcm._rows, model pgfcm._model, pivots pgfcm._cluster[], report boolean, watch pgfcm._watch = NULL,
-    bound boolean = false, negligible float8 = NULL)
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    covariance CONSTANT text := coalesce(model.covariance, CASE WHEN report THEN 'diagonal' END);
-    d CONSTANT int := cardinality(rows.x);
-    c text := 'j';
-    g text := rows.weight;
-    tallies text[] := pgfcm._tallies(rows, model, NULL, watch);
+    d CONSTANT int := pgfcm._d(clustering);
+    is_soft CONSTANT boolean := clustering.rule <> 'nearest';
+    in_block CONSTANT text := CASE WHEN plan.sums = 'product' AND NOT pgfcm._is_in_memory(data)
+                                   THEN pgfcm._in_block_sql() END;
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, d, '{}', true, in_block);
+    c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
+    g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
+    totals text[];
+    query text;
 BEGIN
-    rows.keep := array_remove(pgfcm._x_columns(rows) || rows.weight, NULL);
-    rows := pgfcm._memberships(rows, model, bound);
-    IF model.rule <> 'nearest' THEN
-        -- Grouping pays where it can drop most weights, which it cannot under the long tails of a large m.
-        IF rows.shape = 'columns' AND model.k <= 200 AND (CASE
-            WHEN covariance = 'full' THEN pivots IS NULL AND model.k * (d + 1) * (d + 2) / 2 <= 200
-            ELSE model.k * (d + 1) <= CASE WHEN model.m >= 1.4 THEN 700 ELSE 100 END END)
-        THEN
-            RETURN pgfcm._sums_side_by_side(rows, model, pivots, covariance, watch, bound);
-        END IF;
-        rows := pgfcm._unnest_weights(rows, model, coalesce(
-            negligible, CASE WHEN bound THEN 1e-18 ELSE pgfcm._negligible(model, rows.shape) END));
-        c := 'c';
-        g := 'g';
-        tallies := pgfcm._tallies(rows, model, 'c = j', watch);
+    rows.keep := array_remove(ARRAY[rows.weight], NULL)
+                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
+    rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
+    rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
+    rows := pgfcm._memberships(rows, plan, clustering, CASE
+        WHEN clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL AND NOT pgfcm._is_round(clustering)
+        THEN '{qs}' ELSE '{}' END::text[]);
+    IF is_soft THEN
+        rows := pgfcm._row_factor_layer(rows, clustering);
     END IF;
-    RETURN format(
-        'SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums)
-         FROM (%s) AS sums (j, g, ge, gee, t1, t2, t3, t4, t5, t6)',
-        CASE rows.shape WHEN 'vector' THEN pgfcm._sums_of_vectors(rows, c, g, tallies, pivots, covariance, bound)
-                        ELSE pgfcm._sums_by_cluster(rows, c, g, tallies, pivots, covariance, bound) END);
+
+    IF plan.sums = 'side_by_side' THEN
+        RETURN pgfcm._sums_side_by_side(rows, plan, clustering, extras);
+    ELSIF plan.sums = 'product' THEN
+        query := pgfcm._block_sql(rows, plan, clustering, extras, pgfcm._block_columns_sql(data, plan, d, in_block));
+        query := CASE WHEN in_block IS NULL THEN pgfcm._add_blocks_sql(format('(%s) AS blocks', query),
+                                                                       plan.vector_schema)
+                      ELSE pgfcm._all_blocks_sql(data, query) END;
+    ELSE
+        totals := pgfcm._totals(rows, clustering, extras, CASE WHEN is_soft THEN 'c = j' END);
+        rows := CASE WHEN is_soft THEN pgfcm._unnest_weights(rows, plan, clustering) ELSE rows END;
+        query := CASE plan.sums
+            WHEN 'grouped' THEN pgfcm._sums_grouped(rows, plan, clustering.clusters, c, g, totals, extras.scatter)
+            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter) END;
+    END IF;
+    RETURN format('SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums) FROM (%s) AS sums (j, %s)',
+                  query, pgfcm._list(pgfcm._each('field%s', 10)));
+END
+$$;
+
+-- Moments from sums, of which a cluster may have several. A cluster without weight keeps its centroid.
+CREATE OR REPLACE FUNCTION pgfcm._to_pass(sums pgfcm._sums[], plan pgfcm._plan, clusters pgfcm._cluster[])
+RETURNS pgfcm._pass
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(clusters);
+    pass pgfcm._pass;
+    added pgfcm._moments[];  -- each cluster's weight, linear and quadratic sums
+    sizes float8[] := array_fill(0::float8, ARRAY[k]);
+    counts bigint[] := array_fill(0::bigint, ARRAY[k]);
+    s pgfcm._sums;
+    m pgfcm._moments;
+    e float8[];
+BEGIN
+    SELECT coalesce(sum(rows), 0), coalesce(sum(objective), 0), sum(crisp_rows) / nullif(sum(rows), 0), sum(far_error),
+           max(sensitivity), min(closest)
+    INTO pass.rows, pass.objective, pass.crisp_share, pass.far_error, pass.sensitivity, pass.closest FROM unnest(sums);
+    FOREACH s IN ARRAY coalesce(sums, '{}') LOOP
+        sizes[s.j] := sizes[s.j] + coalesce(s.size, 0);
+        counts[s.j] := counts[s.j] + coalesce(s.rows, 0);
+        m := added[s.j];
+        added[s.j] := CASE WHEN m.weight IS NULL THEN ROW(s.weight, s.linear, s.quadratic)::pgfcm._moments
+                           ELSE ROW(m.weight + s.weight, pgfcm._plus(m.mean, 1, s.linear),
+                                    pgfcm._plus(m.scatter, 1, s.quadratic))::pgfcm._moments END;
+    END LOOP;
+    FOR j IN 1..k LOOP
+        m := added[j];
+        IF (m.weight > 1e-150) IS NOT TRUE THEN
+            m := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
+        ELSE
+            e := m.mean;
+            FOR l IN 1..cardinality(e) LOOP
+                e[l] := pgfcm._flush(e[l] / m.weight);
+            END LOOP;
+            m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
+            m.mean := CASE WHEN NOT plan.is_centered THEN e
+                           WHEN plan.sums = 'grouped_vectors'
+                               THEN pgfcm._plus(pgfcm._vector_pivot(clusters[j].centroid), 1, e)
+                           ELSE pgfcm._plus(clusters[j].centroid, 1, e) END;
+        END IF;
+        pass.moments := pass.moments || m;
+    END LOOP;
+    pass.sizes := sizes;
+    pass.counts := counts;
+    RETURN pass;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._run_sums(
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS pgfcm._sums[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    name text;
+BEGIN
+    IF NOT plan.is_prepared THEN
+        RETURN pgfcm._ask(NULL::pgfcm._sums[], data, pgfcm._sums_sql(data, plan, clustering, extras));
+    END IF;
+    name := pgfcm._prepared_name(data.points_id, plan, clustering, extras::text);
+    IF NOT pgfcm._is_prepared(name) THEN
+        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
+    END IF;
+    RETURN pgfcm._run_prepared(NULL::pgfcm._sums[], name, plan, clustering.clusters, NULL,
+                               CASE WHEN data.is_batch THEN data.points END);
+END
+$$;
+
+-- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
+-- to the weight that it stands for. Soft clusters' sizes come only with a scatter, which ellipsoids always have.
+CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
+RETURNS pgfcm._pass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plan pgfcm._plan;
+    pass pgfcm._pass;
+    factor float8;
+BEGIN
+    extras.scatter := coalesce(extras.scatter, clustering.covariance);
+    plan := pgfcm._plan(data, clustering, 'sums', CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END,
+                        extras.scatter);
+    IF plan.backend = 'scalar' THEN
+        pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
+    ELSE
+        -- Only reading a row shows that it, or its weight, is out of float4's range.
+        BEGIN
+            pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
+        EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+            RAISE DEBUG 'this pass is done again in float8: %', SQLERRM;
+            PERFORM pgfcm._release_prepared();
+        END;
+        IF (pass.objective * 0 = 0) IS NOT TRUE THEN
+            data.fits_float4 := false;
+            RETURN pgfcm._sums(data, clustering, extras);
+        END IF;
+    END IF;
+
+    IF data.is_sample THEN
+        factor := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(pass.sizes) AS size), 1);
+        pass.moments := pgfcm._reweigh(pass.moments, factor);
+        pass.sizes := pgfcm._times(factor, pass.sizes);
+        pass.objective := factor * pass.objective;
+    END IF;
+    RETURN pass;
 END
 $$;

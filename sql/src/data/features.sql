@@ -28,7 +28,7 @@ $$;
 
 -- The columns to use, and a sentence about that choice.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
-    source pgfcm._source, options pgfcm._options, OUT used text[], OUT report text)
+    source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
@@ -69,7 +69,7 @@ BEGIN
                    pgfcm._some(packed)),
             format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
     END IF;
-    report := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
+    note := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
 END
 $$;
 
@@ -121,7 +121,10 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch',
                       HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
         END IF;
-        feature := ROW(c.name, c.name, c.slot, c.kind, NULL, NULL, 0, 1, 0, 1, NULL, NULL)::pgfcm._feature;
+        feature := NULL;
+        SELECT c.name, c.name, c.slot, c.kind, 0, 1, 0, 1
+        INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
+             feature.origin, feature.factor;
 
         IF c.is_array OR c.kind = 'vector' THEN
             -- The commonest length among the first rows, so that an error blames the odd one.
@@ -172,13 +175,13 @@ BEGIN ATOMIC
     ORDER BY f.slot;
 END;
 
--- The model with its columns named as another source spells them. Refuses one that it cannot score.
-CREATE OR REPLACE FUNCTION pgfcm._adapt(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
+-- The features with their columns named as another source spells them. Refuses a source that cannot give them.
+CREATE OR REPLACE FUNCTION pgfcm._adapt(features pgfcm._feature[], source pgfcm._source, model_name text)
+RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names CONSTANT text[] := pgfcm._resolve_columns(
-        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)));
-    features pgfcm._feature[] := model.features;
+        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(features)));
     feature pgfcm._feature;
     kinds text[];
     c record;
@@ -191,7 +194,7 @@ BEGIN
             AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
         THEN
             RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',
-                c.name, c.type_name, quote_literal(model.name)
+                c.name, c.type_name, quote_literal(model_name)
                 USING ERRCODE = 'datatype_mismatch', HINT = 'Cast it in a view.';
         ELSIF c.d IS NOT NULL THEN
             PERFORM pgfcm._check_length(source, c.name, c.kind, c.d);
@@ -204,7 +207,6 @@ BEGIN
         feature.kind := kinds[feature.slot];
         features[l] := feature;
     END LOOP;
-    model.features := features;
-    RETURN model;
+    RETURN features;
 END
 $$;

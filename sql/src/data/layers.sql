@@ -2,10 +2,24 @@
 -- every shared expression again. OFFSET '0'::int8 is the one fence that leaves a plan parallel.
 --
 --   nested:   (SELECT x1, x1 * x1 AS xx FROM <below> OFFSET '0'::int8) AS layer
---   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer
+--   lateral:  <below>, LATERAL (SELECT x1 * x1 AS xx OFFSET '0'::int8) AS layer1
 --
 -- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
 -- condition on a view reaches the table through them.
+
+-- The bottom of a stack.
+CREATE OR REPLACE FUNCTION pgfcm._rows_from(sql text, is_lateral boolean = false) RETURNS pgfcm._rows
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    rows.sql := sql;
+    rows.keep := '{}';
+    rows.is_lateral := is_lateral;
+    rows.depth := 0;
+    RETURN rows;
+END
+$$;
 
 -- Adds a layer that defines columns, and passes on those to carry besides those that rows keeps.
 CREATE OR REPLACE FUNCTION pgfcm._layer(rows pgfcm._rows, define text[], carry text[] = '{}') RETURNS pgfcm._rows
@@ -18,9 +32,9 @@ BEGIN
         rows.sql := format(
             $sql$%s,
 LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '0'::int8) AS layer%s$sql$,
-            rows.sql, pgfcm._list(define),
-            substring(right(rows.sql, 20000) FROM '::int8\) AS (layer\d+)(?:,[^\n]*)?$') || '.unhashable',
-            ' WHERE ' || rows.filter, octet_length(rows.sql));
+            rows.sql, pgfcm._list(define), 'layer' || nullif(rows.depth, 0) || '.unhashable',
+            ' WHERE ' || rows.filter, rows.depth + 1);
+        rows.depth := rows.depth + 1;
     ELSE
         IF carry && rows.keep THEN
             carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
@@ -33,24 +47,59 @@ LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '
 END
 $$;
 
+-- The same for one column that every further layer passes on.
+CREATE OR REPLACE FUNCTION pgfcm._kept_layer(rows pgfcm._rows, name text, expression text, carry text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[expression || ' AS ' || name], carry);
+    rows.keep := rows.keep || name;
+    RETURN rows;
+END
+$$;
+
+-- Says where the d features now are: in the columns name1, name2, ..., or in one array of that name.
+CREATE OR REPLACE FUNCTION pgfcm._features_in(rows pgfcm._rows, name text, d int, as_columns boolean)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows.x := pgfcm._each(name || CASE WHEN as_columns THEN '%s' ELSE '[%s]' END, d);
+    rows.x_columns := CASE WHEN as_columns THEN rows.x ELSE ARRAY[name] END;
+    rows.x_array := CASE WHEN as_columns THEN format('ARRAY[%s]', pgfcm._list(rows.x)) ELSE name END;
+    rows.is_complete := CASE WHEN as_columns THEN pgfcm._finite_sql(pgfcm._sum(rows.x))
+                             ELSE pgfcm._within_sql(name, 'Infinity') END;
+    RETURN rows;
+END
+$$;
+
+-- Adds a layer that computes the features anew, and any extra columns.
+CREATE OR REPLACE FUNCTION pgfcm._feature_layer(
+    rows pgfcm._rows, name text, terms text[], as_columns boolean, extra text[] = '{}')
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, CASE WHEN as_columns THEN pgfcm._each('%s AS ' || name || '%s', terms)
+                                    ELSE ARRAY[format('ARRAY[%s] AS %s', pgfcm._list(terms), name)] END || extra);
+    RETURN pgfcm._features_in(rows, name, cardinality(terms), as_columns);
+END
+$$;
+
 -- What stands after FROM in the query on top.
 CREATE OR REPLACE FUNCTION pgfcm._from(rows pgfcm._rows) RETURNS text
 LANGUAGE sql STABLE
 RETURN concat((rows).sql, ' WHERE ' || (rows).filter);
 
--- The columns that hold the features.
-CREATE OR REPLACE FUNCTION pgfcm._x_columns(rows pgfcm._rows) RETURNS text[]
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN (rows).x ELSE '{x}' END;
-
--- The features as one float8[].
-CREATE OR REPLACE FUNCTION pgfcm._x_array(rows pgfcm._rows) RETURNS text
-LANGUAGE sql STABLE
-RETURN CASE (rows).shape WHEN 'columns' THEN format('ARRAY[%s]', pgfcm._list((rows).x))
-                         WHEN 'vector' THEN 'x::real[]::float8[]'
-                         ELSE 'x' END;
-
 -- A row's weight, or the given term times it.
 CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) RETURNS text
 LANGUAGE sql STABLE
 RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
+
+-- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
+CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%s * ''0'' = ''0''', value);
+
+-- True if every element of an array is a number smaller than the bound.
+CREATE OR REPLACE FUNCTION pgfcm._within_sql(numbers text, bound float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._is_within(%s, %s)', numbers, pgfcm._literal(bound));

@@ -26,7 +26,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION pgfcm._announce(
-    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, report text)
+    model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, note text)
 RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -34,40 +34,13 @@ BEGIN
         CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
-        USING DETAIL = concat_ws(' ', report,
+        USING DETAIL = concat_ws(' ', note,
             CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
                  WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
     PERFORM pgfcm._advise(model, options);
-END
-$$;
-
--- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
-CREATE OR REPLACE FUNCTION pgfcm._train(
-    source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT report text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    prepared record;
-    solved record;
-BEGIN
-    IF options.k IS NULL THEN
-        options.k := pgfcm._recommended_k(source, options);
-    END IF;
-    prepared := pgfcm._prepare(source, options);
-    solved := pgfcm._solve(prepared.model, prepared.data, options);
-    model := solved.model;
-    report := concat_ws(' ', prepared.report,
-                        'Skipped ' || nullif((prepared.data).rows - model.n, 0)
-                            || ' rows of zeros, which have no direction.');
-    model.sizes := ARRAY(SELECT round(size / model.weight * model.n) FROM unnest(solved.sizes) AS size);
-    IF options.init <> 'first' AND options.centroids IS NULL THEN
-        model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
-                                             ELSE pgfcm._order_by_size(model, solved.sizes) END);
-    END IF;
-EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
 END
 $$;
 
@@ -170,7 +143,7 @@ BEGIN
     IF copy IS NOT NULL THEN
         EXECUTE format('DROP TABLE %s', copy);
     END IF;
-    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.report);
+    PERFORM pgfcm._announce(model, options, earlier, is_refit, trained.note);
     RETURN model_name;
 EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
@@ -178,37 +151,6 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-
--- The public functions note the caller's search_path, so they cannot pin their own. Their bodies are bound
--- when they are created, which makes that safe.
-CREATE OR REPLACE FUNCTION pgfcm.fit(
-    source regclass, k int = NULL, algorithm text = 'fcm',
-    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
-    name text = NULL, schema name = NULL, replace boolean = false,
-    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._fit(source,
-                  ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric,
-                      covariance, init, centroids, seed, method, store)::pgfcm._options,
-                  replace, current_setting('search_path'), current_schemas(false));
-COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
-
-CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
-    source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
-
-CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
-COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm._refit(model_name text, max_moved float8, callers_path text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -221,9 +163,3 @@ BEGIN
                       true, callers_path, ARRAY[model.result_schema], model, max_moved);
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
-LANGUAGE sql
-RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.refit IS
-    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';

@@ -21,15 +21,13 @@ DECLARE
     point float8[];
     before pgfcm._cluster[];
 BEGIN
-    model := pgfcm._with_algorithm(model, 'kmeans');
     FOR j IN 1..model.k LOOP
         point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
-        before[j] := pgfcm._round(coalesce(
+        before[j] := pgfcm._round_cluster(coalesce(
             pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
             model.clusters[j].centroid));
     END LOOP;
-    model.clusters := ARRAY(SELECT pgfcm._round(centroid) FROM unnest(model.clusters));
-    RETURN pgfcm._match_nearest(pgfcm._distance_table(model, before));
+    RETURN pgfcm._match_nearest(pgfcm._distances(before, pgfcm._clustering_of(model)));
 END
 $$;
 

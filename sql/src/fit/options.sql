@@ -22,7 +22,7 @@ BEGIN
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
-    PERFORM pgfcm._require_choice('metric', options.metric, '{euclidean,cosine}');
+    PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
     PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
     PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
@@ -37,7 +37,7 @@ BEGIN
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
                            'The default is 300.');
 
-    rules := pgfcm._rules(options.algorithm, 1);
+    rules := pgfcm._rules(options.algorithm);
     PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
                            format('algorithm %s does not take the cosine metric', options.algorithm),
                            'Use it with fcm or kmeans.');
@@ -55,6 +55,11 @@ BEGIN
     RETURN options;
 END
 $$;
+
+-- Whether the fit is free to search for a good start.
+CREATE OR REPLACE FUNCTION pgfcm._starts_freely(options pgfcm._options) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (options).init = 'auto' AND (options).centroids IS NULL;
 
 -- <source>_<algorithm>, within the 63 bytes of a name.
 CREATE OR REPLACE FUNCTION pgfcm._default_name(source regclass, algorithm text) RETURNS text

@@ -1,205 +1,199 @@
--- Starts for ellipsoids. The start decides their result, so several race each other on a small sample.
+-- Starts for ellipsoids. The start decides their result, so several compete on a small sample.
 
--- The model's own algorithm, after one update from the nearest-centroid assignment of a level.
-CREATE OR REPLACE FUNCTION pgfcm._from_centroids(model pgfcm._model, data pgfcm._data, level float8)
-RETURNS pgfcm._model
+-- A clustering after one update from the rows that are nearest to each of the seeds.
+CREATE OR REPLACE FUNCTION pgfcm._from_seeds(clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    crisp pgfcm._model := pgfcm._with_algorithm(model, 'kmeans');
+    extras pgfcm._extras;
+    moments pgfcm._moments[];
 BEGIN
-    crisp.covariance := model.covariance;
-    FOR attempt IN 1..model.k LOOP
-        crisp := pgfcm._step(crisp, data, level, (pgfcm._run_pass(crisp, data, level)).moments);
-        EXIT WHEN NOT EXISTS (SELECT FROM unnest(crisp.moments) WHERE weight = 0);
+    extras.scatter := clustering.covariance;
+    FOR attempt IN 1..pgfcm._k(seeds) LOOP
+        moments := pgfcm._refill_empty((pgfcm._sums(data, seeds, extras)).moments, data, seeds);
+        EXIT WHEN NOT EXISTS (SELECT FROM unnest(moments) WHERE weight = 0);
+        seeds := pgfcm._update(seeds, moments);
     END LOOP;
-    model.moments := crisp.moments;
-    model.clusters := pgfcm._update(model, model.moments);
-    RETURN model;
+    RETURN pgfcm._update(clustering, moments);
 END
 $$;
 
--- Up to a thousand rows of the sample, without wild ones, as the whole of a smaller data set.
-CREATE OR REPLACE FUNCTION pgfcm._race_track(model pgfcm._model, data pgfcm._data) RETURNS pgfcm._data
+-- Up to a thousand of the sample's points, without wild ones, as the whole of a smaller data set.
+CREATE OR REPLACE FUNCTION pgfcm._contest_data(sample pgfcm._data, k int) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    tame pgfcm._row[];
+    most_points CONSTANT int := 1000;
+    wild CONSTANT float8 := 100;  -- times the squared length that nine points in ten stay within
+    tame pgfcm._point[];
 BEGIN
-    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(data.sample)),
+    WITH measured AS (SELECT *, pgfcm._dot(x, x) AS reach FROM unnest(sample.points)),
          drawn AS (
              SELECT i, w, x FROM measured
-             WHERE reach <= 100 * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
-             ORDER BY pgfcm._random(data.seed, 1, i) LIMIT 1000)
-    SELECT array_agg(ROW(place, w * share, x)::pgfcm._row ORDER BY place)
-    INTO tame
-    FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x,
-                 CASE WHEN data.whole THEN 1 ELSE count(*) OVER () / sum(w) OVER () END AS share FROM drawn) AS rows;
-    IF cardinality(tame) >= model.k THEN
-        data.sample := tame;
+             WHERE reach <= wild * (SELECT percentile_disc(0.9) WITHIN GROUP (ORDER BY reach) FROM measured)
+             ORDER BY pgfcm._random(sample.seed, 1, i) LIMIT most_points)
+    SELECT array_agg(ROW(place, w, x)::pgfcm._point ORDER BY place)
+    INTO tame FROM (SELECT row_number() OVER (ORDER BY i) AS place, w, x FROM drawn) AS rows;
+    IF cardinality(tame) >= k THEN
+        sample.points := tame;
     END IF;
-    data.whole := true;
-    data.weight := pgfcm._total_weight(data.sample);
-    RETURN data;
+    RETURN pgfcm._standing_alone(
+        sample, CASE WHEN sample.is_sample THEN pgfcm._size(sample) ELSE pgfcm._total_weight(sample.points) END);
 END
 $$;
 
 -- K-means along one random direction, as centroids on a line. On whitened rows this finds thin parallel clusters.
-CREATE OR REPLACE FUNCTION pgfcm._along_a_line(model pgfcm._model, data pgfcm._data, whitener float8[], purpose int)
-RETURNS pgfcm._cluster[]
+CREATE OR REPLACE FUNCTION pgfcm._along_a_line(
+    seeds pgfcm._clustering, data pgfcm._data, whitener float8[], purpose int)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    k CONSTANT int := pgfcm._k(seeds);
     direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
-        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
-            * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
-        FROM generate_series(1, d) AS l)));
-BEGIN
-    data.sample := ARRAY(SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._row
-                         FROM unnest(data.sample));
-    model.features := model.features[:1];
+        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l))) * cos(2 * pi() * pgfcm._random(data.seed, purpose,
+                                                                                                  -l))
+        FROM generate_series(1, pgfcm._d(seeds)) AS l)));
+    line CONSTANT pgfcm._data := pgfcm._in_memory(data, ARRAY(
+        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points)), false);
     -- In one dimension, the quantiles are a good start.
-    model.clusters := ARRAY(
-        SELECT pgfcm._round(ARRAY[z]) FROM unnest((
-            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / model.k FROM generate_series(1, model.k) AS j)::float8[])
-                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(data.sample))) AS z);
-    model := pgfcm._polish(model, data);
-    RETURN ARRAY(SELECT pgfcm._round(pgfcm._times(centroid[1], direction)) FROM unnest(model.clusters));
+    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, ARRAY(
+        SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest((
+            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j)::float8[])
+                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(line.points))) AS z)), line);
+BEGIN
+    RETURN pgfcm._kmeans_at(seeds, ARRAY(SELECT pgfcm._round_cluster(pgfcm._times(centroid[1], direction))
+                                         FROM unnest(on_line.clusters)));
 END
 $$;
 
--- The centroids of up to 21 starts, one after another: the seeds, plain k-means++ runs, and lines.
-CREATE OR REPLACE FUNCTION pgfcm._starts(seeds pgfcm._model, data pgfcm._data, whitener float8[])
-RETURNS pgfcm._cluster[]
+-- Up to 21 sets of seeds: the given ones, those of plain k-means++ runs that end elsewhere, and lines.
+CREATE OR REPLACE FUNCTION pgfcm._rival_seeds(seeds pgfcm._clustering, data pgfcm._data, whitener float8[])
+RETURNS pgfcm._clustering[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(seeds.features);
-    starts pgfcm._cluster[] := seeds.clusters;
-    seen real[] := ARRAY[(pgfcm._polish(seeds, data)).objective];
-    trial pgfcm._model := seeds;
+    d CONSTANT int := pgfcm._d(seeds);
+    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
+    whitened_lines CONSTANT int := CASE WHEN d < 8 AND pgfcm._k(seeds) <= 5 THEN 8 ELSE 4 END;
+    other_lines CONSTANT int := CASE WHEN d >= 8 AND pgfcm._k(seeds) <= 5 THEN 12 ELSE 0 END;
+    runs CONSTANT int := 4;
+    rivals pgfcm._clustering[] := ARRAY[seeds];
+    spreads float8[] := ARRAY[(pgfcm._polish(seeds, data)).spread];
+    trial pgfcm._clustering;
 BEGIN
-    FOR purpose IN 2..5 LOOP
-        trial.objective := NULL;
-        trial.clusters := pgfcm._kmeans_plus_plus(trial, data, purpose, false);
-        trial := pgfcm._polish(trial, data);
-        IF NOT EXISTS (SELECT FROM unnest(seen) AS objective
-                       WHERE abs(objective - trial.objective) <= 1e-3 * objective) THEN
-            starts := starts || trial.clusters;
-            seen := seen || trial.objective::real;
+    FOR run IN 1..runs LOOP
+        trial := pgfcm._polish(pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false),
+                               data);
+        IF NOT EXISTS (SELECT FROM unnest(spreads) AS spread WHERE abs(spread - trial.spread) <= spread / 1000) THEN
+            rivals := rivals || trial;
+            spreads := spreads || trial.spread;
         END IF;
     END LOOP;
-    trial.objective := NULL;
-    -- Whitening hides the clusters among many features, and a line cannot tell many clusters apart.
-    FOR purpose IN 6..CASE WHEN seeds.k > 5 THEN 9 WHEN d < 8 THEN 13 ELSE 21 END LOOP
-        starts := starts || pgfcm._along_a_line(
-            trial, data, CASE WHEN purpose < 10 OR d < 8 THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
-            purpose);
+    FOR line IN 1..whitened_lines + other_lines LOOP
+        rivals := rivals || pgfcm._along_a_line(
+            seeds, data, CASE WHEN line <= whitened_lines THEN whitener ELSE array_fill(1::float8, ARRAY[d]) END,
+            1 + runs + line);
     END LOOP;
-    RETURN starts;
+    RETURN rivals;
 END
 $$;
 
--- One round of one start: its next clusters, and the score of its present ones. The score is Jensen's lower
--- bound on the mean of log Σ π exp(-cost), and close to it.
-CREATE OR REPLACE FUNCTION pgfcm._lap(
-    model pgfcm._model, sums pgfcm._sums[], present pgfcm._cluster[],
-    OUT clusters pgfcm._cluster[], OUT moments pgfcm._moments[], OUT score float8)
+-- Jensen's lower bound on the mean of log Σ π exp(-cost), which is close to it.
+CREATE OR REPLACE FUNCTION pgfcm._contest_score(pass pgfcm._pass, weight float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    total CONSTANT float8 := pgfcm._weight_of(pass.moments);
+BEGIN
+    RETURN -pass.objective / weight
+           + (SELECT sum(m.weight / total * ln(m.weight / total)) FROM unnest(pass.moments) AS m WHERE m.weight > 0);
+END
+$$;
+
+-- The number of the best start, and its moments. All iterate as robust_gmm, whatever the algorithm, because under the
+-- others a cluster that collapses onto a few rows would win. The field narrows as it goes (successive halving), and the
+-- first start gives way only to a clearly better one.
+CREATE OR REPLACE FUNCTION pgfcm._multi_start(
+    seeds pgfcm._clustering, data pgfcm._data, covariance text, OUT winner int, OUT moments pgfcm._moments[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    pass CONSTANT pgfcm._pass := pgfcm._to_pass(sums, present, present);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(pass.moments));
+    rounds CONSTANT int[] := '{{1,21},{1,21},{2,6},{4,4},{22,2}}';  -- {iterations, starts that take part}
+    head_start CONSTANT float8 := 0.1;
+    robust CONSTANT pgfcm._clustering := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
+    overall CONSTANT pgfcm._clustering := pgfcm._from_seeds(robust, pgfcm._kmeans_at(seeds, seeds.clusters[:1]), data);
+    starts pgfcm._clustering[] := pgfcm._rival_seeds(seeds, data, overall.clusters[1].whitener);
+    scores float8[] := array_fill('-Infinity'::float8, ARRAY[cardinality(starts)]);
+    field int[] := ARRAY(SELECT generate_subscripts(starts, 1));
+    iterations int := 0;
+    start int;
+    solution pgfcm._solution;
+    score float8;
 BEGIN
-    moments := pass.moments;
-    clusters := pgfcm._update_robust_gmm(model, moments);
-    score := -pass.objective / model.weight
-             + (SELECT sum(weight / total * ln(weight / total)) FROM unnest(moments) WHERE weight > 0);
-END
-$$;
-
--- The moments of the best start, or NULL if that is the first and the data is more than the track. The race is run by
--- robust_gmm, whatever the algorithm, because under the others a cluster that collapses onto a few rows would win it.
--- The field narrows as it goes, and the first start gives way only to one that gains 0.1 a row.
-CREATE OR REPLACE FUNCTION pgfcm._race(seeds pgfcm._model, data pgfcm._data, covariance text, is_all boolean)
-RETURNS pgfcm._moments[]
-LANGUAGE plpgsql STABLE SET jit = off SET enable_sort = off AS $$
-DECLARE
-    robust pgfcm._model := pgfcm._with_algorithm(seeds, 'robust_gmm', covariance);
-    crisp pgfcm._model := seeds;
-    everything pgfcm._model;
-    moments pgfcm._moments[];
-BEGIN
-    robust.weight := data.weight;
-    crisp.covariance := covariance;
-    everything := robust;
-    everything.k := 1;
-    everything.clusters := seeds.clusters[:1];
-    everything := pgfcm._from_centroids(everything, data, 0);
-    robust.clusters := array_fill(everything.clusters[1], ARRAY[robust.k]);  -- for their layout
-
-    EXECUTE format($sql$
-        WITH RECURSIVE race AS (
-            SELECT start, 0 AS lap, step.clusters, step.moments, '-Infinity'::float8 AS score, false AS finished
-            FROM (SELECT start, $3[start * %1$s + 1:(start + 1) * %1$s] AS clusters
-                  FROM generate_series(0, cardinality($3) / %1$s - 1) AS start OFFSET 0) AS starts,
-                 pgfcm._lap($2, (%2$s), clusters) AS step
-            UNION ALL
-            SELECT start, lap + 1, step.clusters, step.moments, step.score, abs(step.score - field.score) < 1e-3
-            FROM (SELECT *, rank() OVER (ORDER BY score DESC) AS place, max(score) OVER () AS leader
-                  FROM race) AS field,
-                 pgfcm._lap($2, (%3$s), clusters) AS step
-            WHERE NOT field.finished AND lap < 30
-              AND (start = 0 OR field.score >= leader - %4$s / (lap + 1.0) AND (
-                   lap < 2 OR place <= CASE WHEN lap < 4 THEN 6 WHEN lap < 8 THEN 4 ELSE 2 END))
-        )
-        SELECT CASE WHEN start > 0 OR $4 THEN moments END
-        FROM (SELECT DISTINCT ON (start) * FROM race ORDER BY start, lap DESC) AS finish
-        ORDER BY (score + CASE start WHEN 0 THEN 0.1 ELSE 0 END)::real DESC, start LIMIT 1$sql$,
-        seeds.k,
-        pgfcm._sums_sql(pgfcm._sample_rows(crisp), crisp, crisp.clusters, false, bound => true),
-        pgfcm._sums_sql(pgfcm._sample_rows(robust), robust, robust.clusters, false, bound => true,
-                        negligible => 1e-3),
-        1 + cardinality(seeds.features) / 3)
-    INTO moments
-    USING data.sample, robust, pgfcm._starts(seeds, data, everything.clusters[1].whitener), is_all;
-    RETURN moments;
+    FOREACH start IN ARRAY field LOOP
+        starts[start] := pgfcm._from_seeds(robust, starts[start], data);
+    END LOOP;
+    FOR round IN 1..array_length(rounds, 1) LOOP
+        -- The lead that a start can still make up shrinks with the iterations.
+        field := ARRAY(
+            SELECT s FROM (SELECT s, rank() OVER (ORDER BY scores[s] DESC) AS place, max(scores[s]) OVER () AS leader
+                           FROM unnest(field) AS s) AS standings
+            WHERE s = 1 OR place <= rounds[round][2]
+                AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
+        FOREACH start IN ARRAY field LOOP
+            solution := pgfcm._iterate(starts[start], data,
+                                       pgfcm._goal_of('exact', 'mean', 1e-3, rounds[round][1] - 1));
+            score := pgfcm._contest_score(solution.pass, data.weight);
+            IF solution.outcome = 'converged' OR abs(score - scores[start]) < 1e-3 THEN
+                field := array_remove(field, start);
+            END IF;
+            starts[start] := solution.next;
+            scores[start] := score;
+        END LOOP;
+        iterations := iterations + rounds[round][1];
+    END LOOP;
+    SELECT s INTO winner FROM generate_subscripts(scores, 1) AS s
+    ORDER BY (scores[s] + CASE s WHEN 1 THEN head_start ELSE 0 END)::real DESC, s LIMIT 1;
+    moments := starts[winner].moments;
 END
 $$;
 
 -- Whether every two ellipsoids are well apart along the line between their centroids.
 CREATE OR REPLACE FUNCTION pgfcm._lie_apart(clusters pgfcm._cluster[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    deviations CONSTANT float8 := 2.25;  -- of each, that fit between the centroids
 BEGIN
-    RETURN (SELECT bool_and(pgfcm._dot(line, line) > 2.25 * (sqrt(pgfcm._quadratic_form(a.covariance, line))
-                                                             + sqrt(pgfcm._quadratic_form(b.covariance, line))))
-            FROM unnest(clusters) WITH ORDINALITY AS a
-            JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
-                 pgfcm._plus(a.centroid, -1, b.centroid) AS line);
+    RETURN NOT EXISTS (
+        SELECT FROM unnest(clusters) WITH ORDINALITY AS a
+        JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
+            pgfcm._plus(a.centroid, -1, b.centroid) AS line
+        WHERE pgfcm._dot(line, line) <= deviations * (sqrt(pgfcm._quadratic_form(a.covariance, line))
+                                                      + sqrt(pgfcm._quadratic_form(b.covariance, line))));
 END
 $$;
 
--- An ellipsoidal model at its start. seeds is the K-means model of pgfcm._seed.
-CREATE OR REPLACE FUNCTION pgfcm._start_ellipsoids(
-    model pgfcm._model, seeds pgfcm._model, data pgfcm._data, race boolean)
-RETURNS pgfcm._model
+-- An ellipsoidal clustering at the best of several starts on the sample.
+CREATE OR REPLACE FUNCTION pgfcm._best_ellipsoids(
+    clustering pgfcm._clustering, seeds pgfcm._clustering, sample pgfcm._data)
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    track pgfcm._data;
-    winner pgfcm._moments[];
+    k CONSTANT int := pgfcm._k(seeds);
+    data pgfcm._data;
+    best record;
 BEGIN
-    model.clusters := seeds.clusters;
-    model := pgfcm._from_centroids(model, data, CASE WHEN race THEN 0 ELSE 1 END);
+    clustering := pgfcm._from_seeds(clustering, seeds, sample);
     -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
     -- wide gaps between them need no rivals.
-    IF race AND model.k BETWEEN 2 AND 25 AND model.k * cardinality(model.clusters[1].whitener) <= 6000
-       AND NOT pgfcm._lie_apart(model.clusters)
-    THEN
-        track := pgfcm._race_track(model, data);
-        IF 0 < ALL ((pgfcm._run_pass(seeds, track, 0)).sizes) THEN
-            winner := pgfcm._race(seeds, track, model.covariance, data.whole);
-        END IF;
+    IF k NOT BETWEEN 2 AND 25 OR k * pgfcm._covariance_entries(clustering) > 6000
+        OR pgfcm._lie_apart(clustering.clusters) THEN
+        RETURN clustering;
     END IF;
-    IF winner IS NOT NULL THEN
-        model.moments := pgfcm._reweigh(winner, data.weight / track.weight);
-        model.clusters := pgfcm._update(model, model.moments);
+    data := pgfcm._for_starts(pgfcm._contest_data(sample, k));
+    IF 0 = ANY ((pgfcm._sums(data, seeds)).sizes) THEN
+        RETURN clustering;
     END IF;
-    RETURN model;
+    best := pgfcm._multi_start(seeds, data, clustering.covariance);
+    IF best.winner = 1 AND sample.is_sample THEN
+        RETURN clustering;  -- the same start, from more rows
+    END IF;
+    RETURN pgfcm._update(clustering, pgfcm._reweigh(best.moments, sample.weight / data.weight));
 END
 $$;

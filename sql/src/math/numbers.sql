@@ -34,3 +34,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN value = 0 THEN 0
             ELSE round(value / pgfcm._power_of_two(abs(value)) * 2::float8 ^ 38)
                  / 2::float8 ^ 38 * pgfcm._power_of_two(abs(value)) END;
+
+-- True if every element is a number smaller than the bound.
+CREATE OR REPLACE FUNCTION pgfcm._is_within(numbers float8[], bound float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN bound > ALL (numbers) AND -bound < ALL (numbers);

@@ -45,22 +45,16 @@ RETURN CASE WHEN cost <= best THEN 1::float8
             WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
             ELSE (best / cost) ^ p END;
 
--- r^m, and 0 where that is under 1e-90.
-CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8) RETURNS float8
+-- r^m, and 0 where that is negligible.
+CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN m = 1 THEN r WHEN r < exp(-208 / m) THEN 0 WHEN m = 2 THEN r * r ELSE r ^ m END;
+RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
 -- A row's part of the objective, from its best cost and its top membership.
 -- For the ratio rule this equals the sum of u^m D over the clusters.
 CREATE OR REPLACE FUNCTION pgfcm._row_objective(rule text, best float8, top float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN rule = 'softmax' THEN best + ln(top) / p WHEN p = 1 THEN best * top ELSE best * top ^ (1 / p) END;
-
--- The distance that users see, from the cost of the row's cluster and its squared distance q.
-CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
-RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
 -- The objective in scaled units. Log-densities are in those already.
 CREATE OR REPLACE FUNCTION pgfcm._reported_objective(kernel text, unit float8, objective float8) RETURNS float8

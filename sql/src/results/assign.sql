@@ -40,7 +40,7 @@ BEGIN
         FROM %7$s AS source, LATERAL (SELECT %8$s) AS pgfcm_features,
              pgfcm._predict_current(%2$L::uuid, pgfcm._exact_jsonb(pgfcm_features.*)) AS result
         WHERE NOT (SELECT pgfcm._is_unchanged(%2$L::uuid, %3$L::timestamptz, %4$s::bigint))$sql$,
-        pgfcm._score_sql(model, source, is_lateral => true), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
+        pgfcm._score_sql(model, source, 'view'), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
         pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
@@ -97,7 +97,6 @@ DECLARE
     -- A name, as for a model, or one with a schema that exists.
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
-    rows pgfcm._rows;
     result regclass;
     copied text[];
     was_copied text[];
@@ -122,14 +121,9 @@ BEGIN
         source.key := model.key;
     END IF;
     PERFORM pgfcm._check_copyable(source);
-    model := pgfcm._adapt(model, source);
-    model.weight_column := NULL;
+    model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.missing = 'error' THEN
-        rows := pgfcm._read(model, source);
-        IF pgfcm._select(NULL::boolean, source, format('SELECT true FROM %s WHERE (%s) IS NOT TRUE LIMIT 1',
-                                                       pgfcm._from(rows), pgfcm._complete_sql(rows))) THEN
-            PERFORM pgfcm._refuse_missing(model, source, 'rows hold');
-        END IF;
+        PERFORM pgfcm._require_complete(pgfcm._data_of(model, source, is_weighted => false));
     END IF;
 
     PERFORM pgfcm._require(result IS NULL OR result NOT IN (SELECT pgfcm._relations_behind(relation)),
@@ -162,26 +156,3 @@ WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.assign(
-    model text, source regclass, output text, as_view boolean = false, key text[] = NULL, schema name = NULL,
-    replace boolean = false)
-RETURNS text
-LANGUAGE sql
-RETURN pgfcm._assign(model, source, output, as_view, key, schema, replace, current_setting('search_path'),
-                     current_schemas(false));
-COMMENT ON FUNCTION pgfcm.assign IS
-    'Scores the rows of a table or a view into a table or a live view, and returns its name';
-
-CREATE OR REPLACE FUNCTION pgfcm.explain(model text, citus boolean = false) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    rows CONSTANT pgfcm._rows := pgfcm._scale(
-        pgfcm._read(fitted, pgfcm._open(pgfcm._source_table(fitted), '{}', NULL), is_lateral => citus), fitted);
-BEGIN
-    RETURN pgfcm._sums_sql(rows, fitted, pgfcm._pivots(fitted, rows.shape), false);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.explain IS
-    'The SQL of one pass over a model''s source, for EXPLAIN; with citus, in the form for shards';

@@ -1,15 +1,12 @@
 -- Dropping, sharing and handing over models.
 
-CREATE OR REPLACE FUNCTION pgfcm.drop_model(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    dropped CONSTANT pgfcm._model := pgfcm._lock_model(model);
+CREATE OR REPLACE FUNCTION pgfcm._drop_model(model pgfcm._model) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pgfcm._drop_results(pgfcm._result_table(dropped), 'would go with its model');
-    DELETE FROM pgfcm._model WHERE id = dropped.id;
+    PERFORM pgfcm._drop_results(pgfcm._result_table(model), 'would go with its model');
+    DELETE FROM pgfcm._model WHERE id = model.id;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.drop_model IS 'Drops a model and its result table';
 
 CREATE OR REPLACE FUNCTION pgfcm._existing_role(role_name name) RETURNS pgfcm._role
 LANGUAGE plpgsql STABLE AS $$
@@ -26,41 +23,7 @@ CREATE OR REPLACE FUNCTION pgfcm._without(roles pgfcm._role[], role oid) RETURNS
 LANGUAGE sql STABLE
 RETURN ARRAY(SELECT other FROM unnest(roles) AS other WHERE pgfcm._role_id(other) IS DISTINCT FROM role);
 
-CREATE OR REPLACE FUNCTION pgfcm.grant_model(model text, role name, detail boolean = false) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shared pgfcm._model := pgfcm._lock_model(model);
-    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
-BEGIN
-    UPDATE pgfcm._model
-    SET readers = pgfcm._without(readers, reader.id) || reader,
-        limited_readers = pgfcm._without(limited_readers, reader.id)
-                          || CASE WHEN detail IS NOT TRUE THEN ARRAY[reader] END
-    WHERE id = shared.id RETURNING * INTO shared;
-    PERFORM pgfcm._open_to_reader(shared, pgfcm._result_table(shared), reader.id);
-END
-$$;
-COMMENT ON FUNCTION pgfcm.grant_model IS
-    'Lets a role read a model and each row''s cluster; with detail, all of the result table';
-
-CREATE OR REPLACE FUNCTION pgfcm.revoke_model(model text, role name) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    shared CONSTANT pgfcm._model := pgfcm._lock_model(model);
-    reader CONSTANT pgfcm._role := pgfcm._existing_role(role);
-    result CONSTANT regclass := pgfcm._result_table(shared);
-BEGIN
-    UPDATE pgfcm._model
-    SET readers = pgfcm._without(readers, reader.id), limited_readers = pgfcm._without(limited_readers, reader.id)
-    WHERE id = shared.id;
-    IF result IS NOT NULL AND reader.id <> pgfcm._role_id(shared.owner) THEN
-        EXECUTE format('REVOKE SELECT ON %s FROM %I', pgfcm._qualified(result), role);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.revoke_model IS 'Takes back what pgfcm.grant_model gave';
-
-CREATE OR REPLACE FUNCTION pgfcm.reassign_models(old_owner name, new_owner name) RETURNS int
+CREATE OR REPLACE FUNCTION pgfcm._reassign_models(old_owner name, new_owner name) RETURNS int
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     heir CONSTANT pgfcm._role := pgfcm._role_named(new_owner);
@@ -88,4 +51,3 @@ BEGIN
     RETURN moved;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.reassign_models IS 'Gives one role''s models to another, as REASSIGN OWNED does for tables';

@@ -52,37 +52,15 @@ RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
                              WHEN 'imputed' THEN (model).missing = 'mean'
                              ELSE true END);
 
--- Their SQL, on top of the membership layers.
-CREATE OR REPLACE FUNCTION pgfcm._results_sql(model pgfcm._model) RETURNS text[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    distance CONSTANT text := format(
-        'pgfcm._reported_distance(%L::text, %L::text, %s, best, %s)', model.kernel, model.metric,
-        pgfcm._literal(model.unit), CASE WHEN model.covariance IS NULL THEN 'best' ELSE 'qs[j]' END);
-    names CONSTANT text[] := pgfcm._result_names(model);
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE name WHEN 'imputed' THEN name ELSE format(
-                   'CASE WHEN best < ''Infinity'' THEN %s END AS %s',
-                   CASE name WHEN 'cluster' THEN 'j' WHEN 'membership' THEN 'top'
-                             WHEN 'memberships' THEN pgfcm._memberships_sql(model) ELSE distance END, name) END
-        FROM unnest(names) AS name);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, is_lateral boolean = false)
-RETURNS text
+-- usage is once, or view for a query that is stored.
+CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, usage text = 'once') RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     copied CONSTANT text[] := pgfcm._copied_columns(source);
-    rows pgfcm._rows;
 BEGIN
-    model.weight_column := NULL;
-    rows := pgfcm._read(model, source, copied, is_lateral => is_lateral);
-    RETURN format('SELECT %s FROM %s',
-        pgfcm._list(ARRAY(SELECT format('%s AS %I', kept, name)
-                          FROM unnest(rows.keep, pgfcm._copied_names(copied)) AS copy (kept, name))
-                    || pgfcm._results_sql(model)),
-        pgfcm._from(pgfcm._memberships(pgfcm._scale(rows, model, false), model)));
+    RETURN format('SELECT * FROM (%s) AS scores (%s)',
+        pgfcm._scores_sql(pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model),
+                          pgfcm._result_names(model), copied, usage, every_row => true),
+        pgfcm._list(pgfcm._each('%I', pgfcm._copied_names(copied))));
 END
 $$;

@@ -79,25 +79,14 @@ END
 $$;
 
 
--- The model with the sizes that its result table shows. So too the objective of K-means, which is an estimate
--- where a large table's last pass was spared.
+-- The model with the sizes that its result table shows.
 CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
-        'SELECT array_agg(ARRAY[coalesce(size, 0), error] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size, %s AS error FROM ONLY %s GROUP BY cluster) AS sizes
-         USING (cluster)',
-        model.k,
-        CASE WHEN model.rule <> 'nearest' OR model.covariance IS NOT NULL OR model.weight_column IS NOT NULL
-             THEN 'NULL::float8'
-             WHEN model.metric = 'cosine' THEN '2 * sum(distance)'
-             ELSE format('sum(distance%1$s * distance%1$s)', ' / ' || pgfcm._literal(nullif(model.unit, 1))) END,
-        pgfcm._qualified(result)));
 BEGIN
-    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(sum(figures[j][2]), model.objective)
-    INTO model.sizes, model.objective
-    FROM generate_series(1, model.k) AS j;
+    model.sizes := pgfcm._select(NULL::bigint[], NULL, format(
+        'SELECT array_agg(coalesce(size, 0) ORDER BY cluster) FROM generate_series(1, %s) AS cluster
+         LEFT JOIN (SELECT cluster, count(*) AS size FROM ONLY %s GROUP BY cluster) AS sizes USING (cluster)',
+        model.k, pgfcm._qualified(result)));
     RETURN model;
 END
 $$;

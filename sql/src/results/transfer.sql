@@ -1,20 +1,6 @@
 -- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
 -- of the source, the owner or the results.
 
-CREATE OR REPLACE FUNCTION pgfcm.export_model(model text) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
-DECLARE
-    exported pgfcm._model := pgfcm._model_named(model);
-BEGIN
-    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
-    RETURN jsonb_build_object('format', 1)
-        || to_jsonb(exported)
-           - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
-           - '{rule,kernel}'::text[];
-END
-$$;
-COMMENT ON FUNCTION pgfcm.export_model IS 'A model as JSON, for pgfcm.import_model';
-
 CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN count IS NULL THEN numbers IS NULL
@@ -35,7 +21,7 @@ BEGIN
         ('m', CASE WHEN rules.default_m IS NULL THEN model.m IS NULL ELSE model.m > 1 AND model.m < 300 END),
         ('covariance', CASE WHEN rules.ellipsoidal THEN model.covariance IN ('full', 'diagonal')
                             ELSE model.covariance IS NULL END),
-        ('settings', model.metric IN ('euclidean', 'cosine') AND model.missing IN ('skip', 'mean', 'error')
+        ('settings', model.metric = ANY (pgfcm._metrics()) AND model.missing IN ('skip', 'mean', 'error')
                      AND model.store IN ('all', 'top', 'none') AND model.unit > 0 AND model.unit < 'Infinity'
                      AND num_nulls(model.n, model.weight, model.learnt, model.iterations, model.converged,
                                    model.history, model.options, model.fitted_at) = 0),
@@ -59,7 +45,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.import_model(model jsonb, name text = NULL, replace boolean = false) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._import_model(model jsonb, name text, replace boolean) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hint CONSTANT text := 'Pass the JSON from pgfcm.export_model, unchanged.';
@@ -78,7 +64,7 @@ BEGIN
         PERFORM pgfcm._require(false, format('the model is damaged: %s', SQLERRM), hint);
     END;
     PERFORM pgfcm._require_choice('algorithm', imported.algorithm, pgfcm._algorithms());
-    rules := pgfcm._rules(imported.algorithm, 1);
+    rules := pgfcm._rules(imported.algorithm);
     flaw := pgfcm._flaw(imported, rules);
     PERFORM pgfcm._require(flaw IS NULL, format('the model is damaged in its %s', flaw), hint);
 
@@ -88,7 +74,7 @@ BEGIN
         RAISE EXCEPTION 'model % already exists', quote_literal(imported.name)
             USING ERRCODE = 'duplicate_object', HINT = 'Give another name, or replace => true.';
     ELSIF earlier.id IS NOT NULL THEN
-        PERFORM pgfcm.drop_model(imported.name);
+        PERFORM pgfcm._drop_model(earlier);
     END IF;
     imported.id := gen_random_uuid();
     imported.owner := pgfcm._role_named(current_user);
@@ -100,4 +86,3 @@ BEGIN
     RETURN imported.name;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.import_model IS 'Stores a model from pgfcm.export_model, and returns its name';

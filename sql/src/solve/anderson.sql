@@ -1,107 +1,106 @@
 -- Anderson acceleration: the mix of the last few results whose residuals cancel best.
 
--- A model as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
-CREATE OR REPLACE FUNCTION pgfcm._coordinates(model pgfcm._model) RETURNS float8[]
+-- A clustering as a point: its centroids or, for ellipsoids, each one's share, mean and covariance.
+CREATE OR REPLACE FUNCTION pgfcm._coordinates(clustering pgfcm._clustering) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    coordinates float8[];
-    moments pgfcm._moments;
+    total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
 BEGIN
-    FOR j IN 1..model.k LOOP
-        IF model.covariance IS NULL THEN
-            coordinates := coordinates || model.clusters[j].centroid;
-        ELSE
-            moments := model.moments[j];
-            coordinates := coordinates || moments.weight / model.weight || moments.mean
-                           || pgfcm._times(1 / greatest(moments.weight, 1e-30), moments.scatter);
-        END IF;
-    END LOOP;
-    RETURN ARRAY(SELECT pgfcm._flush(c) FROM unnest(coordinates) AS c);
-END
-$$;
-
--- The model at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
-CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(model pgfcm._model, coordinates float8[]) RETURNS pgfcm._model
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(model.features);
-    stride CONSTANT int := cardinality(coordinates) / model.k;
-    part float8[];
-    moments pgfcm._moments[];
-    clusters pgfcm._cluster[];
-BEGIN
-    FOR j IN 1..model.k LOOP
-        part := coordinates[(j - 1) * stride + 1:j * stride];
-        IF model.covariance IS NULL THEN
-            clusters[j] := pgfcm._round(part, model.metric);
-        ELSIF part[1] * model.weight <= model.moments[j].weight / 2 THEN
-            RETURN model;
-        ELSE
-            moments[j] := ROW(part[1] * model.weight, part[2:d + 1],
-                              pgfcm._times(part[1] * model.weight, part[d + 2:]))::pgfcm._moments;
-        END IF;
-    END LOOP;
-    IF model.covariance IS NOT NULL THEN
-        clusters := pgfcm._update(model, moments);
-        FOR j IN 1..model.k LOOP
-            IF abs(pgfcm._log_det(clusters[j].whitener, d) - pgfcm._log_det(model.clusters[j].whitener, d)) > 1 THEN
-                RETURN model;
-            END IF;
-        END LOOP;
-        model.moments := moments;
+    IF pgfcm._is_round(clustering) THEN
+        RETURN ARRAY(SELECT pgfcm._flush(c)
+                     FROM (SELECT unnest(centroid) AS c FROM unnest(clustering.clusters)) AS all_of);
     END IF;
-    model.clusters := clusters;
-    RETURN model;
+    RETURN ARRAY(SELECT pgfcm._flush(c) FROM (
+        SELECT unnest(weight / total || mean || pgfcm._times(1 / greatest(weight, 1e-30), scatter)) AS c
+        FROM unnest(clustering.moments)) AS all_of);
 END
 $$;
 
--- pgvector's passes are so quick that mixing many long centroids can take longer than the passes that it saves.
-CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(model pgfcm._model, data pgfcm._data, level float8) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN (data).vector_schema IS NULL OR pgfcm._level_size(data, level) >= 400 * (model).k OR (model).k <= 10;
-
--- Takes the step from model to next, and the memory of earlier ones: the last step itself, then the differences
--- between steps, newest first. Gives the model to try instead of next.
-CREATE OR REPLACE FUNCTION pgfcm._anderson(model pgfcm._model, INOUT next pgfcm._model, INOUT memory pgfcm._secant[])
+-- The clustering at a point; unchanged if an ellipsoid would lose most of its weight or its volume there.
+CREATE OR REPLACE FUNCTION pgfcm._at_coordinates(clustering pgfcm._clustering, coordinates float8[])
+RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    size CONSTANT int := cardinality(coordinates) / k;
+    total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
+    moments pgfcm._moments[] := clustering.moments;
+    part float8[];
+    moved pgfcm._clustering;
+BEGIN
+    FOR j IN 1..k LOOP
+        part := coordinates[(j - 1) * size + 1:j * size];
+        IF pgfcm._is_round(clustering) THEN
+            moments[j].mean := part;
+        ELSIF part[1] * total <= moments[j].weight / 2 THEN
+            RETURN clustering;
+        ELSE
+            moments[j] := ROW(part[1] * total, part[2:d + 1],
+                              pgfcm._times(part[1] * total, part[d + 2:]))::pgfcm._moments;
+        END IF;
+    END LOOP;
+    moved := pgfcm._update(clustering, moments);
+    FOR j IN 1..k LOOP
+        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener,
+                                                                              d)) > 1 THEN
+            RETURN clustering;
+        END IF;
+    END LOOP;
+    RETURN moved;
+END
+$$;
+
+-- Mixing many long centroids can take longer than the passes over a few rows that it saves K-means.
+CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(clustering pgfcm._clustering, data pgfcm._data) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).rule <> 'nearest' OR pgfcm._size(data) >= pgfcm._k(clustering) * least(pgfcm._d(clustering), 400);
+
+-- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
+-- between steps, newest first. Gives the clustering to try instead of next.
+CREATE OR REPLACE FUNCTION pgfcm._anderson(
+    clustering pgfcm._clustering, INOUT next pgfcm._clustering, INOUT secants pgfcm._secant[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
     result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(model));
-    difference float8[] := pgfcm._plus(residual, -1, memory[1].residual);
-    secants pgfcm._secant[] := memory[2:CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END];
+    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
+    depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
+    difference float8[] := pgfcm._plus(residual, -1, secants[1].residual);
+    recent pgfcm._secant[] := secants[2:depth];
     scale float8;
     gram float8[] := '{}';
     mix float8[];
     whitener float8[];
-    leap float8[];
+    jump float8[];
 BEGIN
     IF difference IS NOT NULL THEN
         scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
         difference := pgfcm._times(scale, difference);
-        secants := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, memory[1].result)),
-                       1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(secants) AS older)
-                      )::pgfcm._secant || secants;
+        recent := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, secants[1].result)),
+                      1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(recent) AS older)
+                     )::pgfcm._secant || recent;
     END IF;
-    memory := ROW(residual, result, NULL)::pgfcm._secant || secants;
+    secants := ROW(residual, result, NULL)::pgfcm._secant || recent;
     IF difference IS NULL THEN
         RETURN;
     END IF;
 
-    -- Least squares by the normal equations, with a ridge against secants that are nearly parallel.
-    FOR t IN 1..cardinality(secants) LOOP
+    -- Least squares by the normal equations.
+    FOR t IN 1..cardinality(recent) LOOP
         FOR l IN 1..t LOOP
-            gram := gram || secants[l].products[t - l + 1] + CASE l WHEN t THEN 1e-6 ELSE 0 END;
+            gram := gram || recent[l].products[t - l + 1] + CASE l WHEN t THEN ridge ELSE 0 END;
         END LOOP;
-        mix[t] := pgfcm._dot(secants[t].residual, residual);
+        mix[t] := pgfcm._dot(recent[t].residual, residual);
     END LOOP;
-    whitener := pgfcm._whitener(gram, array_fill(1e-6::float8, ARRAY[cardinality(secants)]));
+    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[cardinality(recent)]));
     mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
-    leap := pgfcm._times(-mix[1], secants[1].result);
-    FOR t IN 2..cardinality(secants) LOOP
-        leap := pgfcm._plus(leap, -mix[t], secants[t].result);
+    jump := pgfcm._times(-mix[1], recent[1].result);
+    FOR t IN 2..cardinality(recent) LOOP
+        jump := pgfcm._plus(jump, -mix[t], recent[t].result);
     END LOOP;
-    -- A leap against the step aims at a saddle that the iteration is leaving. Go the other way.
+    -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
     next := pgfcm._at_coordinates(next, pgfcm._plus(
-        result, CASE WHEN pgfcm._dot(leap, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, leap));
+        result, CASE WHEN pgfcm._dot(jump, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, jump));
 END
 $$;

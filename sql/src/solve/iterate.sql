@@ -1,29 +1,98 @@
--- The textbook loop: update, measure, stop. It returns the last pass too, which is at the final clusters.
+-- The batch loop. Every algorithm, start and sample goes through it.
+
+CREATE OR REPLACE FUNCTION pgfcm._goal_of(method text, stop text, eps float8, max_iter int) RETURNS pgfcm._goal
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    goal pgfcm._goal;
+BEGIN
+    SELECT method, stop, eps, max_iter INTO goal.method, goal.stop, goal.eps, goal.max_iter;
+    RETURN goal;
+END
+$$;
+
+-- Iterates on the data from a clustering. sample is the data's sample in memory, for accelerated steps. With a
+-- correction, the data is a coarse sample that stands in for a larger set.
 CREATE OR REPLACE FUNCTION pgfcm._iterate(
-    INOUT model pgfcm._model, data pgfcm._data, level float8, eps float8, max_iter int, OUT pass pgfcm._pass)
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data = NULL,
+    correction pgfcm._correction = NULL)
+RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    stop CONSTANT text := (pgfcm._rules(model)).stop;
-    started timestamptz := clock_timestamp();
-    previous pgfcm._model;
-    delta float8;
+    solution pgfcm._solution;
+    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    extras pgfcm._extras;
+    pass pgfcm._pass;
+    next pgfcm._clustering;
+    step pgfcm._step;
+    started timestamptz;
 BEGIN
-    pass := pgfcm._run_pass(model, data, level);
-    FOR s IN 1..max_iter LOOP
-        model.objective := pass.objective;
-        previous := model;
-        model := pgfcm._step(model, data, level, pass.moments);
-        pass := pgfcm._run_pass(model, data, level, report => true);
-        delta := CASE stop WHEN 'membership' THEN pgfcm._change(previous, data, level, model.clusters)
-                           WHEN 'relative' THEN (previous.objective - pass.objective) / greatest(pass.objective, 1e-200)
-                           ELSE (previous.objective - pass.objective) / data.weight END;
-        model := pgfcm._record(model, pass.rows, delta, pass.objective, started);
+    FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
-        model.converged := CASE stop WHEN 'membership' THEN delta < eps OR delta = 0
-                                     WHEN 'relative' THEN delta <= eps AND 0 < ALL (pass.sizes) OR pass.objective = 0
-                                     ELSE abs(delta) <= greatest(eps, 1e-14) END;
-        EXIT WHEN model.converged;
+        extras := pgfcm._extras_for(clustering, data, goal, solution.step);
+        pass := pgfcm._sums(data, clustering, extras);                                -- E step
+        next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
+        step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
+        solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
+        solution.outcome := pgfcm._outcome(clustering, data, goal, pass, step, updates);
+
+        IF solution.outcome IS NULL AND goal.method = 'auto' THEN
+            acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
+                                              correction.target IS NOT NULL);
+            next := acceleration.next;
+            solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
+        END IF;
+        solution.clustering := clustering;
+        solution.step := step;
+        EXIT WHEN solution.outcome IS NOT NULL;
+        clustering := next;
     END LOOP;
-    model.objective := pass.objective;
+    solution.pass := pass;
+    solution.next := next;
+    RETURN solution;
+END
+$$;
+
+-- The same, but an accelerated fit first solves on a coarse sample, where passes are cheap.
+CREATE OR REPLACE FUNCTION pgfcm._solve(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    rough pgfcm._solution;
+    solution pgfcm._solution;
+BEGIN
+    -- Ellipsoids would only take on the noise of a sample that is too small for them.
+    IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
+        rough := pgfcm._solve(clustering, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._coarse_goal(
+            goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
+            CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END), sample);
+        clustering := rough.next;
+    END IF;
+    solution := pgfcm._iterate(clustering, data, goal, sample);
+    solution.history := rough.history || solution.history;
+    RETURN solution;
+END
+$$;
+
+-- The history with one more iteration, if the step is one. Its number is given when the model is stored.
+CREATE OR REPLACE FUNCTION pgfcm._record(
+    history pgfcm._iteration[], data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step,
+    started timestamptz)
+RETURNS pgfcm._iteration[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Points in memory hold equal rows once.
+    n CONSTANT bigint := CASE WHEN pgfcm._is_in_memory(data) AND NOT data.is_sample THEN data.rows ELSE pass.rows END;
+BEGIN
+    IF step.delta IS NULL OR cardinality(history) = goal.max_iter THEN
+        RETURN history;
+    END IF;
+    history := history || ROW(NULL, n, step.delta, pass.objective,
+                              date_part('epoch', clock_timestamp() - started))::pgfcm._iteration;
+    PERFORM pgfcm._tell_progress(data.started, started, format(
+        'iteration %s on %s rows: delta %s, stops below %s', cardinality(history),
+        n, to_char(step.delta, '9.9EEEE')::float8, to_char(goal.eps, '9.9EEEE')::float8));
+    RETURN history;
 END
 $$;

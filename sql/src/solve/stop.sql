@@ -1,13 +1,29 @@
--- When a fit with method => 'auto' has converged.
+-- The stop rules. The textbook's look back at the last iteration. The others forecast the next, from the pass that is
+-- at hand. Either way the loop ends at clusters for which it has a whole pass.
 
--- The least distance between two centroids of a round model.
-CREATE OR REPLACE FUNCTION pgfcm._separation(model pgfcm._model, vector_schema text) RETURNS float8
+-- What the next pass should collect for its stop rule and, if it is likely to be the last over a table, for the model.
+CREATE OR REPLACE FUNCTION pgfcm._extras_for(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, last pgfcm._step)
+RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    apart CONSTANT float8[] := pgfcm._distance_table(model, model.clusters, vector_schema);
+    extras pgfcm._extras;
 BEGIN
-    RETURN (SELECT coalesce(sqrt(min(q)), 1) FROM unnest(apart) WITH ORDINALITY AS pair (q, i)
-            WHERE (i - 1) % (model.k + 1) > 0);
+    IF pgfcm._is_in_memory(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+        RETURN extras;
+    END IF;
+    extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
+    IF pgfcm._is_round(clustering) THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
+                                             ELSE 30 END,
+                                             goal.stop <> 'membership') THEN
+            extras.scatter := 'diagonal';
+        END IF;
+        IF goal.method = 'auto' AND clustering.m <= 2 THEN
+            extras.separation := coalesce(sqrt(pgfcm._closest_pair(clustering)), 1);
+        END IF;
+    END IF;
+    RETURN extras;
 END
 $$;
 
@@ -18,62 +34,112 @@ $$;
 -- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
 -- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
 CREATE OR REPLACE FUNCTION pgfcm._change_bound(
-    model pgfcm._model, pass pgfcm._pass, next pgfcm._cluster[], separation float8)
+    clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8)
 RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    reach CONSTANT float8 := 2 * pgfcm._sharpness(model.m) * (
-        SELECT sqrt(max(pgfcm._distance(next[j].centroid, model.clusters[j].centroid, NULL)))
-        FROM generate_series(1, model.k) AS j);
+    k CONSTANT int := pgfcm._k(clustering);
+    reach CONSTANT float8 := 2 * pgfcm._sharpness(clustering.m) * (
+        SELECT sqrt(max(pgfcm._distance(next.clusters[j].centroid, clustering.clusters[j].centroid, NULL)))
+        FROM generate_series(1, k) AS j);
 BEGIN
-    RETURN least(reach * pass.sensitivity
-                 + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / model.k, pass.closest, 1e-100), 1);
+    RETURN least(reach * pass.sensitivity + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / k, pass.closest, 1e-100), 1);
 END
 $$;
 
--- The largest change of any membership in the step to next, or an estimate of it that is at least eps.
--- Without a cheap bound it reads the rows, but only when the last known delta per movement gives hope.
-CREATE OR REPLACE FUNCTION pgfcm._judge_memberships(
-    step pgfcm._stride, model pgfcm._model, next pgfcm._model, data pgfcm._data, pass pgfcm._pass,
-    separation float8, eps float8)
-RETURNS pgfcm._stride
+-- The step with the largest change of any membership on the way to next, or an estimate of it that is at least eps.
+-- Without the bound, it reads the rows, but only when the last known delta per length gives hope.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
+    step pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8,
+    data pgfcm._data, sample pgfcm._data, eps float8)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    step.delta := CASE WHEN separation IS NULL THEN step.length * coalesce(step.delta_per_length, 3)
+                       ELSE pgfcm._change_bound(clustering, next, pass, separation) END;
+    -- The bound can stay loose although the centroids have all but stopped.
+    IF (CASE WHEN separation IS NULL THEN step.delta < eps
+             ELSE step.delta >= eps AND step.length <= greatest(eps / 100, 1e-13) END) THEN
+        step.delta := CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+        IF (step.delta >= eps) IS NOT TRUE THEN
+            step.delta := pgfcm._largest_change(data, clustering, next);
+        END IF;
+        step.delta_per_length := step.delta / greatest(step.length, 1e-100);
+    END IF;
+    step.converged := step.delta < eps OR step.delta = 0;
+    RETURN step;
+END
+$$;
+
+-- The step with the next iteration's gain in the objective: twice the update's own, since reassigning the rows gains
+-- less than that. Small gains that hardly shrink are a plateau. They add up, so an accelerated fit goes on a while.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    -- A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
+    step.delta := 2 * step.length ^ 2 * CASE clustering.kernel WHEN 'gaussian' THEN 2 * clustering.clusters[1].gain
+        ELSE 1 END;
+    step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
+    step.converged := step.delta <= greatest(goal.eps, 1e-24)
+        AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
+             OR step.delta <= coalesce(pgfcm._constant('plateau_ratio') * last.delta, step.delta))
+        AND (clustering.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
+    RETURN step;
+END
+$$;
+
+-- This iteration's figures. before is how the loop stood after the one before.
+CREATE OR REPLACE FUNCTION pgfcm._judge(
+    before pgfcm._solution, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
+    extras pgfcm._extras, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, correction pgfcm._correction)
+RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    level float8;
-    must_read boolean;
+    last CONSTANT pgfcm._step := before.step;
+    step pgfcm._step := last;
+    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
 BEGIN
-    IF separation IS NOT NULL THEN
-        step.delta := pgfcm._change_bound(model, pass, next.clusters, separation);
-        -- The bound can stay loose although the centroids have all but stopped.
-        must_read := step.delta >= eps AND step.movement <= greatest(eps / 100, 1e-13);
+    step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
+                                                - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);
+    IF goal.method = 'exact' THEN
+        step.delta := CASE
+            WHEN last.objective IS NULL THEN NULL
+            WHEN goal.stop = 'membership' THEN pgfcm._largest_change(data, before.clustering, clustering)
+            WHEN goal.stop = 'relative' THEN (last.objective - step.objective) / greatest(step.objective, 1e-200)
+            ELSE (last.objective - step.objective) / data.weight END;
+        step.converged := step.delta IS NOT NULL AND CASE goal.stop
+            WHEN 'membership' THEN step.delta < goal.eps OR step.delta = 0
+            WHEN 'relative' THEN step.delta <= goal.eps AND 0 < ALL (pass.sizes) OR step.objective = 0
+            ELSE abs(step.delta) <= greatest(goal.eps, 1e-14) END;
+        RETURN step;
+    END IF;
+
+    step.length := pgfcm._step_length(clustering, next, pass.objective);
+    IF goal.stop = 'step' THEN
+        step.delta := step.length;
+        step.converged := step.length < goal.eps;
+    ELSIF goal.stop = 'membership' THEN
+        step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
     ELSE
-        step.delta := step.movement * step.delta_per_movement;
-        must_read := step.delta < eps;
+        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
     END IF;
-    IF must_read THEN
-        FOREACH level IN ARRAY CASE WHEN data.whole THEN '{1}' ELSE '{0,1}' END::float8[] LOOP
-            step.delta := pgfcm._change(model, data, level, next.clusters);
-            EXIT WHEN step.delta >= eps;
-        END LOOP;
-        step.delta_per_movement := step.delta / greatest(step.movement, 1e-100);
-    END IF;
-    step.settled := step.delta < eps OR step.delta = 0;
+    step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
     RETURN step;
 END
 $$;
 
--- The gain in the objective, from one pass: reassigning the rows gains less than the step itself. Small gains
--- that hardly shrink are a plateau. They add up, so the fit goes on for ten more of them.
-CREATE OR REPLACE FUNCTION pgfcm._judge_objective(
-    step pgfcm._stride, last pgfcm._stride, model pgfcm._model, pass pgfcm._pass, eps float8)
-RETURNS pgfcm._stride
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.delta := 2 * step.movement ^ 2;
-    step.small_gains := step.small_gains + (step.delta <= eps)::int;
-    step.settled := step.delta <= greatest(eps, 1e-24)
-                    AND (step.small_gains > 10 OR step.delta <= coalesce(0.6 * last.delta, step.delta))
-                    AND (model.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
-    RETURN step;
-END
-$$;
+-- Why the loop ends after this pass, if it does.
+CREATE OR REPLACE FUNCTION pgfcm._outcome(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    -- A spare centroid saves more than a tenth of one cluster's error along one axis.
+    WHEN (pass).far_error > 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
+             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
+    WHEN (step).converged THEN 'converged'
+    -- All that is still to gain is seldom five times this update's gain.
+    WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
+    WHEN updates = (goal).max_iter THEN 'max_iter' END;

@@ -24,44 +24,37 @@ $$;
 
 -- Learns some queued rows, and adds their results under the clusters that they have led to.
 CREATE OR REPLACE FUNCTION pgfcm._learn_queued(
-    model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
-RETURNS pgfcm._lesson
+    learning pgfcm._learning, model pgfcm._model, source pgfcm._source, stream pgfcm._stream, ids bigint[])
+RETURNS pgfcm._learning
 LANGUAGE plpgsql AS $$
 DECLARE
     result CONSTANT regclass := pgfcm._result_table(model);
     replace CONSTANT boolean := pgfcm._replaces_results(model, source);
     columns CONSTANT text[] := array_remove(
-        ARRAY(SELECT name FROM pgfcm._feature_columns(model.features)) || model.weight_column, NULL);
-    lesson pgfcm._lesson;
+        pgfcm._column_names(model.features) || model.weight_column, NULL);
+    sizes CONSTANT bigint[] := learning.sizes;
 BEGIN
     PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
-    lesson := pgfcm._learn_source(model, pgfcm._queued_source(model, source, columns, ids),
+    learning := pgfcm._learn_source(learning, model, pgfcm._queued_source(model, source, columns, ids),
                                   ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
     IF result IS NOT NULL THEN
         IF replace THEN
             PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
         END IF;
-        model.clusters := lesson.clusters;
-        lesson.sizes := pgfcm._append_results(
-            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace);
+        model.clusters := (learning.clustering).clusters;
+        model.moments := (learning.clustering).moments;
+        learning.sizes := pgfcm._plus(sizes, 1, pgfcm._append_results(
+            model, pgfcm._queued_source(model, source, columns || source.key, ids, replace), result, replace));
     END IF;
-    RETURN lesson;
+    RETURN learning;
 END
 $$;
-
--- Two lessons as one.
-CREATE OR REPLACE FUNCTION pgfcm._followed_by(first pgfcm._lesson, second pgfcm._lesson) RETURNS pgfcm._lesson
-LANGUAGE sql IMMUTABLE
-RETURN ROW((second).clusters, (second).moments, pgfcm._plus((first).sizes, 1, (second).sizes)::bigint[],
-           (first).objective + (second).objective, (first).learnt + (second).learnt,
-           (first).incomplete + (second).incomplete, (first).unfit + (second).unfit,
-           coalesce((first).culprit, (second).culprit))::pgfcm._lesson;
 
 -- Works through the rows that are queued now, in parts. A part is about a half-life at most, so that its results
 -- come from clusters that still remember it. One bad row must not stop the stream for good: a part that fails on
 -- its values is halved until that row is alone, and is left out.
 CREATE OR REPLACE FUNCTION pgfcm._drain(model pgfcm._model, source pgfcm._source, stream pgfcm._stream, max_rows bigint)
-RETURNS pgfcm._lesson
+RETURNS pgfcm._learning
 LANGUAGE plpgsql AS $$
 DECLARE
     senders CONSTANT name[] := pgfcm._senders(model.owner);
@@ -71,31 +64,30 @@ DECLARE
     size bigint := full_size;
     after bigint := 0;
     ids bigint[];
-    lesson pgfcm._lesson := pgfcm._no_lesson(model);
+    learning pgfcm._learning := pgfcm._nothing_learnt(pgfcm._clustering_of(model));
 BEGIN
     LOOP
-        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - lesson.learnt));
+        ids := pgfcm._queued_ids(model.id, senders, after, last, least(size, max_rows - learning.learnt));
         EXIT WHEN ids = '{}';
         BEGIN
-            lesson := pgfcm._followed_by(lesson, pgfcm._learn_queued(model, source, stream, ids));
+            learning := pgfcm._learn_queued(learning, model, source, stream, ids);
             size := least(2 * size, full_size);
         EXCEPTION WHEN data_exception THEN
+            PERFORM pgfcm._release_prepared();
             size := greatest(cardinality(ids) / 2, 1);
             CONTINUE WHEN cardinality(ids) > 1;
             size := full_size;
-            lesson.unfit := lesson.unfit + 1;
-            lesson.culprit := coalesce(lesson.culprit, SQLERRM);
+            learning.wild := learning.wild + 1;
+            learning.error := coalesce(learning.error, SQLERRM);
         END;
         EXECUTE format('DELETE FROM pgfcm._queue AS queue WHERE %s', pgfcm._queued_sql(model, ids));
         after := ids[cardinality(ids)];
-        model.clusters := lesson.clusters;
-        model.moments := lesson.moments;
     END LOOP;
-    RETURN lesson;
+    RETURN learning;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.catch_up(model text, max_rows bigint = NULL) RETURNS bigint
+CREATE OR REPLACE FUNCTION pgfcm._catch_up(model text, max_rows bigint) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._lock_own_model(model);
@@ -103,7 +95,7 @@ DECLARE
     stream CONSTANT pgfcm._stream := (SELECT _stream FROM pgfcm._stream WHERE model_id = fitted.id);
     relation CONSTANT regclass := pgfcm._followed_table(fitted.id, fitted.owner);
     source pgfcm._source;
-    lesson pgfcm._lesson;
+    learning pgfcm._learning;
 BEGIN
     PERFORM pgfcm._require(coalesce(max_rows, 1) >= 1, format('max_rows must be at least 1, not %s', max_rows),
                            'Leave it out to learn all that is queued.');
@@ -113,21 +105,24 @@ BEGIN
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Call pgfcm.follow first.';
     END IF;
     source := pgfcm._open_followed(fitted, relation);
-    lesson := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
+    learning := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
 
-    IF lesson.unfit > 0 THEN
-        RAISE WARNING 'left out % queued rows that model % cannot learn', lesson.unfit, quote_literal(model)
-            USING DETAIL = format('The first: %s.', lesson.culprit),
+    IF learning.unfit + learning.wild > 0 THEN
+        RAISE WARNING 'left out % queued rows that model % cannot learn', learning.unfit + learning.wild,
+            quote_literal(model)
+            USING DETAIL = format('The first: %s.', coalesce(
+                      CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
+                                                               coalesce(learning.unfit_weight::text, 'NULL')) END,
+                      pgfcm._blame(fitted.features, learning.wild_point), learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
-    IF lesson.incomplete > 0 AND fitted.missing = 'error' THEN
-        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', lesson.incomplete
+    IF learning.incomplete > 0 AND fitted.missing = 'error' THEN
+        RAISE WARNING 'skipped % queued rows that hold NULL, NaN or infinity', learning.incomplete
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Their results are NULL.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    ELSIF learning.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
     END IF;
-    PERFORM pgfcm._save_lesson(fitted, lesson, started);
-    RETURN lesson.learnt;
+    PERFORM pgfcm._save_learning(fitted, learning, started);
+    RETURN learning.learnt;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.catch_up IS 'Learns the queued rows, adds their results, and returns their number';

@@ -43,8 +43,8 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm.follow(
-    model text, source regclass, half_life_rows float8 = NULL, batch_size int = 256)
+CREATE OR REPLACE FUNCTION pgfcm._follow(
+    model text, source regclass, half_life_rows float8, batch_size int)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
 AS $$
@@ -58,7 +58,7 @@ DECLARE
 BEGIN
     batch_size := coalesce(batch_size, 256);
     PERFORM pgfcm._check_pace(batch_size, half_life_rows);
-    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._rows_in_memory(fitted),
+    PERFORM pgfcm._require_within('rows in a batch', batch_size, pgfcm._most_batch_rows(cardinality(fitted.features)),
                                   'Use a smaller batch_size.');
     PERFORM pgfcm._check_followable(source);
     PERFORM pgfcm._require(source IS DISTINCT FROM result, format('model %L cannot follow its own results', model),
@@ -94,7 +94,6 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     RAISE;
 END
 $$;
-COMMENT ON FUNCTION pgfcm.follow IS 'Queues a table''s unscored rows, and those inserted later, for pgfcm.catch_up';
 
 -- Dropping the trigger waits for the transactions that have inserted, so none adds a row afterwards.
 CREATE OR REPLACE FUNCTION pgfcm._unfollow(id uuid, owner pgfcm._role) RETURNS boolean
@@ -110,15 +109,3 @@ BEGIN
     RETURN true;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.unfollow(model text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fitted CONSTANT pgfcm._model := pgfcm._lock_model(model);
-BEGIN
-    IF NOT pgfcm._unfollow(fitted.id, fitted.owner) THEN
-        RAISE NOTICE 'model % follows no table', quote_literal(model);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION pgfcm.unfollow IS 'Removes a model''s trigger from the followed table, and empties its queue';

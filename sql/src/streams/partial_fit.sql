@@ -16,7 +16,8 @@ CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfc
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
-    RETURN pgfcm._adapt(model, source);
+    model.features := pgfcm._adapt(model.features, source, model.name);
+    RETURN model;
 END
 $$;
 
@@ -48,37 +49,36 @@ DECLARE
     source CONSTANT pgfcm._source := pgfcm._open(relation, NULL, callers_path);
     sort CONSTANT record := pgfcm._sort_order(source, order_by);
     adapted pgfcm._model;
-    lesson pgfcm._lesson;
+    learning pgfcm._learning;
 BEGIN
     PERFORM pgfcm._check_pace(batch_size, half_life);
     adapted := pgfcm._adapt_to_learn(model, source);
-    lesson := pgfcm._learn_source(adapted, source, sort.columns, sort.directions, batch_size, half_life);
+    learning := pgfcm._learn_source(pgfcm._nothing_learnt(pgfcm._clustering_of(model)), adapted, source, sort.columns,
+                                    sort.directions, batch_size, half_life);
 
-    PERFORM pgfcm._require(lesson.unfit = 0, lesson.culprit,
-        'A weight must be 0 or between 1e-30 and 1e30, and a value within 1e30 spreads of those of the fit. '
-        'Filter the other rows out in a view.');
-    IF lesson.incomplete > 0 AND model.missing = 'error' THEN
-        PERFORM pgfcm._refuse_missing(adapted, source, format('%s rows hold', lesson.incomplete));
-    ELSIF lesson.incomplete > 0.05 * (lesson.incomplete + lesson.learnt) THEN
-        RAISE WARNING 'skipped % of % rows, which have missing values: %', lesson.incomplete,
-            lesson.incomplete + lesson.learnt, pgfcm._missing_by_column(adapted, source)
+    PERFORM pgfcm._require_valid_weights(learning.unfit, model.weight_column, learning.unfit_weight);
+    IF learning.wild > 0 THEN
+        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted.features, learning.wild_point),
+                               'Every row lies far beyond all that the model has seen. Check the units, or refit.');
+        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
+            quote_literal(model_name)
+            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted.features, learning.wild_point)),
+                  HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
+    END IF;
+    IF learning.incomplete > 0 AND model.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
+    ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
+        RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
+            learning.incomplete + learning.learnt, pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
-    ELSIF lesson.incomplete > 0 THEN
-        RAISE NOTICE 'skipped % rows with missing values', lesson.incomplete;
+    ELSIF learning.incomplete > 0 THEN
+        RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
     END IF;
 
-    PERFORM pgfcm._save_lesson(model, lesson, started);
-    RETURN lesson.learnt;
+    PERFORM pgfcm._save_learning(model, learning, started);
+    RETURN learning.learnt;
 EXCEPTION WHEN numeric_value_out_of_range THEN
     PERFORM pgfcm._refuse_magnitude(source.sql);
     RAISE;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION pgfcm.partial_fit(
-    model text, source regclass, order_by text = NULL, batch_size int = 256, half_life_rows float8 = NULL)
-RETURNS bigint
-LANGUAGE sql
-RETURN pgfcm._partial_fit(model, source, order_by, coalesce(batch_size, 256), half_life_rows,
-                          current_setting('search_path'));
-COMMENT ON FUNCTION pgfcm.partial_fit IS 'Lets a model learn every row of a table or a view, and returns their number';

@@ -9,10 +9,6 @@ CREATE OR REPLACE FUNCTION pgfcm._literal(value float8[]) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN '''' || value::text || '''::float8[]';
 
-CREATE OR REPLACE FUNCTION pgfcm._vector_literal(value float8[], vector_schema text) RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN format('''[%s]''::%s.vector', btrim(value::real[]::text, '{}'), vector_schema);
-
 CREATE OR REPLACE FUNCTION pgfcm._list(items text[]) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN array_to_string(items, ', ');
@@ -45,9 +41,10 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._sum(terms text[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    longest_chain CONSTANT int := 64;
     half CONSTANT int := cardinality(terms) / 2;
 BEGIN
-    IF half > 32 THEN
+    IF cardinality(terms) > longest_chain THEN
         terms := ARRAY[pgfcm._sum(terms[:half]), pgfcm._sum(terms[half + 1:])];
     END IF;
     RETURN format('(%s)', array_to_string(terms, ' + '));
@@ -86,6 +83,20 @@ BEGIN
     IF value > most THEN
         RAISE EXCEPTION 'too many %: %, and the limit is %', what, value, most
             USING ERRCODE = 'program_limit_exceeded', HINT = hint;
+    END IF;
+END
+$$;
+
+-- Tells the caller, now and then, how long work is going: when the step that began at since has ended in a later
+-- period of the work's clock.
+CREATE OR REPLACE FUNCTION pgfcm._tell_progress(started timestamptz, since timestamptz, message text) RETURNS void
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    period CONSTANT float8 := pgfcm._constant('progress_seconds');
+BEGIN
+    IF floor(date_part('epoch', clock_timestamp() - started) / period)
+       > floor(date_part('epoch', since - started) / period) THEN
+        RAISE NOTICE USING MESSAGE = message, ERRCODE = '00P01';
     END IF;
 END
 $$;

@@ -4,14 +4,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algo
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_gath_geva(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 0.5, e.log_det / 2 - ln(e.share))
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, 0.5, e.log_det / 2 - ln(e.share))
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;

@@ -4,16 +4,16 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfc
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'ratio' AS rule, 'distance' AS kernel, least(2, 1 + 4::float8 / d) AS default_m,
-           NULL AS damping, 'membership' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_gustafson_kessel(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := cardinality(moments[1].mean);
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, exp(e.log_det / d - 2 * ln(model.unit)), 0)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, exp(e.log_det / d - 2 * ln(clustering.unit)), 0)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;

@@ -4,13 +4,13 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_kmeans(d int) RETURNS pgfcm._algorit
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT false AS ellipsoidal, 'nearest' AS rule, 'distance' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'relative' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'relative' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_kmeans(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._means(model, moments);
+    RETURN pgfcm._means(clustering, moments);
 END
 $$;

@@ -4,13 +4,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pg
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'nearest' AS rule, 'gaussian' AS kernel, NULL::float8 AS default_m,
-           NULL AS damping, 'mean' AS stop, false AS streaming;
+           NULL::float8 AS robust_q, 'mean' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_mahalanobis_kmeans(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT pgfcm._priced(e, 1, e.log_det) FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, 1, e.log_det)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;

@@ -5,14 +5,14 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_online_fuzzy(d int) RETURNS pgfcm._a
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'gaussian' AS kernel, 2::float8 AS default_m,
-           NULL AS damping, 'membership' AS stop, true AS streaming;
+           NULL::float8 AS robust_q, 'membership' AS stop, true AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_online_fuzzy(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN pgfcm._update_gath_geva(model, moments);
+    RETURN pgfcm._update_gath_geva(clustering, moments);
 END
 $$;
 
@@ -20,11 +20,11 @@ $$;
 -- and stops where it is nearest the batch's mean in the cluster's metric.
 -- With V the features' variances, its direction in engine units is V Σ⁻¹ e.
 CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
-    model pgfcm._model, clusters pgfcm._cluster[], seen pgfcm._moments[], merged pgfcm._moments[])
+    clustering pgfcm._clustering, seen pgfcm._moments[], merged pgfcm._moments[])
 RETURNS pgfcm._moments[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(variance, 0), 1) FROM unnest(model.features));
+    variances CONSTANT float8[] := ARRAY(SELECT coalesce(nullif(v, 0), 1) FROM unnest(clustering.variances) AS v);
     before pgfcm._cluster;
     e float8[];
     direction float8[];
@@ -35,7 +35,7 @@ DECLARE
 BEGIN
     FOR j IN 1..cardinality(merged) LOOP
         CONTINUE WHEN seen[j].weight <= 1e-36 * merged[j].weight;
-        before := clusters[j];
+        before := clustering.clusters[j];
         e := pgfcm._plus(seen[j].mean, -1, before.centroid);
         direction := pgfcm._apply_transposed(before.whitener, pgfcm._apply(before.whitener, e));
         slope := 0;

@@ -5,16 +5,15 @@ CREATE OR REPLACE FUNCTION pgfcm._algorithm_robust_gmm(d int) RETURNS pgfcm._alg
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true AS ellipsoidal, 'softmax' AS rule, 'student' AS kernel, NULL::float8 AS default_m,
-           format('%1$s / greatest(%%1$s, %1$s)', pgfcm._literal((4 * (d + 10))::float8)) AS damping,
-           'membership' AS stop, false AS streaming;
+           4::float8 * (d + 10) AS robust_q, 'membership' AS stop, false AS streaming;
 END;
 
-CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(model pgfcm._model, moments pgfcm._moments[])
+CREATE OR REPLACE FUNCTION pgfcm._update_robust_gmm(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS pgfcm._cluster[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
-    total CONSTANT float8 := (SELECT sum(weight) FROM unnest(moments));
+    d CONSTANT int := cardinality(moments[1].mean);
+    total CONSTANT float8 := pgfcm._weight_of(moments);
     gamma CONSTANT float8 := 0.3 * d / (0.3 * d + total);
     pooled float8[] := pgfcm._times(0, moments[1].scatter);
     diagonal float8[] := pooled;
@@ -31,7 +30,7 @@ BEGIN
                                pgfcm._plus(moments[j].scatter, 0.5 * d, pooled));
         moments[j] := ROW(1, moments[j].mean, pgfcm._plus(shrunk, gamma, diagonal))::pgfcm._moments;
     END LOOP;
-    RETURN ARRAY(SELECT pgfcm._priced(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
-                 FROM pgfcm._ellipsoids(model, moments) AS e);
+    RETURN ARRAY(SELECT pgfcm._ellipsoid_cluster(e, (pgfcm._degrees() + d) / 2, e.log_det / 2)
+                 FROM pgfcm._ellipsoids(clustering, moments) AS e);
 END
 $$;

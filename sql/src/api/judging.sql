@@ -1,0 +1,26 @@
+-- How good a model is, and which k.
+
+CREATE OR REPLACE FUNCTION pgfcm.evaluate(model text, label text = NULL, max_rows int = NULL, source regclass = NULL)
+RETURNS TABLE (metric text, value float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._evaluate(model, label, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a column of known labels, its accuracy';
+
+CREATE OR REPLACE FUNCTION pgfcm.choose_k(
+    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    seed int = 0)
+RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
+               partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
+               bic float8, separation float8, groups int, recommended boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._choose_k(source, k_min,
+        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
+            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
+        current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';

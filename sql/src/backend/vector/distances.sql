@@ -1,0 +1,155 @@
+-- Squared distances by pgvector's functions, which run on vector instructions in float4. A row is packed once, as v.
+
+-- The features of an unscaled vector column, as v. The cast's function fetches an out-of-line vector, once.
+CREATE OR REPLACE FUNCTION pgfcm._vector_column(
+    rows pgfcm._rows, plan pgfcm._plan, space pgfcm._space, usable_only boolean)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
+    d CONSTANT int := cardinality(space.features);
+    has_imputed CONSTANT boolean := space.missing = 'mean' AND NOT usable_only;
+BEGIN
+    rows := pgfcm._layer(rows, array_remove(ARRAY[
+        format('%1$s.vector(s1::%1$s.vector, %2$s, false) AS %3$s', plan.vector_schema, d,
+               CASE WHEN is_spherical THEN 'y' ELSE 'v' END),
+        rows.weight || ' AS w', CASE WHEN has_imputed THEN '0 AS imputed' END], NULL));
+    rows.weight := CASE WHEN rows.weight IS NOT NULL THEN 'w' END;
+    rows.keep := array_remove(rows.keep || rows.weight || CASE WHEN has_imputed THEN 'imputed' END, NULL);
+    IF is_spherical THEN
+        rows := pgfcm._layer(rows, ARRAY[format(
+            'CASE WHEN %1$s.inner_product(y, y) > ''0'' THEN %1$s.l2_normalize(y) END AS v', plan.vector_schema)]);
+    END IF;
+    rows.x := pgfcm._each('x[%s]', d);
+    rows.x_columns := '{v}';
+    rows.x_array := 'v::real[]::float8[]';
+    rows.is_complete := 'v IS NOT NULL';
+    rows.filter := CASE WHEN usable_only THEN rows.is_complete END;
+    RETURN rows;
+END
+$$;
+
+-- The vectors joined end to end, in halves, so that no element is copied many times.
+CREATE OR REPLACE FUNCTION pgfcm._concat_sql(vectors text[], vector_schema text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    half CONSTANT int := cardinality(vectors) / 2;
+BEGIN
+    RETURN CASE half WHEN 0 THEN vectors[1] ELSE format(
+        '%s.vector_concat(%s, %s)', vector_schema, pgfcm._concat_sql(vectors[:half], vector_schema),
+        pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
+END
+$$;
+
+-- All products of two elements of z, which has size of them, given zz, which is z twice. Multiplying z by itself
+-- turned by 0, 1, ... size / 2 places gives every pair. An ellipsoid's distance is then one inner product.
+CREATE OR REPLACE FUNCTION pgfcm._lift_sql(size int, vector_schema text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._concat_sql(ARRAY(
+        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', vector_schema, turn + 1, size)
+        FROM generate_series(0, size / 2) AS turn), vector_schema);
+END
+$$;
+
+-- A symmetric matrix's entries in that order. One off the diagonal counts twice, unless its pair comes twice.
+CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    coefficients float8[] := array_fill(0::float8, ARRAY[size * (size / 2 + 1)]);
+    times float8;
+    t int;
+BEGIN
+    FOR turn IN 0..size / 2 LOOP
+        times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
+        FOR l IN 1..size LOOP
+            t := l + turn;
+            coefficients[turn * size + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
+                                                                  ELSE l * (l - 1) / 2 + t - size END];
+        END LOOP;
+    END LOOP;
+    RETURN coefficients;
+END
+$$;
+
+-- Adds v and, for expanded ellipsoids, lifted. A row beyond safe_bound gets far_x, its features in float8, instead.
+CREATE OR REPLACE FUNCTION pgfcm._pack(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    d CONSTANT int := pgfcm._d(clustering);
+    packed text := format('%s::%s.vector', rows.x_array, s);
+BEGIN
+    rows.inputs := '{v}';
+    IF plan.layout <> 'vector' THEN
+        IF NOT pgfcm._is_round(clustering) THEN
+            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
+            packed := format('%1$s.vector_add(%2$s, pg_catalog.array_fill(1e-10::real, ARRAY[%3$s])::%1$s.vector)',
+                             s, packed, d);
+        END IF;
+        IF safe_bound IS NULL THEN
+            rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
+        ELSE
+            rows := pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
+                    '{x}');
+            rows := pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
+            rows.inputs := '{v,far_x}';
+        END IF;
+    END IF;
+    IF plan.distances = 'expanded' THEN
+        rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
+        rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._lift_sql(d + 1, s) || ' AS lifted'], rows.inputs);
+        rows.inputs := rows.inputs || 'lifted'::text;
+    END IF;
+    RETURN rows;
+END
+$$;
+
+-- The squared distance to cluster j, in expanded form if it is given its coefficients.
+--
+--   round:      l2_squared(v, c)
+--   diagonal:   l2_squared(v * a, b)
+--   ellipsoid:  l2_squared([inner_product(v, a1), inner_product(v, a2)], b)
+--   expanded:   abs(inner_product(lifted, p))
+CREATE OR REPLACE FUNCTION pgfcm._vector_distance_sql(
+    rows pgfcm._rows, plan pgfcm._plan, cluster pgfcm._cluster, j int, expansion float8[])
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    vector CONSTANT text := s || '.vector';
+    d CONSTANT int := cardinality(cluster.centroid);
+    path CONSTANT text := format('clusters[%s].', j);
+    whitened text[];
+    distance text;
+BEGIN
+    IF expansion IS NOT NULL THEN
+        distance := format('abs(%s.inner_product(lifted, %s))', s,
+                           pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
+    ELSIF cluster.whitener IS NULL THEN
+        distance := format('%s.vector_l2_squared_distance(v, %s)', s,
+                           pgfcm._array_sql(plan, path || 'centroid', cluster.centroid, vector));
+    ELSE
+        FOR t IN 1..CASE WHEN cardinality(cluster.whitener) > d THEN d ELSE 0 END LOOP
+            whitened[t] := format('%s.inner_product(v, %s)', s, pgfcm._array_sql(
+                plan, format('%swhitener[%s:%s] || array_fill(0::float8, ARRAY[%s])',
+                             path, t * (t - 1) / 2 + 1, t * (t + 1) / 2, d - t),
+                cluster.whitener[t * (t - 1) / 2 + 1:t * (t + 1) / 2] || array_fill(0::float8, ARRAY[d - t]), vector));
+        END LOOP;
+        distance := format('%s.vector_l2_squared_distance(%s, %s)', s,
+            coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
+                     format('%s.vector_mul(v, %s)', s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener,
+                                                                        vector))),
+            pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
+    END IF;
+    RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
+                THEN format('CASE WHEN v IS NULL THEN %s ELSE %s END',
+                            pgfcm._looped_distance_sql('far_x', plan, cluster, j), distance)
+                ELSE distance END;
+END
+$$;

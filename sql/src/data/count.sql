@@ -1,0 +1,104 @@
+-- Counting the rows, and applying the rules for missing values and weights.
+
+-- For a message: each column that has missing values, and in how many rows.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    counts bigint[];
+BEGIN
+    SELECT pgfcm._select(NULL::bigint[], data.source, format(
+               'SELECT ARRAY[%s] FROM %s',
+               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot),
+               pgfcm._from(rows)))
+    INTO counts
+    FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
+                                            array_agg(rows.x[ordinality::int])) AS has_value
+          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
+    RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
+                             FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
+        USING ERRCODE = 'null_value_not_allowed',
+              HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._require_complete(data pgfcm._data) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
+BEGIN
+    IF pgfcm._ask(NULL::boolean, data, format('SELECT true FROM %s WHERE %s IS NOT TRUE LIMIT 1',
+                                              pgfcm._from(rows), rows.is_complete)) THEN
+        PERFORM pgfcm._refuse_missing(data, 'rows hold');
+    END IF;
+END
+$$;
+
+-- How many rows a table or a fraction of it has: in all, without missing values, usable, and usable with some weight.
+-- Then the usable rows' weight, and how many weights are impossible, with one of them.
+CREATE OR REPLACE FUNCTION pgfcm._count(
+    data pgfcm._data, OUT all_rows bigint, OUT complete bigint, OUT usable bigint, OUT weighty bigint,
+    OUT weight float8, OUT bad_weights bigint, OUT bad_weight float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
+        'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
+        rows.is_complete, pgfcm._usable_sql(rows, data.space),
+        CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
+            count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
+            count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
+            rows.weight, pgfcm._usable_sql(rows, data.space), format('pgfcm._is_valid_weight(%s)', rows.weight)) END,
+        pgfcm._from(rows)));
+BEGIN
+    all_rows := counts[1];
+    complete := counts[2];
+    usable := counts[3];
+    weighty := coalesce(counts[4], usable);
+    weight := coalesce(counts[5], weighty);
+    bad_weights := coalesce(counts[6], 0);
+    bad_weight := counts[7];
+END
+$$;
+
+-- The table counted for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, OUT note text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    space CONSTANT pgfcm._space := data.space;
+    counts CONSTANT record := pgfcm._count(data);
+    incomplete CONSTANT bigint := counts.all_rows - counts.complete;
+    worrying_share CONSTANT float8 := 0.05;
+BEGIN
+    PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
+    IF counts.usable = 0 THEN
+        PERFORM pgfcm._refuse_missing(data, 'no row is usable, because of');
+    ELSIF incomplete > 0 AND space.missing = 'error' THEN
+        PERFORM pgfcm._refuse_missing(data, format('%s rows hold', incomplete));
+    END IF;
+    PERFORM pgfcm._require(counts.weight > 0, format('every weight in column %s is 0', space.weight_column),
+                           'Give some rows a positive weight.');
+
+    note := nullif(concat_ws(' ',
+        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
+        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+    IF incomplete > worrying_share * counts.all_rows THEN
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, pgfcm._missing_by_column(data)
+            USING DETAIL = note,
+                  HINT = concat('Leave those columns out with exclude',
+                                CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
+                                '.');
+    END IF;
+    data.rows := counts.usable;
+    data.weight := counts.weight;
+    -- Citus has no snapshot across shards, so a later pass may meet other rows.
+    data.is_complete := counts.usable = counts.all_rows AND (data.source).distribution_column IS NULL;
+END
+$$;

@@ -1,0 +1,102 @@
+-- Going further than a plain step: by the sampled correction where there is a coarse sample, and by Anderson's method
+-- where there is none or it has to be damped. A step that makes things worse is taken back.
+
+CREATE OR REPLACE FUNCTION pgfcm._first_acceleration(
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    acceleration pgfcm._acceleration;
+BEGIN
+    acceleration.coarse_rows := CASE WHEN pgfcm._can_correct(clustering, rows) THEN rows END;
+    acceleration.damping := 0;
+    acceleration.failures := 0;
+    RETURN acceleration;
+END
+$$;
+
+-- Whether an accelerated step has made things worse. The objective tells, except for ellipsoids: under a correction
+-- theirs is unknown, and those that stop on memberships need not lower it at each step. There it takes a longer step,
+-- which alone would also mark the escape from a saddle.
+CREATE OR REPLACE FUNCTION pgfcm._is_worse(
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, is_corrected boolean, noise float8)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN CASE WHEN pgfcm._is_round(clustering) OR NOT is_corrected AND (clustering).stop <> 'membership'
+            THEN (step).objective - (last).objective > noise * abs((step).objective)
+            ELSE (step).length > 1.5 * (last).length AND (is_corrected OR (step).objective > (last).objective) END;
+
+-- Back to the plain step. The coarse sample is damped more, and at every third failure gives way to a larger one, or
+-- to none.
+CREATE OR REPLACE FUNCTION pgfcm._retreat(acceleration pgfcm._acceleration, data pgfcm._data, sample pgfcm._data)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    larger CONSTANT float8 := 4 * acceleration.coarse_rows;
+BEGIN
+    acceleration.next := acceleration.plain;
+    acceleration.plain := NULL;
+    acceleration.secants := NULL;
+    acceleration.failures := acceleration.failures + 1;
+    acceleration.damping := greatest(3 * acceleration.damping,
+                                     pgfcm._sampling_error(acceleration.next, acceleration.coarse_rows));
+    IF acceleration.failures % 3 = 0 THEN
+        acceleration.coarse_rows := CASE WHEN sample.is_divisible AND larger <= pgfcm._size(data) / 4 THEN larger END;
+        acceleration.damping := 0;
+    END IF;
+    RETURN acceleration;
+END
+$$;
+
+-- Whether a corrected step on a sample is near enough to that sample's solution, without another pass to show it.
+-- It is off by a fraction of what the correction has added to the plain step.
+CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (goal).stop = 'step' AND (acceleration).damping = 0 AND (
+    (step).length < 10 * (goal).eps
+    OR pgfcm._step_length((acceleration).plain, (acceleration).next, (step).objective) * CASE ((acceleration).next).rule
+           WHEN 'nearest' THEN 1
+           ELSE least(4 * pgfcm._sampling_error((acceleration).next, (acceleration).coarse_rows),
+                      1) END < 2 * (goal).eps);
+
+-- Where to go on from, after a pass at a clustering has led to next.
+CREATE OR REPLACE FUNCTION pgfcm._accelerate(
+    acceleration pgfcm._acceleration, clustering pgfcm._clustering, next pgfcm._clustering, step pgfcm._step,
+    last pgfcm._step, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, is_corrected boolean)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    mixed record;
+BEGIN
+    IF (acceleration.plain).algorithm IS NOT NULL
+       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10)) THEN
+        RETURN pgfcm._retreat(acceleration, data, sample);
+    ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
+        acceleration.coarse_rows := NULL;  -- it only undoes each step
+        acceleration.secants := NULL;
+    END IF;
+    acceleration.plain := next;
+    acceleration.next := next;
+
+    IF acceleration.coarse_rows IS NOT NULL THEN
+        IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+            acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
+        END IF;
+        acceleration.next := pgfcm._sampled_correction(
+            clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
+            acceleration.damping);
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, step, goal);
+    END IF;
+    IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
+        mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);
+        acceleration.next := mixed.next;
+        acceleration.secants := mixed.secants;
+    END IF;
+    IF (acceleration.next).clusters = next.clusters THEN
+        acceleration.plain := NULL;
+    END IF;
+    RETURN acceleration;
+END
+$$;

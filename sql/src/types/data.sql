@@ -1,0 +1,58 @@
+-- Rows, and how they become points.
+
+CREATE TYPE pgfcm._source AS (
+    relation regclass,
+    sql text,                 -- what stands after FROM
+    key text[],
+    search_path text,         -- the caller's, where reading the source runs code that may rely on it
+    distribution_column text  -- of a Citus table
+);
+
+-- The recipe that turns a source's row into a point in engine units.
+CREATE TYPE pgfcm._space AS (
+    features pgfcm._feature[],
+    unit float8,  -- one engine unit, in scaled units
+    metric text,
+    missing text,
+    weight_column text
+);
+
+-- The i-th row in memory, which stands for rows of total weight w.
+CREATE TYPE pgfcm._point AS (i int, w float8, x float8[]);
+
+-- A data set: a table, a fraction of it that a hash picks, or points in memory.
+CREATE TYPE pgfcm._data AS (
+    source pgfcm._source,
+    space pgfcm._space,
+    fraction float8,          -- of the source's rows
+    points pgfcm._point[],    -- if these are set, the source is not read
+    points_id uuid,           -- tells one set of points from another
+    fits_float4 boolean,      -- their squares do
+    is_batch boolean,         -- the points are one of many batches, which share that id
+    is_sample boolean,        -- it holds only some of the rows, so its sums are scaled up to the weight
+    rows bigint,              -- the source's usable rows
+    weight float8,            -- and their weight
+    is_complete boolean,      -- the source has no other rows
+    is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
+    has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
+    pages bigint,             -- where the source can be read by ranges of pages
+    seed int,
+    tolerance float8,         -- the error that memberships and objectives may have; 0 asks for every digit
+    vector_schema text,       -- where pgvector is, if it can be used
+    started timestamptz       -- when the work began, if it is to report its progress
+);
+
+-- A query under construction, one layer on top of another.
+CREATE TYPE pgfcm._rows AS (
+    sql text,           -- the FROM clause so far
+    filter text,        -- a condition that the next layer applies
+    keep text[],        -- columns that every further layer passes on
+    weight text,        -- a row's weight; NULL if all are 1
+    x text[],           -- an expression for each feature
+    x_columns text[],   -- the columns that those read
+    x_array text,       -- an expression for all features as one float8[]
+    is_complete text,   -- the condition that a row has a finite value for each
+    inputs text[],      -- the columns that distances read
+    is_lateral boolean,
+    depth int           -- the number of lateral layers in sight
+);

@@ -1,0 +1,6 @@
+-- The arguments of pgfcm.fit, which a model stores as JSON.
+CREATE TYPE pgfcm._options AS (
+    k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
+    m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
+    covariance text, init text, centroids float8[], seed int, method text, store text
+);

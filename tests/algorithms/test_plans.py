@@ -1,0 +1,150 @@
+"""Every choice that the plan can make gives the NumPy reference's answers."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests import reference
+from tests.fitting.harness import assert_close, fit, load_vectors, value
+from tests.reference.datasets import blobs
+from tests.support import load_array, require_pgvector
+
+K = 4
+NEAR, LABELS = blobs([1200, 900, 600, 300], 3, separation=7, stretch=True, seed=5)
+CENTERS = np.array([NEAR[rows].mean(axis=0) for rows in np.eye(K, dtype=bool)[LABELS].T])
+# Rows that defeat a guess: all along the lines between the clusters, and far outside them.
+BETWEEN = np.vstack([np.linspace(a, b, 20) for j, a in enumerate(CENTERS) for b in CENTERS[:j]]) + 0.01
+AROUND = np.random.default_rng(0).standard_t(3, (30, 3)) * 10 + CENTERS.mean(axis=0)
+TABLE = np.vstack([NEAR, BETWEEN, AROUND])
+SMALL = TABLE[::10]  # a fit holds this in memory
+
+SOFT, CRISP = ["fcm", "gustafson_kessel", "gmm", "robust_gmm"], ["kmeans", "mahalanobis_kmeans"]
+SCALAR = [
+    *(({"distances": form}, SOFT + CRISP) for form in ("direct", "expanded", "looped")),
+    *(({"sums": "grouped", "is_centered": centered}, SOFT + CRISP) for centered in (True, False)),
+    *(({"sums": "side_by_side", "is_centered": centered}, SOFT) for centered in (True, False)),
+    ({"layout": "array", "sums": "grouped"}, ["fcm", "kmeans", "gmm"]),
+    ({"is_prepared": False}, ["fcm", "kmeans", "gmm"]),
+]
+VECTOR = [
+    *(({"distances": form, "sums": "product"}, SOFT + CRISP) for form in ("direct", "expanded")),
+    *(({"sums": "grouped_vectors", "is_centered": centered}, ["fcm", "kmeans"]) for centered in (True, False)),
+    ({"sums": "side_by_side"}, ["fcm", "gmm"]),
+    ({"sums": "grouped"}, ["kmeans", "gmm"]),
+    ({"is_prepared": False}, ["fcm", "kmeans", "gmm"]),
+]
+PLANS = [
+    ({"backend": backend} | choices, algorithm)
+    for backend, plans in [("scalar", SCALAR), ("vector", VECTOR)]
+    for choices, algorithms in plans
+    for algorithm in algorithms
+]
+
+
+def force(conn, plan):
+    """Returns the tolerance of the plan's arithmetic."""
+    if plan.get("backend") == "vector":
+        require_pgvector(conn)
+    conn.execute("SELECT set_config('pgfcm.plan', %s, false)", [json.dumps(plan)])
+    return 1e-4 if plan.get("backend") == "vector" else 1e-9
+
+
+def compare(conn, source, x, algorithm, tolerance, weights=None, **options):
+    """Two plain iterations, and the result table."""
+    steps = {"max_iter": 2, "eps": 0, **options}
+    weight = None if weights is None else "w"
+    model = fit(conn, source, K, algorithm, centroids=CENTERS, scale="none", method="exact", weight=weight, **steps)
+    expected = reference.fit(x, CENTERS, algorithm, weights=weights, **steps)
+    assert_close(model.objective, expected.objective, tolerance)
+    assert_close(model.centroids, expected.model.centroids, tolerance)
+    assert_close(model.r, expected.r, 10 * tolerance)
+    clusters, memberships, distances = expected.model.predict(x)
+    assert model.get("cluster").tolist() == clusters.tolist()
+    assert_close(model.get("distance") ** 2, distances**2, 10 * tolerance)
+    if algorithm not in reference.CRISP:
+        assert_close(model.get("memberships"), memberships, tolerance)
+    return model
+
+
+@pytest.mark.parametrize(("plan", "algorithm"), PLANS, ids=str)
+def test_on_a_table_and_in_memory(conn, plan, algorithm):
+    tolerance = force(conn, plan)
+    compare(conn, load_array(conn, "t", TABLE), TABLE, algorithm, tolerance)
+    weights = np.random.default_rng(1).uniform(0.5, 3, len(SMALL))
+    compare(conn, load_array(conn, "small", SMALL, w=weights), SMALL, algorithm, tolerance, weights)
+    assert value(conn, "SELECT count(*) FROM pg_cursors WHERE name <> ''") == 0
+
+
+@pytest.mark.parametrize("backend", ["scalar", "vector"])
+def test_diagonal_covariances(conn, backend):
+    tolerance = force(conn, {"backend": backend, "sums": "product"})
+    compare(conn, load_array(conn, "t", TABLE), TABLE, "gmm", tolerance, covariance="diagonal")
+
+
+@pytest.mark.parametrize(("search", "sign"), [("guess", "AS guess"), ("cells", "BETWEEN")])
+def test_searches_for_the_nearest_centroid(conn, search, sign):
+    tolerance = force(conn, {"search": search})
+    model = compare(conn, load_array(conn, "t", TABLE), TABLE, "kmeans", tolerance)
+    assert sign in value(conn, "SELECT pgfcm.explain(%s)", model.name)
+    conn.execute("INSERT INTO t (id, x1) VALUES (-1, NULL), (-2, 'NaN'), (-3, '-Infinity')")
+    conn.execute("SELECT pgfcm.assign(%s, 't', 'scored')", [model.name])
+    assert value(conn, "SELECT count(*) FROM scored WHERE cluster IS NULL AND distance IS NULL") == 3
+
+
+@pytest.mark.parametrize("sums", ["product", "grouped_vectors"])
+@pytest.mark.parametrize("algorithm", ["fcm", "kmeans"])
+def test_a_vector_column(conn, sums, algorithm):
+    tolerance = force(conn, {"backend": "vector", "sums": sums})
+    x = TABLE.astype(np.float32).astype(float)
+    compare(conn, load_vectors(conn, "t", x, "vector(3)"), x, algorithm, tolerance)
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "CREATE VIEW s AS TABLE t",
+        "CREATE TEMP TABLE s AS TABLE t",
+        "CREATE MATERIALIZED VIEW s AS TABLE t",
+        "CREATE TABLE s AS TABLE t; ALTER TABLE s ENABLE ROW LEVEL SECURITY",
+        """CREATE TABLE s (LIKE t) PARTITION BY RANGE (id); CREATE TABLE s1 PARTITION OF s FOR VALUES FROM (0) TO (900);
+           CREATE TABLE s2 PARTITION OF s DEFAULT; INSERT INTO s TABLE t""",
+        "CREATE TABLE s (LIKE t); CREATE TABLE child () INHERITS (s); INSERT INTO child TABLE t",
+        "CREATE TABLE s AS SELECT t.* FROM t, generate_series(1, 3); DELETE FROM s; INSERT INTO s TABLE t",
+    ],
+    ids=["view", "temporary", "materialized", "secured", "partitioned", "inherited", "bloated"],
+)
+def test_blocks_of_pages_cover_every_kind_of_source(conn, definition):
+    tolerance = force(conn, {"backend": "vector", "sums": "product"})
+    load_array(conn, "t", TABLE)
+    conn.execute(definition)
+    compare(conn, "s", TABLE, "fcm", tolerance)
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "fcm", "gmm"])
+def test_rows_beyond_float4_are_scored_as_predict_scores_them(conn, algorithm):
+    force(conn, {"backend": "vector"})
+    model = fit(conn, load_array(conn, "t", TABLE), K, algorithm, scale="none")
+    far = np.random.default_rng(0).normal(size=(40, 3)) * np.logspace(3, 12, 40)[:, None]
+    load_array(conn, "far", np.vstack([far, [[1e60, 0, 0], [1e-60, 1e-44, 0]]]))
+    conn.execute("INSERT INTO far (id, x1) VALUES (-1, NULL)")
+    conn.execute("SELECT pgfcm.assign(%s, 'far', 'scored')", [model.name])
+    wrong = """SELECT count(*) FROM far JOIN scored AS s USING (id), pgfcm.predict(%s, ARRAY[x1, x2, x3]) AS p
+               WHERE s.cluster IS DISTINCT FROM p.cluster OR abs(s.distance / p.distance - 1) > 1e-5"""
+    assert value(conn, wrong, model.name) == 0
+
+
+def test_the_plan_uses_pgvector_by_itself_but_not_where_more_digits_are_asked_for(conn):
+    require_pgvector(conn)
+    load_array(conn, "t", blobs([2000] * 5, 12)[0])
+    for options, uses in [({}, True), ({"eps": 1e-9}, False), ({"method": "exact"}, False)]:
+        model = fit(conn, "t", 5, store="none", **options)
+        assert ("vector" in value(conn, "SELECT pgfcm.explain(%s)", model.name)) == uses
+
+
+def test_models_results_and_live_views_outlive_pgvector(conn):
+    require_pgvector(conn)
+    model = fit(conn, load_array(conn, "t", blobs([2000] * 5, 12)[0]), 5)
+    conn.execute("SELECT pgfcm.assign(%s, 't', 'live', as_view => true)", [model.name])
+    conn.execute("DROP EXTENSION vector")
+    assert value(conn, "SELECT count(*) FROM live JOIN t_fcm USING (id, cluster)") == 10_000
