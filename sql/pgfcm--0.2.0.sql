@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 6ff599912b8af4ccbd6da63ee956c9336f0132f61f649b629c6249f72f3b8f8d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 11a92fac6eeac5bc5aded5288307c857f5adc28c706f53841af83c36e78ac6e9';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -224,7 +224,7 @@ CREATE TYPE pgfcm._solution AS (
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/types/options.sql
--- The arguments of pgfcm.fit, which a model stores as JSON.
+-- The arguments of pgfcm.fit, which a model stores as JSON. A new one goes here and there, in the same order.
 CREATE TYPE pgfcm._options AS (
     k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
     m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
@@ -10070,8 +10070,7 @@ RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric,
-                      covariance, init, centroids, seed, method, store)::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
@@ -10116,9 +10115,9 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, k_min,
-        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
-            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
+    SELECT * FROM pgfcm._choose_k(source, k_min, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+        'k', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
+        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';

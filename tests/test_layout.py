@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from collections import Counter
 from pathlib import Path
 
 SQL = Path(__file__).parents[1] / "sql"
@@ -46,8 +47,10 @@ def test_public_functions_are_in_the_folder_api():
 def test_every_private_function_is_used():
     everything = "".join([*CODE.values(), *(path.read_text() for path in SQL.glob("[ip]*/*.sql"))])
     hooks = ("_algorithm_", "_update_", "_steer_")
-    private = [name for name in DEFINED if name.startswith("_") and not name.startswith(hooks)]
-    assert [name for name in private if len(re.findall(rf"\b{name}\b", everything)) == 1] == []
+    mentions = Counter(re.findall(r"\w+", everything))
+    assert [
+        name for name in DEFINED if name.startswith("_") and not name.startswith(hooks) and mentions[name] == 1
+    ] == []
 
 
 def test_every_constant_is_defined_and_used():

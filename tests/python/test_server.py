@@ -68,7 +68,7 @@ def test_the_embedded_servers_have_pgvector_only_where_it_cannot_crash_them(comm
         conn.execute("CREATE TABLE t AS SELECT array(SELECT sin(i * l) FROM generate_series(1, 20) AS l) AS x "
                      "FROM generate_series(1, 3000) AS i")  # fmt: skip
         pgfcm.install(conn)
-        assert pgfcm.fit(conn, "t", k=4, algorithm="kmeans").n == 3000
+        assert len(pgfcm.fit(conn, "t", k=4, algorithm="kmeans").labels) == 3000
     assert (", installed" if runs else "AVX-512") in command("status", "--embedded").out
 
 

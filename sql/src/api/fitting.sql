@@ -13,8 +13,7 @@ RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric,
-                      covariance, init, centroids, seed, method, store)::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 

@@ -18,9 +18,9 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, k_min,
-        ROW(k_max, algorithm, columns, exclude, key, NULL, NULL, m, NULL, NULL, scale, missing, weight, metric,
-            covariance, NULL, NULL, seed, NULL, NULL)::pgfcm._options,
+    SELECT * FROM pgfcm._choose_k(source, k_min, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+        'k', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
+        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';

@@ -1,4 +1,4 @@
--- The arguments of pgfcm.fit, which a model stores as JSON.
+-- The arguments of pgfcm.fit, which a model stores as JSON. A new one goes here and there, in the same order.
 CREATE TYPE pgfcm._options AS (
     k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
     m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
