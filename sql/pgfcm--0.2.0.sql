@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 11a92fac6eeac5bc5aded5288307c857f5adc28c706f53841af83c36e78ac6e9';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c8581419453ac09d01c329b4d316e89a90836a1343613254ce77b3196aeae799';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2802,6 +2802,12 @@ CREATE OR REPLACE FUNCTION pgfcm._is_round(clustering pgfcm._clustering) RETURNS
 LANGUAGE sql IMMUTABLE
 RETURN (clustering).covariance IS NULL;
 
+-- Whether a cost is more than a squared distance: so it is for ellipsoids, and for round clusters that have a price,
+-- which is their bias.
+CREATE OR REPLACE FUNCTION pgfcm._has_costs(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).clusters[1].gain IS NOT NULL;
+
 -- The number of entries in a cluster's covariance; NULL for a round one.
 CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clustering) RETURNS int
 LANGUAGE sql IMMUTABLE
@@ -3291,7 +3297,8 @@ DECLARE
     -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
     wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
                                       AND (is_vector OR terms >= 10 + k AND NOT is_small);
-    may_search CONSTANT boolean := is_round AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
+    may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
+                                   AND NOT in_memory AND NOT is_vector
                                    AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
     -- The share of the rows that guesses must settle, to be quicker than all distances.
     enough CONSTANT float8 := CASE WHEN forced.search = 'guess' THEN 0 WHEN wants_vectors THEN 0.95 ELSE 0.6 END;
@@ -3399,7 +3406,7 @@ RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm query ' || hashtextextended(concat_ws(
     ' ', points_id, plan, (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
-    pgfcm._k(clustering), question), 0)::text;
+    pgfcm._k(clustering), pgfcm._has_costs(clustering), question), 0)::text;
 
 CREATE OR REPLACE FUNCTION pgfcm._is_prepared(wanted text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -3523,7 +3530,7 @@ BEGIN
         costs := pgfcm._each('q%s', k);
         columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
     END IF;
-    FOR j IN 1..CASE WHEN pgfcm._is_round(clustering) THEN 0 ELSE k END LOOP
+    FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
         costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
                            pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
                            pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
@@ -3532,7 +3539,7 @@ BEGIN
     rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
     -- A round cluster's expanded square can come out below zero.
     rows := pgfcm._kept_layer(rows, 'best', format(
-        CASE WHEN pgfcm._is_round(clustering) THEN 'abs(least(%s))' ELSE 'least(%s)' END, pgfcm._list(names)), names);
+        CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
 
     columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
                                                                        ' '))];
@@ -3553,14 +3560,20 @@ BEGIN
 END
 $$;
 
--- On top of those layers: all memberships, and the row's part of the objective before its weight.
+-- On top of those layers: the squared distance to the row's own cluster, which needs qs if that is not its cost; all
+-- memberships; and the row's part of the objective before its weight, in which a price has no part.
+CREATE OR REPLACE FUNCTION pgfcm._q_sql(clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN pgfcm._has_costs(clustering) THEN 'abs(qs[j])' ELSE 'best' END;
+
 CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
 
 CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE (clustering).rule WHEN 'nearest' THEN 'best'
+RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN pgfcm._q_sql(clustering)
+            WHEN (clustering).rule = 'nearest' THEN 'best'
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
@@ -4356,8 +4369,10 @@ DECLARE
     is_rough CONSTANT boolean := plan.backend = 'vector' AND plan.distances = 'expanded' AND 'distance' = ANY (outputs);
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    q text := CASE WHEN is_round THEN 'best' ELSE 'qs[j]' END;
-    cost text := 'best';
+    needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
+        outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs) AND NOT is_rough OR is_round);
+    q text := pgfcm._q_sql(clustering);
+    cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
     output text;
 BEGIN
     IF NOT every_row AND NOT pgfcm._is_in_memory(data) THEN
@@ -4371,9 +4386,7 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-            outputs || CASE WHEN NOT is_round AND (outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs)
-                                                   AND NOT is_rough)
-                            THEN '{qs}'::text[] END);
+            outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
@@ -4455,7 +4468,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
     also CONSTANT text := coalesce(' AND ' || condition, '');
-    q CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN 'best' ELSE 'qs[j]' END;
+    q CONSTANT text := pgfcm._q_sql(clustering);
 BEGIN
     RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
         coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
@@ -4514,7 +4527,8 @@ BEGIN
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
-        WHEN clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL AND NOT pgfcm._is_round(clustering)
+        WHEN pgfcm._has_costs(clustering)
+         AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
     IF is_soft THEN
         rows := pgfcm._row_factor_layer(rows, clustering);
@@ -7309,7 +7323,9 @@ BEGIN
             cluster := j;
         END IF;
     END LOOP;
-    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
+    distance := pgfcm._reported_distance(  -- without a round cluster's price
+        model.kernel, model.metric, model.unit, CASE WHEN model.covariance IS NULL THEN q[cluster] ELSE best END,
+        q[cluster]);
 
     FOR t IN 1..j LOOP
         memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int

@@ -47,7 +47,7 @@ BEGIN
         costs := pgfcm._each('q%s', k);
         columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
     END IF;
-    FOR j IN 1..CASE WHEN pgfcm._is_round(clustering) THEN 0 ELSE k END LOOP
+    FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
         costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
                            pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
                            pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
@@ -56,7 +56,7 @@ BEGIN
     rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
     -- A round cluster's expanded square can come out below zero.
     rows := pgfcm._kept_layer(rows, 'best', format(
-        CASE WHEN pgfcm._is_round(clustering) THEN 'abs(least(%s))' ELSE 'least(%s)' END, pgfcm._list(names)), names);
+        CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
 
     columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
                                                                        ' '))];
@@ -77,14 +77,20 @@ BEGIN
 END
 $$;
 
--- On top of those layers: all memberships, and the row's part of the objective before its weight.
+-- On top of those layers: the squared distance to the row's own cluster, which needs qs if that is not its cost; all
+-- memberships; and the row's part of the objective before its weight, in which a price has no part.
+CREATE OR REPLACE FUNCTION pgfcm._q_sql(clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN pgfcm._has_costs(clustering) THEN 'abs(qs[j])' ELSE 'best' END;
+
 CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
 
 CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE (clustering).rule WHEN 'nearest' THEN 'best'
+RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN pgfcm._q_sql(clustering)
+            WHEN (clustering).rule = 'nearest' THEN 'best'
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 

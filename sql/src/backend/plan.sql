@@ -109,7 +109,8 @@ DECLARE
     -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
     wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
                                       AND (is_vector OR terms >= 10 + k AND NOT is_small);
-    may_search CONSTANT boolean := is_round AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
+    may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
+                                   AND NOT in_memory AND NOT is_vector
                                    AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
     -- The share of the rows that guesses must settle, to be quicker than all distances.
     enough CONSTANT float8 := CASE WHEN forced.search = 'guess' THEN 0 WHEN wants_vectors THEN 0.95 ELSE 0.6 END;

@@ -36,7 +36,7 @@ RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm query ' || hashtextextended(concat_ws(
     ' ', points_id, plan, (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
-    pgfcm._k(clustering), question), 0)::text;
+    pgfcm._k(clustering), pgfcm._has_costs(clustering), question), 0)::text;
 
 CREATE OR REPLACE FUNCTION pgfcm._is_prepared(wanted text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$

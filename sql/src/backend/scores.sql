@@ -73,8 +73,10 @@ DECLARE
     is_rough CONSTANT boolean := plan.backend = 'vector' AND plan.distances = 'expanded' AND 'distance' = ANY (outputs);
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    q text := CASE WHEN is_round THEN 'best' ELSE 'qs[j]' END;
-    cost text := 'best';
+    needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
+        outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs) AND NOT is_rough OR is_round);
+    q text := pgfcm._q_sql(clustering);
+    cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
     output text;
 BEGIN
     IF NOT every_row AND NOT pgfcm._is_in_memory(data) THEN
@@ -88,9 +90,7 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-            outputs || CASE WHEN NOT is_round AND (outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs)
-                                                   AND NOT is_rough)
-                            THEN '{qs}'::text[] END);
+            outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN

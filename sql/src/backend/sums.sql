@@ -8,7 +8,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
     also CONSTANT text := coalesce(' AND ' || condition, '');
-    q CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN 'best' ELSE 'qs[j]' END;
+    q CONSTANT text := pgfcm._q_sql(clustering);
 BEGIN
     RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
         coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
@@ -67,7 +67,8 @@ BEGIN
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
-        WHEN clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL AND NOT pgfcm._is_round(clustering)
+        WHEN pgfcm._has_costs(clustering)
+         AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
     IF is_soft THEN
         rows := pgfcm._row_factor_layer(rows, clustering);

@@ -12,6 +12,12 @@ CREATE OR REPLACE FUNCTION pgfcm._is_round(clustering pgfcm._clustering) RETURNS
 LANGUAGE sql IMMUTABLE
 RETURN (clustering).covariance IS NULL;
 
+-- Whether a cost is more than a squared distance: so it is for ellipsoids, and for round clusters that have a price,
+-- which is their bias.
+CREATE OR REPLACE FUNCTION pgfcm._has_costs(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).clusters[1].gain IS NOT NULL;
+
 -- The number of entries in a cluster's covariance; NULL for a round one.
 CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clustering) RETURNS int
 LANGUAGE sql IMMUTABLE

@@ -44,7 +44,9 @@ BEGIN
             cluster := j;
         END IF;
     END LOOP;
-    distance := pgfcm._reported_distance(model.kernel, model.metric, model.unit, best, q[cluster]);
+    distance := pgfcm._reported_distance(  -- without a round cluster's price
+        model.kernel, model.metric, model.unit, CASE WHEN model.covariance IS NULL THEN q[cluster] ELSE best END,
+        q[cluster]);
 
     FOR t IN 1..j LOOP
         memberships[t] := CASE WHEN model.rule = 'nearest' THEN (t = cluster)::int
