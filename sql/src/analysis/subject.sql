@@ -2,7 +2,8 @@
 
 -- The data is the model's own source or the given one, and is not counted yet.
 CREATE OR REPLACE FUNCTION pgfcm._subject(
-    model_name text, relation regclass, callers_path text, OUT clustering pgfcm._clustering, OUT data pgfcm._data)
+    model_name text, relation regclass, callers_path text, needs_key boolean = true,
+    OUT clustering pgfcm._clustering, OUT data pgfcm._data)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     model pgfcm._model := pgfcm._model_named(model_name);
@@ -15,7 +16,8 @@ BEGIN
     END IF;
     relation := coalesce(relation, pgfcm._source_table(model));
     present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
+    source := pgfcm._open(relation, CASE WHEN NOT needs_key THEN '{}'
+                                         WHEN pgfcm._has_source(model, relation) AND model.key <@ present
                                          THEN model.key END, callers_path);
     model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.weight_column IS NOT NULL THEN

@@ -1,7 +1,7 @@
 -- Counting the rows, and applying the rules for missing values and weights.
 
--- For a message: each column that has missing values, and in how many rows.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data) RETURNS text
+-- For each column, the number of rows in which it has no value.
+CREATE OR REPLACE FUNCTION pgfcm._missing_counts(data pgfcm._data) RETURNS bigint[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
@@ -15,6 +15,14 @@ BEGIN
     FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
                                             array_agg(rows.x[ordinality::int])) AS has_value
           FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
+    RETURN counts;
+END
+$$;
+
+-- For a message: the columns that have missing values, with those counts.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
     RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
                              FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
 END
@@ -23,7 +31,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data, pgfcm._missing_counts(data))
         USING ERRCODE = 'null_value_not_allowed',
               HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
 END
@@ -76,6 +84,7 @@ DECLARE
     counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
+    missing bigint[] := array_fill(incomplete, ARRAY[space.features[cardinality(space.features)].slot]);
 BEGIN
     PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
     IF counts.usable = 0 THEN
@@ -90,12 +99,16 @@ BEGIN
         'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
         'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
     IF incomplete > worrying_share * counts.all_rows THEN
-        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, pgfcm._missing_by_column(data)
+        missing := pgfcm._missing_counts(data);
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
+            pgfcm._missing_by_column(data, missing)
             USING DETAIL = note,
                   HINT = concat('Leave those columns out with exclude',
                                 CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
                                 '.');
     END IF;
+    data.all_rows := counts.all_rows;
+    data.missing_shares := pgfcm._times(1::float8 / counts.all_rows, missing);
     data.rows := counts.usable;
     data.weight := counts.weight;
     -- Citus has no snapshot across shards, so a later pass may meet other rows.

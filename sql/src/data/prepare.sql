@@ -1,10 +1,10 @@
 -- From a source to the data that a fit works on: choose the features, count the rows, take a sample, choose the units.
 
 -- The options are checked, and k is the most clusters that the sample has to suit. If the sample holds every row, it is
--- the data too. The note is a few sentences about what was used and left out.
+-- the data too. The note is a few sentences about what was used and left out. raw is the sample in source units.
 CREATE OR REPLACE FUNCTION pgfcm._prepare(
     source pgfcm._source, options pgfcm._options, k int, tolerance float8, for_ellipsoids boolean,
-    OUT data pgfcm._data, OUT sample pgfcm._data, OUT note text)
+    OUT data pgfcm._data, OUT sample pgfcm._data, OUT note text, OUT raw pgfcm._data)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
@@ -28,6 +28,7 @@ BEGIN
     note := concat_ws(' ', choice.note, counted.note);
 
     sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
+    raw := sample;
     data.space := pgfcm._choose_units(data, sample, options.scale, for_ellipsoids);
     sample := pgfcm._scaled_sample(sample, data.space);
     data := CASE WHEN sample.is_sample THEN data ELSE sample END;

@@ -51,6 +51,8 @@ BEGIN
     data.is_divisible := part.is_sample AND cardinality(points) >= size / 4
                          AND pgfcm._is_fair(pgfcm._total_weight(points), part.fraction, data.weight);
     IF data.is_divisible OR NOT part.is_sample THEN
+        data.bias := CASE WHEN data.is_divisible AND (data.source).key = '{}'
+                          THEN abs(1 - pgfcm._total_weight(points) / part.fraction / data.weight) END;
         RETURN pgfcm._in_memory(data, points, part.is_sample);
     END IF;
 

@@ -185,6 +185,7 @@ BEGIN
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
+    model.baseline := pgfcm._baseline_of(prepared.raw);
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
     IF options.init <> 'first' AND options.centroids IS NULL THEN

@@ -38,6 +38,13 @@ BEGIN
                                       AND pgfcm._is_finite(whitener, entries)
                                       AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
                       FROM unnest(model.clusters))),
+        ('baseline', (model.baseline).histograms IS NULL OR (
+            SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)
+                                     AND pgfcm._is_finite(shares, coalesce(cardinality(cuts) + 1, cardinality(shares))),
+                                     false))
+                   AND (model.baseline).all_rows > 0 AND (model.baseline).sample_rows > 0
+                   AND (model.baseline).bias BETWEEN 0 AND 1
+            FROM unnest((model.baseline).histograms))),
         ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
                                      AND pgfcm._is_finite(scatter, coalesce(entries, d)))
                      FROM unnest(model.moments)))

@@ -33,6 +33,9 @@ CREATE TYPE pgfcm._data AS (
     rows bigint,              -- the source's usable rows
     weight float8,            -- and their weight
     is_complete boolean,      -- the source has no other rows
+    all_rows bigint,          -- with those others
+    missing_shares float8[],  -- for each column: at most this share of all rows has no value
+    bias float8,              -- the share of the weight that a hash of values may have missed
     is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
     has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
     pages bigint,             -- where the source can be read by ranges of pages
