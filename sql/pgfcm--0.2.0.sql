@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c8581419453ac09d01c329b4d316e89a90836a1343613254ce77b3196aeae799';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2cf1c61c9768f9fd5ca57e5830312af868b4e04e89bd24a79d0125bc274d2dd3';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -57,6 +57,9 @@ CREATE TYPE pgfcm._data AS (
     rows bigint,              -- the source's usable rows
     weight float8,            -- and their weight
     is_complete boolean,      -- the source has no other rows
+    all_rows bigint,          -- with those others
+    missing_shares float8[],  -- for each column: at most this share of all rows has no value
+    bias float8,              -- the share of the weight that a hash of values may have missed
     is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
     has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
     pages bigint,             -- where the source can be read by ranges of pages
@@ -1056,13 +1059,14 @@ BEGIN
     UPDATE pgfcm._model AS stored
     SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
          missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
-         weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names)
+         weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names,
+         baseline)
       = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
          model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
          model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
          model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
          model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at,
-         model.limited_readers, model.names)
+         model.limited_readers, model.names, model.baseline)
     WHERE stored.id = model.id;
     IF NOT FOUND THEN
         INSERT INTO pgfcm._model SELECT (model).*;
@@ -2047,11 +2051,129 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/data/baseline.sql
+-- The histograms that a model keeps of the rows that it was fitted on. They come from the sample in memory. Whoever may
+-- read the model may read them, so no cut is one row's value, and none sets a few rows apart.
+
+-- The features that get a histogram, with a category's last indicator. Of a long array they are evenly spaced elements,
+-- which do for an embedding what random projections would.
+CREATE OR REPLACE FUNCTION pgfcm._watched(features pgfcm._feature[]) RETURNS TABLE (first int, last int, slot int)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_elements CONSTANT int := 32;
+BEGIN
+    RETURN QUERY
+    SELECT (start + i * length / count)::int, CASE WHEN is_category THEN start + length - 1 END::int, columns.slot
+    FROM (SELECT f.slot, min(ordinality) AS start, count(*) AS length, min(kind) = 'category' AS is_category
+          FROM unnest(features) WITH ORDINALITY AS f GROUP BY f.slot) AS columns,
+         LATERAL (SELECT CASE WHEN is_category THEN 1 ELSE least(length, most_elements) END) AS watched (count),
+         generate_series(0, count - 1) AS i
+    ORDER BY 1;
+END
+$$;
+
+-- Cuts for some sorted values: the mean of each tenth of them, and fences beyond those. A value that fills a tenth, as
+-- zero often does, gets a narrow bucket of its own.
+CREATE OR REPLACE FUNCTION pgfcm._cuts(sorted float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    fewest_averaged CONSTANT int := 10;
+    fences CONSTANT float8[] := '{1,10}';  -- times the distance between the outer means
+    n CONSTANT int := coalesce(cardinality(sorted), 0);
+    parts CONSTANT int := least(n / fewest_averaged, 10);
+    means float8[];
+    common float8[];
+    extent float8;
+BEGIN
+    SELECT array_agg(CASE WHEN low = high THEN low ELSE mean END ORDER BY part),
+           array_agg(low) FILTER (WHERE low = high)
+    INTO means, common
+    FROM (SELECT (place - 1) * parts / n AS part, min(x) AS low, max(x) AS high, sum(x) / count(*) AS mean
+          FROM unnest(sorted) WITH ORDINALITY AS value (x, place) WHERE parts > 0 GROUP BY 1) AS tenths;
+    extent := coalesce(nullif(means[parts] - means[1], 0), nullif(abs(means[1]), 0), 1e-20);
+    RETURN ARRAY(SELECT x FROM unnest(means) AS x WHERE (x = ANY (common)) IS NOT TRUE
+                 UNION SELECT x + side * extent / 1e6 FROM unnest(common) AS x, unnest('{-1,1}'::int[]) AS side
+                 UNION SELECT unnest(ARRAY[means[1] - fence * extent, means[parts] + fence * extent])
+                       FROM unnest(fences) AS fence WHERE parts > 0
+                 ORDER BY 1);
+END
+$$;
+
+-- A histogram from its buckets' rows and weights, without the cuts that have only a few rows on one side.
+CREATE OR REPLACE FUNCTION pgfcm._histogram_of(
+    feature int, cuts float8[], rows float8[], weights float8[], missing float8)
+RETURNS pgfcm._histogram
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    few CONSTANT int := 4;
+    all_rows CONSTANT float8 := (SELECT sum(count) FROM unnest(rows) AS count);
+    total CONSTANT float8 := (SELECT greatest(sum(weight), 1e-100) FROM unnest(weights) AS weight);
+    kept float8[] := CASE WHEN cuts IS NOT NULL THEN '{}'::float8[] END;
+    shares float8[];
+    share float8 := 0;
+    below float8 := 0;
+BEGIN
+    FOR b IN 1..cardinality(weights) LOOP
+        share := share + weights[b] / total;
+        below := below + rows[b];
+        IF cuts[b] IS NOT NULL THEN
+            CONTINUE WHEN least(below, all_rows - below) BETWEEN 1 AND few;
+            kept := kept || cuts[b];
+        END IF;
+        shares := shares || share;
+        share := 0;
+    END LOOP;
+    RETURN ROW(feature, kept, shares, missing);
+END
+$$;
+
+-- From a fit's sample in source units.
+CREATE OR REPLACE FUNCTION pgfcm._baseline_of(raw pgfcm._data) RETURNS pgfcm._baseline
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_draws CONSTANT int := 200;  -- cuts need not be exact quantiles
+    points CONSTANT pgfcm._point[] := raw.points;
+    -- Without weights, a point's w is the number of its rows.
+    is_weighted CONSTANT boolean := (raw.space).weight_column IS NOT NULL;
+    ends CONSTANT float8[] := ARRAY(
+        SELECT sum(CASE WHEN is_weighted THEN 1 ELSE w END) OVER (ROWS UNBOUNDED PRECEDING) FROM unnest(points));
+    rows CONSTANT float8 := ends[cardinality(ends)];
+    draws CONSTANT int := least(rows, most_draws);
+    drawn CONSTANT pgfcm._point[] := ARRAY(
+        SELECT points[1 + width_bucket((draw - 0.5) * rows / draws, ends)] FROM generate_series(1, draws) AS draw);
+    baseline pgfcm._baseline;
+BEGIN
+    baseline.all_rows := raw.all_rows;
+    baseline.sample_rows := CASE WHEN is_weighted THEN (SELECT sum(w) ^ 2 / sum(w * w) FROM unnest(points))
+                                 WHEN raw.is_sample THEN cardinality(points) ELSE raw.rows END;
+    baseline.bias := coalesce(raw.bias, 0);
+    WITH watched AS MATERIALIZED (
+        SELECT *, CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
+                      SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1)) END AS cuts
+        FROM pgfcm._watched((raw.space).features)
+    ), counted AS (
+        SELECT first, CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
+                           ELSE array_position(x[first:last], 1) END AS bucket,
+               count(*) AS points, sum(w) AS weight
+        FROM (SELECT w, x[:] FROM unnest(points) OFFSET 0) AS sample, watched WHERE x[first] * 0 = 0 GROUP BY 1, 2
+    )
+    SELECT array_agg(histogram ORDER BY first) INTO baseline.histograms
+    FROM (SELECT first, pgfcm._histogram_of(
+                     first, cuts,
+                     array_agg(coalesce(CASE WHEN is_weighted THEN counted.points ELSE weight END, 0) ORDER BY bucket),
+                     array_agg(coalesce(weight, 0) ORDER BY bucket), raw.missing_shares[slot]) AS histogram
+          FROM watched CROSS JOIN generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
+          LEFT JOIN counted USING (first, bucket) GROUP BY first, cuts, slot) AS histograms;
+    RETURN baseline;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/data/count.sql
 -- Counting the rows, and applying the rules for missing values and weights.
 
--- For a message: each column that has missing values, and in how many rows.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data) RETURNS text
+-- For each column, the number of rows in which it has no value.
+CREATE OR REPLACE FUNCTION pgfcm._missing_counts(data pgfcm._data) RETURNS bigint[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
@@ -2065,6 +2187,14 @@ BEGIN
     FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
                                             array_agg(rows.x[ordinality::int])) AS has_value
           FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
+    RETURN counts;
+END
+$$;
+
+-- For a message: the columns that have missing values, with those counts.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
     RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
                              FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
 END
@@ -2073,7 +2203,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data, pgfcm._missing_counts(data))
         USING ERRCODE = 'null_value_not_allowed',
               HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
 END
@@ -2126,6 +2256,7 @@ DECLARE
     counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
+    missing bigint[] := array_fill(incomplete, ARRAY[space.features[cardinality(space.features)].slot]);
 BEGIN
     PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
     IF counts.usable = 0 THEN
@@ -2140,12 +2271,16 @@ BEGIN
         'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
         'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
     IF incomplete > worrying_share * counts.all_rows THEN
-        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, pgfcm._missing_by_column(data)
+        missing := pgfcm._missing_counts(data);
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
+            pgfcm._missing_by_column(data, missing)
             USING DETAIL = note,
                   HINT = concat('Leave those columns out with exclude',
                                 CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
                                 '.');
     END IF;
+    data.all_rows := counts.all_rows;
+    data.missing_shares := pgfcm._times(1::float8 / counts.all_rows, missing);
     data.rows := counts.usable;
     data.weight := counts.weight;
     -- Citus has no snapshot across shards, so a later pass may meet other rows.
@@ -2204,10 +2339,10 @@ $pgfcm_file$ -- src/data/prepare.sql
 -- From a source to the data that a fit works on: choose the features, count the rows, take a sample, choose the units.
 
 -- The options are checked, and k is the most clusters that the sample has to suit. If the sample holds every row, it is
--- the data too. The note is a few sentences about what was used and left out.
+-- the data too. The note is a few sentences about what was used and left out. raw is the sample in source units.
 CREATE OR REPLACE FUNCTION pgfcm._prepare(
     source pgfcm._source, options pgfcm._options, k int, tolerance float8, for_ellipsoids boolean,
-    OUT data pgfcm._data, OUT sample pgfcm._data, OUT note text)
+    OUT data pgfcm._data, OUT sample pgfcm._data, OUT note text, OUT raw pgfcm._data)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
@@ -2231,6 +2366,7 @@ BEGIN
     note := concat_ws(' ', choice.note, counted.note);
 
     sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
+    raw := sample;
     data.space := pgfcm._choose_units(data, sample, options.scale, for_ellipsoids);
     sample := pgfcm._scaled_sample(sample, data.space);
     data := CASE WHEN sample.is_sample THEN data ELSE sample END;
@@ -2361,6 +2497,8 @@ BEGIN
     data.is_divisible := part.is_sample AND cardinality(points) >= size / 4
                          AND pgfcm._is_fair(pgfcm._total_weight(points), part.fraction, data.weight);
     IF data.is_divisible OR NOT part.is_sample THEN
+        data.bias := CASE WHEN data.is_divisible AND (data.source).key = '{}'
+                          THEN abs(1 - pgfcm._total_weight(points) / part.fraction / data.weight) END;
         RETURN pgfcm._in_memory(data, points, part.is_sample);
     END IF;
 
@@ -7859,6 +7997,13 @@ BEGIN
                                       AND pgfcm._is_finite(whitener, entries)
                                       AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
                       FROM unnest(model.clusters))),
+        ('baseline', (model.baseline).histograms IS NULL OR (
+            SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)
+                                     AND pgfcm._is_finite(shares, coalesce(cardinality(cuts) + 1, cardinality(shares))),
+                                     false))
+                   AND (model.baseline).all_rows > 0 AND (model.baseline).sample_rows > 0
+                   AND (model.baseline).bias BETWEEN 0 AND 1
+            FROM unnest((model.baseline).histograms))),
         ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
                                      AND pgfcm._is_finite(scatter, coalesce(entries, d)))
                      FROM unnest(model.moments)))
@@ -9241,6 +9386,7 @@ BEGIN
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
+    model.baseline := pgfcm._baseline_of(prepared.raw);
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
     IF options.init <> 'first' AND options.centroids IS NULL THEN
@@ -9258,7 +9404,8 @@ $pgfcm_file$ -- src/analysis/subject.sql
 
 -- The data is the model's own source or the given one, and is not counted yet.
 CREATE OR REPLACE FUNCTION pgfcm._subject(
-    model_name text, relation regclass, callers_path text, OUT clustering pgfcm._clustering, OUT data pgfcm._data)
+    model_name text, relation regclass, callers_path text, needs_key boolean = true,
+    OUT clustering pgfcm._clustering, OUT data pgfcm._data)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     model pgfcm._model := pgfcm._model_named(model_name);
@@ -9271,7 +9418,8 @@ BEGIN
     END IF;
     relation := coalesce(relation, pgfcm._source_table(model));
     present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    source := pgfcm._open(relation, CASE WHEN pgfcm._has_source(model, relation) AND model.key <@ present
+    source := pgfcm._open(relation, CASE WHEN NOT needs_key THEN '{}'
+                                         WHEN pgfcm._has_source(model, relation) AND model.key <@ present
                                          THEN model.key END, callers_path);
     model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.weight_column IS NOT NULL THEN
@@ -9540,6 +9688,158 @@ BEGIN
     LEFT JOIN overall USING (l)
     LEFT JOIN members AS p USING (j, l)
     ORDER BY j, l;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/drift.sql
+-- Comparing a source with a model's baseline.
+--
+-- Each comparison is of the mean of a number between 0 and 1: whether a row's value is missing, is below a cut, or is
+-- in a category or a cluster, and its bucket's rank. A difference counts if it is both too large to be chance, given
+-- the rows on either side and the number of comparisons, and large enough to matter. A score of 1 is that border.
+
+-- A source's rows by histogram and bucket, in one pass. Histogram 0 is the clusters. Bucket 0 is for missing values,
+-- and -1 for the other values of rows that the model skips.
+CREATE OR REPLACE FUNCTION pgfcm._bucket_counts(
+    data pgfcm._data, clustering pgfcm._clustering, histograms pgfcm._histogram[])
+RETURNS TABLE (histogram int, bucket int, count float8, weight float8, squared_weight float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    stride CONSTANT int := 1024;  -- above any k, so that a histogram and a bucket make one number to group by
+    features CONSTANT pgfcm._feature[] := (data.space).features;
+    names CONSTANT text[] := pgfcm._column_names(features);
+    rows pgfcm._rows := pgfcm._rows_from(
+        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{w,cluster}', names, every_row => true)),
+        (data.source).distribution_column IS NOT NULL);
+    cells text[] := ARRAY['1 + coalesce(cluster, 0)'];
+    h pgfcm._histogram;
+    feature pgfcm._feature;
+    levels text[];
+    counts float8[];
+BEGIN
+    rows.keep := '{w,cluster}';
+    rows := pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
+    FOREACH h IN ARRAY histograms LOOP
+        feature := features[h.feature];
+        levels := CASE WHEN h.cuts IS NULL THEN ARRAY(SELECT level FROM unnest(features) WHERE slot = feature.slot) END;
+        cells := cells || format('%s + CASE WHEN (%s) IS NOT TRUE THEN 0 WHEN is_usable THEN %s ELSE -1 END',
+            cardinality(cells) * stride + 1,
+            CASE WHEN levels IS NULL THEN pgfcm._finite_sql(rows.x[h.feature])
+                 ELSE format('s%s IS NOT NULL', feature.slot) END,
+            CASE WHEN levels IS NULL
+                 THEN format('1 + pg_catalog.width_bucket(%s, %s)', rows.x[h.feature], pgfcm._literal(h.cuts))
+                 ELSE format('coalesce(pg_catalog.array_position(%L::text[], s%s::text COLLATE "C"), %s)',
+                             levels, feature.slot, cardinality(levels) + 1) END);
+    END LOOP;
+    rows.keep := '{}';
+    rows := pgfcm._layer(rows, ARRAY['CASE WHEN pgfcm._is_valid_weight(w) THEN w ELSE ''0'' END AS row_weight',
+                                     pgfcm._usable_sql(rows, data.space) || ' AS is_usable'], '{*}');
+    counts := pgfcm._select(NULL::float8[], data.source, format($sql$
+        SELECT pg_catalog.array_agg(figures)
+        FROM (SELECT ARRAY[cell, count(*), sum(w), sum(w * w)] AS figures
+              FROM (SELECT pg_catalog.unnest(ARRAY[%s]) AS cell, row_weight AS w FROM %s) AS cells
+              GROUP BY cell) AS counted$sql$, pgfcm._list(cells), pgfcm._from(rows)));
+    RETURN QUERY SELECT counts[i][1]::int / stride, counts[i][1]::int % stride - 1, counts[i][2], counts[i][3],
+                        counts[i][4]
+                 FROM generate_subscripts(counts, 1) AS i;
+END
+$$;
+
+-- The Kullback-Leibler divergence between two shares.
+CREATE OR REPLACE FUNCTION pgfcm._divergence(p float8, q float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN p > 0 THEN p * ln(p / q) ELSE 0 END + CASE WHEN p < 1 THEN (1 - p) * ln((1 - p) / (1 - q)) ELSE 0 END;
+
+-- The score of a mean that was p in n rows and is q in m rows: the lesser of its effect size (Cohen's h) and its
+-- likelihood ratio's z, each over its border. p may be off by the bias. The mean square is that of all n + m rows, and
+-- NULL for a share. chance is how often this comparison may raise a false alarm.
+CREATE OR REPLACE FUNCTION pgfcm._drift_score(
+    p float8, n float8, q float8, m float8, bias float8, chance float8, mean_square float8 = NULL)
+RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    small_effect CONSTANT float8 := 0.2;  -- standard deviations
+    tail CONSTANT float8 := -2 * ln(chance);
+    critical_z CONSTANT float8 := sqrt(tail - ln(tail) - 0.3);  -- the normal quantile, to 1%
+    pooled float8 := (p * n + q * m) / (n + m);
+    dispersion float8;
+BEGIN
+    IF (abs(q - least(greatest(q, p * (1 - bias)), p + (1 - p) * bias)) > 1e-9 AND m > 0) IS NOT TRUE THEN
+        RETURN 0;
+    END IF;
+    dispersion := greatest(coalesce(mean_square, pooled) - pooled * pooled, 1e-100) / (pooled * (1 - pooled));
+    p := least(least(greatest(q, p * (1 - bias)), p + (1 - p) * bias), 1);
+    q := least(q, 1);
+    pooled := (p * n + q * m) / (n + m);
+    RETURN least(2 * abs(asin(sqrt(p)) - asin(sqrt(q))) / small_effect,
+                 sqrt(2 * abs(n * pgfcm._divergence(p, pooled) + m * pgfcm._divergence(q, pooled))) / critical_z)
+           / sqrt(dispersion);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._drift(model_name text, relation regclass, callers_path text)
+RETURNS TABLE (feature text, score float8, drifted boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    false_alarms CONSTANT float8 := 0.004;  -- of all calls; half goes to the ranks, which show a shift soonest
+    model CONSTANT pgfcm._model := pgfcm._model_named(model_name);
+    baseline CONSTANT pgfcm._baseline := model.baseline;
+    watched CONSTANT int := cardinality(baseline.histograms);
+    all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 1) FROM unnest(baseline.histograms));
+    chance CONSTANT float8 := false_alarms / 2 / all_buckets;
+    total_size CONSTANT float8 := (SELECT greatest(sum(size), 1) FROM unnest(model.sizes) AS size);
+    subject record;
+BEGIN
+    IF watched IS NULL THEN
+        RAISE EXCEPTION 'model % is from pgfcm 0.1.0, and needs one refit first', quote_literal(model_name)
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'pgfcm.refit stores the summary that pgfcm.drift compares with.';
+    END IF;
+    subject := pgfcm._subject(model_name, relation, callers_path, needs_key => false);
+    -- Weighted shares cannot be compared with unweighted ones.
+    PERFORM pgfcm._resolve_columns(((subject.data).source).relation, array_remove(ARRAY[model.weight_column], NULL));
+
+    RETURN QUERY
+    WITH counted AS MATERIALIZED (
+        SELECT * FROM pgfcm._bucket_counts(subject.data, subject.clustering, baseline.histograms)
+    ), expected AS (
+        SELECT ordinality AS histogram, model.features[h.feature].slot, model.features[h.feature].column_name AS name,
+               cuts IS NOT NULL AS is_ordered, shares, missing, baseline.sample_rows * (1 - missing) AS n, baseline.bias
+        FROM unnest(baseline.histograms) WITH ORDINALITY AS h
+        UNION ALL
+        SELECT 0, NULL, '(clusters)', false, ARRAY(SELECT size / total_size FROM unnest(model.sizes) AS size),
+               1 - model.n::float8 / baseline.all_rows,
+               CASE WHEN model.weight_column IS NULL THEN model.n ELSE baseline.sample_rows END, 0
+    ), totals AS (
+        -- m is the effective number of rows (Kish).
+        SELECT histogram, sum(count) AS rows, coalesce(sum(count) FILTER (WHERE bucket = 0), 0) AS missing_rows,
+               nullif(sum(weight) FILTER (WHERE bucket > 0), 0) AS total,
+               sum(weight) FILTER (WHERE bucket > 0) ^ 2 / nullif(sum(squared_weight) FILTER (WHERE bucket > 0), 0) AS m
+        FROM counted GROUP BY histogram
+    ), buckets AS (
+        SELECT histogram, is_ordered, bucket, n, m, bias, p, coalesce(weight, 0) / total AS q
+        FROM expected JOIN totals USING (histogram) CROSS JOIN unnest(shares) WITH ORDINALITY AS b (p, bucket)
+        LEFT JOIN counted USING (histogram, bucket)
+    ), ranked AS (
+        SELECT *, sum(p) OVER up_to AS p_up_to, sum(q) OVER up_to AS q_up_to,
+               (sum(p * n + q * m) OVER up_to - (p * n + q * m) / 2) / (n + m) AS rank
+        FROM buckets WINDOW up_to AS (PARTITION BY histogram ORDER BY bucket)
+    ), scores AS (
+        SELECT histogram, CASE WHEN is_ordered THEN pgfcm._drift_score(p_up_to, n, q_up_to, m, bias, chance)
+                               ELSE pgfcm._drift_score(p, n, q, m, bias, chance) END AS value
+        FROM ranked
+        UNION ALL
+        SELECT histogram, pgfcm._drift_score(sum(p * rank), n, sum(q * rank), m, bias, false_alarms / 2 / watched,
+                                             sum((p * n + q * m) * rank * rank) / (n + m))
+        FROM ranked WHERE is_ordered GROUP BY histogram, n, m, bias
+        UNION ALL
+        SELECT histogram, pgfcm._drift_score(missing, baseline.all_rows, missing_rows / rows, rows, 0, chance)
+        FROM expected JOIN totals USING (histogram) WHERE missing_rows / rows > missing
+    )
+    SELECT name, max(value), max(value) > 1 FROM expected JOIN scores USING (histogram)
+    GROUP BY slot, name ORDER BY slot;
+    PERFORM pgfcm._require_rows(subject.data, FOUND::int);
 END
 $$;
 $pgfcm_file$,
@@ -10013,6 +10313,18 @@ BEGIN
             FROM unnest(rated));
 END
 $$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/drift.sql
+-- Watching a model's source.
+
+CREATE OR REPLACE FUNCTION pgfcm.drift(model text, source regclass = NULL)
+RETURNS TABLE (feature text, score float8, drifted boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._drift(model, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.drift IS 'Whether a source''s columns and clusters differ from what a model was fitted on';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/api/explaining.sql
@@ -11489,6 +11801,29 @@ CREATE TABLE pgfcm._moves (
 ALTER TABLE pgfcm._moves ENABLE ROW LEVEL SECURITY;
 $pgfcm_file$;
 INSERT INTO pgfcm._migration VALUES ('006_sharing_names_moves');
+END IF;
+
+IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '010_baseline') THEN
+EXECUTE $pgfcm_file$ -- migrations/010_baseline.sql
+-- How the values of one feature, or of a category's indicators, were distributed in a fit.
+CREATE TYPE pgfcm._histogram AS (
+    feature int,      -- its place among the model's features; a category's first
+    cuts float8[],    -- between the buckets, in source units; NULL for a category, whose buckets are its levels
+    shares float8[],  -- of the weight in each bucket; a category's last is for other levels
+    missing float8    -- at most this share of the source's rows had no value in the column
+);
+
+-- What pgfcm.drift compares a source with.
+CREATE TYPE pgfcm._baseline AS (
+    all_rows bigint,     -- with those that the fit skipped
+    sample_rows float8,  -- the histograms are as exact as those of this many rows
+    bias float8,         -- and may lack this share of the rows altogether
+    histograms pgfcm._histogram[]
+);
+
+ALTER TABLE pgfcm._model ADD baseline pgfcm._baseline;  -- NULL in a model from 0.1.0
+$pgfcm_file$;
+INSERT INTO pgfcm._migration VALUES ('010_baseline');
 END IF;
 EXECUTE $pgfcm_file$ -- install/record_migrated.sql
 -- Default privileges may have opened the new schemas to other roles. Later runs leave an
