@@ -24,6 +24,7 @@ SECTIONS = [
     "grid",
     "shapes",
     "small",
+    "groups",
     "limits",
     "accuracy",
     "citus",

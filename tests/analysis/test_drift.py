@@ -93,7 +93,9 @@ def test_an_embedding_is_one_row(conn, sql_type):
 
 
 def test_a_value_that_the_sample_has_missed_raises_no_alarm(conn):
-    conn.execute("CREATE TABLE t AS SELECT CASE WHEN g % 8 > 0 THEN random() ELSE 7 END x FROM generate_series(1, 2e4) g")
+    conn.execute(
+        "CREATE TABLE t AS SELECT CASE WHEN g % 8 > 0 THEN random() ELSE 7 END x FROM generate_series(1, 2e4) g"
+    )
     fit(conn, "t", 2, "kmeans", name="m")
     assert drifted(conn, None) == []
 

@@ -98,7 +98,7 @@ BEGIN
     note := nullif(concat_ws(' ',
         'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
         'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
-    IF incomplete > worrying_share * counts.all_rows THEN
+    IF incomplete > worrying_share * counts.all_rows AND NOT pgfcm._is_given(data.source) THEN
         missing := pgfcm._missing_counts(data);
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
             pgfcm._missing_by_column(data, missing)

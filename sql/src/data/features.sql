@@ -102,6 +102,18 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION pgfcm._unscaled_feature(name text, slot int, kind text) RETURNS pgfcm._feature
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+BEGIN
+    SELECT name, name, slot, kind, 0, 1, 0, 1
+    INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
+         feature.origin, feature.factor;
+    RETURN feature;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -121,10 +133,7 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch',
                       HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
         END IF;
-        feature := NULL;
-        SELECT c.name, c.name, c.slot, c.kind, 0, 1, 0, 1
-        INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
-             feature.origin, feature.factor;
+        feature := pgfcm._unscaled_feature(c.name, c.slot, c.kind);
 
         IF c.is_array OR c.kind = 'vector' THEN
             -- The commonest length among the first rows, so that an error blames the odd one.

@@ -8,16 +8,22 @@ CREATE OR REPLACE FUNCTION pgfcm._prepare(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
-    choice CONSTANT record := pgfcm._choose_columns(source, options);
+    used text[];
     space pgfcm._space;
     counted record;
 BEGIN
-    space.features := pgfcm._features_of(source, choice.used);
+    IF pgfcm._is_given(source) THEN
+        space.features := pgfcm._given_features(source);
+        space.weight_column := options.weight;
+    ELSE
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options);
+        space.features := pgfcm._features_of(source, used);
+        space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
+    END IF;
     IF for_ellipsoids AND options.covariance = 'full' THEN
         PERFORM pgfcm._require_within('features for full covariances', cardinality(space.features), 64,
                                       'Use covariance => ''diagonal'', or fewer features.');
     END IF;
-    space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
     space.metric := options.metric;
     space.missing := options.missing;
     space.unit := 1;
@@ -25,7 +31,7 @@ BEGIN
     counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
     data := counted.data;
     data.started := started;
-    note := concat_ws(' ', choice.note, counted.note);
+    note := concat_ws(' ', note, counted.note);
 
     sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
     raw := sample;

@@ -39,7 +39,8 @@ DECLARE
     answer record;
 BEGIN
     PERFORM pgfcm._use_callers_path(source);
-    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING points, numbers;
+    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer
+        USING points, numbers, source.given;
     RETURN answer.answer;
 END
 $$;

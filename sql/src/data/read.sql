@@ -62,7 +62,11 @@ BEGIN
                                                    THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
                             seed) END
     INTO hash
-    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
+    FROM (SELECT number, name, kind, type FROM pgfcm._columns(source.relation)
+          UNION ALL
+          SELECT 1, 'key', CASE WHEN source.key_type <> 'text'::regtype THEN 'number' END, source.key_type
+          WHERE source.key_type IS NOT NULL) AS columns
+    WHERE name = ANY (names);
     RETURN hash;
 END
 $$;

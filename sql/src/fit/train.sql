@@ -181,11 +181,19 @@ BEGIN
     IF options.k IS NULL THEN
         options.k := pgfcm._recommended_k(clustering, prepared.sample, k_max, options.m IS NOT NULL);
     END IF;
+    IF pgfcm._is_given(source) AND pgfcm._size(prepared.sample) < options.k THEN
+        -- One small group must not fail a query over many.
+        options.k := pgfcm._size(prepared.sample);
+        options.centroids := NULL;
+        IF options.k = 0 THEN
+            RETURN;
+        END IF;
+    END IF;
     solution := pgfcm._find_clusters(clustering, data, prepared.sample, options);
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
-    model.baseline := pgfcm._baseline_of(prepared.raw);
+    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
     IF options.init <> 'first' AND options.centroids IS NULL THEN
@@ -193,6 +201,6 @@ BEGIN
                                              ELSE pgfcm._order_by_size(model, (solution.pass).sizes) END);
     END IF;
 EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
+    PERFORM pgfcm._refuse_magnitude(coalesce(pgfcm._qualified(source.relation), 'features'));
 END
 $$;

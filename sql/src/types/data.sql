@@ -1,9 +1,15 @@
 -- Rows, and how they become points.
 
+-- The i-th of the rows that are given as arrays, and its results.
+CREATE TYPE pgfcm._given_row AS (i int, key text, w float8, x float8[]);
+CREATE TYPE pgfcm._placement AS (cluster int, membership float8, memberships float8[], distance float8);
+
 CREATE TYPE pgfcm._source AS (
     relation regclass,
     sql text,                 -- what stands after FROM
     key text[],
+    given pgfcm._given_row[], -- in place of a relation; the SQL reads them as $3
+    key_type regtype,         -- of their key
     search_path text,         -- the caller's, where reading the source runs code that may rely on it
     distribution_column text  -- of a Citus table
 );
