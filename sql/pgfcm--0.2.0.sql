@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2cf1c61c9768f9fd5ca57e5830312af868b4e04e89bd24a79d0125bc274d2dd3';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 29df7aa9a26918527ee6d5347df16ef04a958406034c3a6a1ec3508c465eca34';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -24,10 +24,16 @@ DECLARE
 $pgfcm_file$ -- src/types/data.sql
 -- Rows, and how they become points.
 
+-- The i-th of the rows that are given as arrays, and its results.
+CREATE TYPE pgfcm._given_row AS (i int, key text, w float8, x float8[]);
+CREATE TYPE pgfcm._placement AS (cluster int, membership float8, memberships float8[], distance float8);
+
 CREATE TYPE pgfcm._source AS (
     relation regclass,
     sql text,                 -- what stands after FROM
     key text[],
+    given pgfcm._given_row[], -- in place of a relation; the SQL reads them as $3
+    key_type regtype,         -- of their key
     search_path text,         -- the caller's, where reading the source runs code that may rely on it
     distribution_column text  -- of a Citus table
 );
@@ -1573,6 +1579,18 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION pgfcm._unscaled_feature(name text, slot int, kind text) RETURNS pgfcm._feature
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    feature pgfcm._feature;
+BEGIN
+    SELECT name, name, slot, kind, 0, 1, 0, 1
+    INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
+         feature.origin, feature.factor;
+    RETURN feature;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -1592,10 +1610,7 @@ BEGIN
                 USING ERRCODE = 'datatype_mismatch',
                       HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
         END IF;
-        feature := NULL;
-        SELECT c.name, c.name, c.slot, c.kind, 0, 1, 0, 1
-        INTO feature.name, feature.column_name, feature.slot, feature.kind, feature.center, feature.scale,
-             feature.origin, feature.factor;
+        feature := pgfcm._unscaled_feature(c.name, c.slot, c.kind);
 
         IF c.is_array OR c.kind = 'vector' THEN
             -- The commonest length among the first rows, so that an error blames the odd one.
@@ -1806,7 +1821,11 @@ BEGIN
                                                    THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
                             seed) END
     INTO hash
-    FROM pgfcm._columns(source.relation) WHERE name = ANY (names);
+    FROM (SELECT number, name, kind, type FROM pgfcm._columns(source.relation)
+          UNION ALL
+          SELECT 1, 'key', CASE WHEN source.key_type <> 'text'::regtype THEN 'number' END, source.key_type
+          WHERE source.key_type IS NOT NULL) AS columns
+    WHERE name = ANY (names);
     RETURN hash;
 END
 $$;
@@ -2270,7 +2289,7 @@ BEGIN
     note := nullif(concat_ws(' ',
         'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
         'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
-    IF incomplete > worrying_share * counts.all_rows THEN
+    IF incomplete > worrying_share * counts.all_rows AND NOT pgfcm._is_given(data.source) THEN
         missing := pgfcm._missing_counts(data);
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
             pgfcm._missing_by_column(data, missing)
@@ -2285,6 +2304,69 @@ BEGIN
     data.weight := counts.weight;
     -- Citus has no snapshot across shards, so a later pass may meet other rows.
     data.is_complete := counts.usable = counts.all_rows AND (data.source).distribution_column IS NULL;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/given.sql
+-- Rows that are given as arrays, as a source that every query reads as it would read a table.
+
+CREATE OR REPLACE FUNCTION pgfcm._is_given(source pgfcm._source) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (source).given IS NOT NULL;
+
+-- The name of a given column.
+CREATE OR REPLACE FUNCTION pgfcm._given_name(l int) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT
+RETURN 'features[' || l::text || ']';
+
+-- Its columns are i, the row's number, and key, weights, "features[1]", "features[2]" and so on. The key has its own
+-- type again where that is built in, so that it picks the sample that a table's key would.
+CREATE OR REPLACE FUNCTION pgfcm._given_source(keys text[], key_type regtype, features float8[], weights float8[])
+RETURNS pgfcm._source
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    n CONSTANT int := cardinality(keys);
+    d CONSTANT int := cardinality(features) / n;
+    source pgfcm._source;
+BEGIN
+    SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND (typcategory IN ('N', 'D') OR typname = 'uuid')
+                THEN oid ELSE 'text'::regtype END
+    INTO source.key_type FROM pg_type WHERE oid = pgfcm._base_type(key_type);
+    source.key := '{key}';
+    source.given := ARRAY(
+        SELECT ROW(i, key, w, x)::pgfcm._given_row
+        FROM (SELECT generate_series(1, n) AS i, unnest(keys) AS key, unnest(weights) AS w,
+                     pgfcm._each_row(features) AS x) AS rows);
+    source.sql := format(
+        '(SELECT (r).i, (r).key::%s AS key, (r).w AS weights, %s FROM (SELECT unnest($3) AS r) AS given)',
+        source.key_type,
+        pgfcm._list(ARRAY(SELECT format('(r).x[%s] AS %I', l, pgfcm._given_name(l)) FROM generate_series(1, d) AS l)));
+    RETURN source;
+END
+$$;
+
+-- The rows of a matrix. A flat array is one column.
+CREATE OR REPLACE FUNCTION pgfcm._each_row(matrix float8[]) RETURNS SETOF float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    x float8[];
+BEGIN
+    IF array_ndims(matrix) = 1 THEN
+        RETURN QUERY SELECT ARRAY[value] FROM unnest(matrix) AS value;
+        RETURN;
+    END IF;
+    FOREACH x SLICE 1 IN ARRAY matrix[:][:] LOOP
+        RETURN NEXT x;
+    END LOOP;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._given_features(source pgfcm._source) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._unscaled_feature(pgfcm._given_name(l), l, 'number')
+                 FROM generate_subscripts(source.given[1].x, 1) AS l);
 END
 $$;
 $pgfcm_file$,
@@ -2346,16 +2428,22 @@ CREATE OR REPLACE FUNCTION pgfcm._prepare(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     started CONSTANT timestamptz := clock_timestamp();
-    choice CONSTANT record := pgfcm._choose_columns(source, options);
+    used text[];
     space pgfcm._space;
     counted record;
 BEGIN
-    space.features := pgfcm._features_of(source, choice.used);
+    IF pgfcm._is_given(source) THEN
+        space.features := pgfcm._given_features(source);
+        space.weight_column := options.weight;
+    ELSE
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options);
+        space.features := pgfcm._features_of(source, used);
+        space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
+    END IF;
     IF for_ellipsoids AND options.covariance = 'full' THEN
         PERFORM pgfcm._require_within('features for full covariances', cardinality(space.features), 64,
                                       'Use covariance => ''diagonal'', or fewer features.');
     END IF;
-    space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
     space.metric := options.metric;
     space.missing := options.missing;
     space.unit := 1;
@@ -2363,7 +2451,7 @@ BEGIN
     counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
     data := counted.data;
     data.started := started;
-    note := concat_ws(' ', choice.note, counted.note);
+    note := concat_ws(' ', note, counted.note);
 
     sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
     raw := sample;
@@ -2417,7 +2505,8 @@ DECLARE
     answer record;
 BEGIN
     PERFORM pgfcm._use_callers_path(source);
-    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer USING points, numbers;
+    EXECUTE pg_catalog.format('SELECT answer FROM (%s) AS query (answer)', query) INTO answer
+        USING points, numbers, source.given;
     RETURN answer.answer;
 END
 $$;
@@ -9104,6 +9193,95 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/fit/fit_predict.sql
+-- A fit on rows that are given as arrays, which stores nothing and returns each row's results.
+
+CREATE OR REPLACE FUNCTION pgfcm._check_given(keys text[], features float8[], weights float8[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    hint CONSTANT text := 'Aggregate them in one query, as in array_agg(id), array_agg(ARRAY[x, y]).';
+    too_many CONSTANT text := 'Use pgfcm.fit, which reads a table or a view of any size.';
+    n CONSTANT int := coalesce(cardinality(keys), 0);
+BEGIN
+    PERFORM pgfcm._require(coalesce(array_ndims(keys), 1) = 1 AND coalesce(array_ndims(weights), 1) = 1
+                               AND coalesce(array_ndims(features), 1) <= 2,
+                           'keys and weights must be flat arrays, and features a matrix', hint);
+    PERFORM pgfcm._require(coalesce(array_length(features, 1), 0) = n, format(
+        'there are %s keys for %s rows of features', n, coalesce(array_length(features, 1), 0)), hint);
+    PERFORM pgfcm._require(coalesce(cardinality(weights), n) = n,
+                           format('there are %s keys for %s weights', n, cardinality(weights)), hint);
+    PERFORM pgfcm._require_within('rows for fit_predict', n, 50000, too_many);
+    PERFORM pgfcm._require_within('features for fit_predict', array_length(features, 2), 1536, too_many);
+    PERFORM pgfcm._require_within('values for fit_predict', cardinality(features), 500000, too_many);
+END
+$$;
+
+-- For a model with fewer clusters than there are centroids: the number of the centroid that each cluster matches.
+CREATE OR REPLACE FUNCTION pgfcm._numbers_among(model pgfcm._model, k int, centroids float8[]) RETURNS int[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    clustering CONSTANT pgfcm._clustering := pgfcm._clustering_of(model);
+    squares CONSTANT float8[] := pgfcm._distances(clustering.clusters, pgfcm._kmeans_at(
+        clustering, pgfcm._given_centroids(k, pgfcm._space_of(model), centroids)));
+BEGIN
+    RETURN (pgfcm._match_nearest(squares || array_fill(0::float8, ARRAY[k - model.k, k])))[:model.k];
+END
+$$;
+
+-- The given rows' results in their order, with each cluster under its number among k.
+CREATE OR REPLACE FUNCTION pgfcm._placements(model pgfcm._model, source pgfcm._source, numbers int[], k int)
+RETURNS pgfcm._placement[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_crisp CONSTANT boolean := model.rule = 'nearest';
+    memberships CONSTANT text[] := ARRAY(
+        SELECT format(CASE WHEN j IS NULL THEN '0' WHEN is_crisp THEN '(cluster = %s)::int'
+                           ELSE 'memberships[%s]' END, j)
+        FROM (SELECT array_position(numbers, number) FROM generate_series(1, k) AS number) AS place (j));
+BEGIN
+    source.key := '{i}';
+    RETURN pgfcm._select(NULL::pgfcm._placement[], source, format($sql$
+        SELECT array_agg(CASE WHEN cluster IS NOT NULL
+                              THEN ROW((%L::int[])[cluster], %s, ARRAY[%s], distance)::pgfcm._placement END ORDER BY i)
+        FROM (%s OFFSET 0) AS scores$sql$,
+        numbers, CASE WHEN is_crisp THEN '1' ELSE 'membership' END, pgfcm._list(memberships),
+        pgfcm._score_sql(model, source)));
+END
+$$;
+
+-- NULL if no row can take part. It runs once for each group of a query, so it keeps its notices to itself.
+CREATE OR REPLACE FUNCTION pgfcm._fit_predict(
+    keys text[], key_type regtype, features float8[], weights float8[], options pgfcm._options)
+RETURNS pgfcm._placement[]
+LANGUAGE plpgsql STABLE SET client_min_messages = warning SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    source pgfcm._source;
+    model pgfcm._model;
+BEGIN
+    options := pgfcm._checked(options);
+    PERFORM pgfcm._require(options.k IS NOT NULL, 'fit_predict needs k',
+                           'Give every group the same k; pgfcm.choose_k helps to choose it.');
+    PERFORM pgfcm._check_given(keys, features, weights);
+    IF features IS NULL OR features = '{}' OR 0 = ALL (weights) THEN
+        RETURN NULL;
+    END IF;
+    options.weight := CASE WHEN weights IS NOT NULL THEN 'weights' END;
+    source := pgfcm._given_source(keys, key_type, features, weights);
+    BEGIN
+        model := (pgfcm._train(source, options, NULL)).model;
+    EXCEPTION WHEN null_value_not_allowed THEN  -- no row is usable
+        IF options.missing = 'error' THEN
+            RAISE;
+        END IF;
+    END;
+    RETURN CASE WHEN model.k IS NOT NULL THEN pgfcm._placements(model, source, CASE
+        WHEN model.k < options.k AND options.centroids IS NOT NULL
+        THEN pgfcm._numbers_among(model, options.k, options.centroids)
+        ELSE ARRAY(SELECT generate_series(1, model.k)) END, options.k) END;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/fit/numbering.sql
 -- Giving the clusters their numbers.
 
@@ -9382,11 +9560,19 @@ BEGIN
     IF options.k IS NULL THEN
         options.k := pgfcm._recommended_k(clustering, prepared.sample, k_max, options.m IS NOT NULL);
     END IF;
+    IF pgfcm._is_given(source) AND pgfcm._size(prepared.sample) < options.k THEN
+        -- One small group must not fail a query over many.
+        options.k := pgfcm._size(prepared.sample);
+        options.centroids := NULL;
+        IF options.k = 0 THEN
+            RETURN;
+        END IF;
+    END IF;
     solution := pgfcm._find_clusters(clustering, data, prepared.sample, options);
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
-    model.baseline := pgfcm._baseline_of(prepared.raw);
+    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
     IF options.init <> 'first' AND options.centroids IS NULL THEN
@@ -9394,7 +9580,7 @@ BEGIN
                                              ELSE pgfcm._order_by_size(model, (solution.pass).sizes) END);
     END IF;
 EXCEPTION WHEN numeric_value_out_of_range THEN
-    PERFORM pgfcm._refuse_magnitude(pgfcm._qualified(source.relation));
+    PERFORM pgfcm._refuse_magnitude(coalesce(pgfcm._qualified(source.relation), 'features'));
 END
 $$;
 $pgfcm_file$,
@@ -10380,6 +10566,31 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgfcm.components IS
     'The axes of pgfcm.project: each one''s share of the variance, and its direction';
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/api/fit_predict.sql
+-- Clustering inside a query.
+
+CREATE OR REPLACE FUNCTION pgfcm.fit_predict(
+    keys anyarray, features float8[], k int, algorithm text = 'fcm',
+    m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
+    scale text = 'auto', missing text = 'skip', weights float8[] = NULL, metric text = NULL, covariance text = 'full',
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto')
+RETURNS TABLE (key anyelement, cluster int, membership float8, memberships float8[], distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options pgfcm._options;
+    placements pgfcm._placement[];
+BEGIN
+    SELECT k, algorithm, m, eps, max_iter, scale, missing, metric, covariance, init, centroids, seed, method
+    INTO options.k, options.algorithm, options.m, options.eps, options.max_iter, options.scale, options.missing,
+         options.metric, options.covariance, options.init, options.centroids, options.seed, options.method;
+    placements := pgfcm._fit_predict(keys::text[], pg_typeof(key), features, weights, options);
+    RETURN QUERY SELECT placed.key, (placement).*
+                 FROM (SELECT unnest(keys) AS key, unnest(placements) AS placement) AS placed;
+END
+$$;
+COMMENT ON FUNCTION pgfcm.fit_predict IS 'Clusters rows that are given as arrays, and returns each one''s results';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/api/fitting.sql
