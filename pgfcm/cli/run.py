@@ -36,6 +36,7 @@ def run(
     eps: Annotated[float | None, option(metavar="E", help="Stop at a change below this (1e-4).")] = None,
     max_iter: Annotated[int | None, option(metavar="N", help="Stop after this many iterations (300).")] = None,
     scale: Annotated[str | None, choice("How features are scaled", "auto", "none", "standard", "minmax")] = None,
+    log: Annotated[Names, option(metavar="A,B", help="Columns for a logarithmic scale; by default chosen.")] = None,
     missing: Annotated[str | None, choice("For a row with a missing value", "skip", "mean", "error")] = None,
     weight: Annotated[str | None, option(metavar="COLUMN", help="A column of row weights.")] = None,
     metric: Annotated[str | None, choice("The distance", "euclidean", "cosine")] = None,

@@ -12,7 +12,7 @@ from psycopg.rows import dict_row, namedtuple_row
 CASTS = {
     **dict.fromkeys(["k", "max_iter", "seed"], "int"),
     **dict.fromkeys(["m", "eps"], "float8"),
-    **dict.fromkeys(["columns", "exclude", "key"], "text[]"),
+    **dict.fromkeys(["columns", "exclude", "key", "log"], "text[]"),
     "centroids": "float8[]",
     "replace": "boolean",
     "schema": "name",

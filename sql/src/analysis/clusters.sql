@@ -29,7 +29,7 @@ BEGIN
         cluster := j;
         size := fitted.sizes[j];
         share := size / total;
-        centroid := pgfcm._to_source(fitted.features, fitted.metric, fitted.clusters[j].centroid);
+        centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
         SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
                                    ORDER BY abs(z)::real DESC, l), 'near the average')

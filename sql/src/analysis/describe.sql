@@ -1,19 +1,39 @@
 -- Each feature's mean and standard deviation among each cluster's members, in the source's units.
 
+-- The features with origins and factors for the source's own values, in place of those for transformed ones.
+CREATE OR REPLACE FUNCTION pgfcm._untransformed_features(space pgfcm._space) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    features pgfcm._feature[] := space.features;
+    feature pgfcm._feature;
+    t pgfcm._transform;
+BEGIN
+    FOREACH t IN ARRAY coalesce(space.transforms, '{}') LOOP
+        feature := features[t.l];
+        feature.origin := pgfcm._untransformed(t.kind, t.pivot, t.width, feature.origin);
+        feature.factor := feature.factor / pgfcm._stretch(t.kind, t.pivot, t.width, feature.origin);
+        features[t.l] := feature;
+    END LOOP;
+    RETURN features;
+END
+$$;
+
 -- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
--- engine units. The values are the source's own: neither filled in nor normalized.
+-- the units of those features. The values are the source's own: not filled in, transformed or normalized.
 CREATE OR REPLACE FUNCTION pgfcm._member_statistics(clustering pgfcm._clustering, data pgfcm._data)
 RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
+    features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(space);
     names CONSTANT text[] := pgfcm._column_names(space.features);
     rows pgfcm._rows := pgfcm._rows_from(format('(%s) AS scores',
                                                 pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
                                          (data.source).distribution_column IS NOT NULL);
     -- Weighted sums are taken about the centroids: one feature may be narrow in a cluster that is wide.
-    centroids CONSTANT float8[] := (SELECT array_agg(pgfcm._to_source(space.features, space.metric, centroid))
-                                    FROM unnest(clustering.clusters));
+    centroids CONSTANT float8[] := (
+        SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
+        FROM unnest(clustering.clusters));
     pivots text[];
 BEGIN
     rows.keep := '{cluster,w}';
@@ -23,8 +43,8 @@ BEGIN
                     FROM generate_subscripts(rows.x, 1) AS t);
     RETURN QUERY
     SELECT s.j, s.l, s.weight, (centroids[s.j][s.l] - f.origin) * f.factor + s.mean, s.variance
-    FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(space.features)), 'cluster') AS s
-    JOIN unnest(space.features) WITH ORDINALITY AS f ON f.ordinality = s.l;
+    FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(features)), 'cluster') AS s
+    JOIN unnest(features) WITH ORDINALITY AS f ON f.ordinality = s.l;
     PERFORM pgfcm._require_rows(data, FOUND::int);
 END
 $$;
@@ -61,7 +81,8 @@ BEGIN
            pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
            CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest((data.space).features) WITH ORDINALITY) AS f
+    CROSS JOIN (SELECT *, ordinality::int AS l
+                FROM unnest(pgfcm._untransformed_features(data.space)) WITH ORDINALITY) AS f
     LEFT JOIN overall USING (l)
     LEFT JOIN members AS p USING (j, l)
     ORDER BY j, l;

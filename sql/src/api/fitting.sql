@@ -8,12 +8,13 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     name text = NULL, schema name = NULL, replace boolean = false,
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
+    log text[] = NULL)
 RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric, covariance, init, centroids, seed, method, store)::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store, log, NULL)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
@@ -34,4 +35,4 @@ CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETU
 LANGUAGE sql
 RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
 COMMENT ON FUNCTION pgfcm.refit IS
-    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';
+    'Fits a model again on its source as it is now, and keeps its k, columns, kinds of transform and cluster numbers';

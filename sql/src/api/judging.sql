@@ -12,7 +12,7 @@ CREATE OR REPLACE FUNCTION pgfcm.choose_k(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    seed int = 0)
+    seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
                partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
                bic float8, separation float8, groups int, recommended boolean)
@@ -20,7 +20,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM pgfcm._choose_k(source, k_min, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
         'k', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed)),
+        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';

@@ -52,8 +52,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     exported pgfcm._model := pgfcm._model_named(model);
 BEGIN
-    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
-    RETURN jsonb_build_object('format', 1)
+    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids,log}'::text[];
+    RETURN jsonb_build_object('format', pgfcm._export_format(exported))
         || to_jsonb(exported)
            - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
            - '{rule,kernel}'::text[];

@@ -11,14 +11,18 @@ FROM pgfcm._visible_models();
 COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
 
 CREATE OR REPLACE VIEW pgfcm.features AS
-SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
+SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale,
+       (SELECT pgfcm._formula(t.kind, t.pivot, t.width) FROM unnest(model.transforms) AS t WHERE t.l = f.ordinality)
+           AS transform
 FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
-COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
+COMMENT ON VIEW pgfcm.features IS
+    'What each feature number l stands for. A value x is scaled to (x - center) / scale, after any transform';
 
 CREATE OR REPLACE VIEW pgfcm.c AS
 SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
 FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
+     unnest(pgfcm._to_source(model.features, model.transforms, model.metric, cluster.centroid))
+         WITH ORDINALITY AS coordinate (val, l);
 COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.p AS
@@ -34,10 +38,16 @@ FROM pgfcm._named_models AS model,
               FROM unnest(model.moments) WITH ORDINALITY) AS share;
 COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
 
--- The size of one engine unit of each feature, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
+-- The size of one engine unit of each feature at a centroid, in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._steps(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[])
+RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
+                    * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
+             FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
+                  unnest(features) WITH ORDINALITY AS f
+             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
 
 CREATE OR REPLACE VIEW pgfcm.r AS
 SELECT model.name AS model, moments.ordinality::int AS j, l::int,
@@ -46,7 +56,8 @@ SELECT model.name AS model, moments.ordinality::int AS j, l::int,
                / nullif(moments.weight, 0), 0),
            step) AS val
 FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
+     unnest(pgfcm._steps(model.features, model.transforms, model.metric,
+                         model.clusters[moments.ordinality::int].centroid)) WITH ORDINALITY AS feature (step, l);
 COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.covariances AS
@@ -56,7 +67,7 @@ SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
                                 WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
                            sqrt(step1) * sqrt(step2)) AS val
 FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     pgfcm._steps(model.features, model.metric) AS steps,
+     pgfcm._steps(model.features, model.transforms, model.metric, cluster.centroid) AS steps,
      unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
 WHERE model.covariance IS NOT NULL;
 COMMENT ON VIEW pgfcm.covariances IS

@@ -118,13 +118,13 @@ BEGIN
     SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
          missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
          weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names,
-         baseline)
+         baseline, transforms)
       = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
          model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
          model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
          model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
          model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at,
-         model.limited_readers, model.names, model.baseline)
+         model.limited_readers, model.names, model.baseline, model.transforms)
     WHERE stored.id = model.id;
     IF NOT FOUND THEN
         INSERT INTO pgfcm._model SELECT (model).*;

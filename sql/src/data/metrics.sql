@@ -48,8 +48,11 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._to_source(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
+RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                ELSE origin + x[ordinality::int] / factor END
-             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
+RETURN pgfcm._untransform_point(transforms, ARRAY(
+    SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                       ELSE origin + x[ordinality::int] / factor END
+    FROM unnest(features) WITH ORDINALITY ORDER BY ordinality));

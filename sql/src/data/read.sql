@@ -10,6 +10,8 @@ RETURN CASE
     WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
     WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
     WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
+    WHEN (feature).kind = 'interval' THEN format('date_part(''epoch'', s%s::interval)', (feature).slot)
+    WHEN (feature).kind = 'money' THEN format('s%s::money::numeric::float8', (feature).slot)
     ELSE format('s%s::float8', (feature).slot) END;
 
 -- Whether a column has a finite value. values_sql are those of its features.
@@ -98,6 +100,14 @@ BEGIN
 END
 $$;
 
+-- Whether a row has a finite value beyond one of the fences; x are its features.
+CREATE OR REPLACE FUNCTION pgfcm._is_stray_sql(fences pgfcm._fence[], x text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT format('((%s) IS TRUE)', string_agg(format(
+                   '%s NOT BETWEEN %s AND %s AND %s', x[l], pgfcm._literal(low), pgfcm._literal(high),
+                   pgfcm._finite_sql(x[l])), ' OR '))
+        FROM unnest(fences));
+
 -- Reads the features of a table or a fraction of it, and the carried columns, which become rows.keep in their order.
 -- The condition is on the table, which it calls source.
 --
@@ -126,6 +136,10 @@ BEGIN
         format('(SELECT %s FROM %s AS source%s) AS source',
                pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql, ' WHERE ' || condition),
         is_lateral OR source.distribution_column IS NOT NULL);
+    IF space.fences <> '{}' THEN
+        rows.sql := format('(SELECT * FROM %s WHERE NOT %s) AS source', rows.sql, pgfcm._is_stray_sql(
+            space.fences, ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(space.features) AS feature)));
+    END IF;
     FOREACH name IN ARRAY carried LOOP
         rows.keep := rows.keep || ('s' || array_position(names, name));
     END LOOP;
@@ -173,5 +187,21 @@ BEGIN
         RETURN rows.is_complete;
     END IF;
     RETURN (SELECT format('%s <= %s', missing, total / 2) FROM pgfcm._missing_sql(rows, space.features));
+END
+$$;
+
+-- The rows that take part, in source units. The data is a table or a raw sample.
+CREATE OR REPLACE FUNCTION pgfcm._usable_rows(data pgfcm._data) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    IF pgfcm._is_in_memory(data) THEN
+        RETURN pgfcm._read_points(cardinality((data.space).features));
+    END IF;
+    rows := pgfcm._read(data);
+    rows.filter := nullif(concat_ws(' AND ', rows.weight || ' > ''0''',
+                                    CASE WHEN NOT data.is_complete THEN pgfcm._usable_sql(rows, data.space) END), '');
+    RETURN rows;
 END
 $$;

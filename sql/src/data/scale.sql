@@ -9,7 +9,7 @@ RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     imputes CONSTANT boolean := pgfcm._imputes(space);
-    terms text[] := rows.x;
+    terms text[] := pgfcm._transform_sql(space.transforms, rows.x);
     feature pgfcm._feature;
     l int := 0;
     extra text[] := '{}';
@@ -44,19 +44,20 @@ END
 $$;
 
 -- The same for one row, whose missing values become the mean.
-CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._to_engine(space pgfcm._space, point float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     feature pgfcm._feature;
     x float8[];
     l int := 0;
 BEGIN
-    FOREACH feature IN ARRAY features LOOP
+    point := pgfcm._transform_point(space.transforms, point);
+    FOREACH feature IN ARRAY space.features LOOP
         l := l + 1;
         x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
                      ELSE coalesce(feature.mean, 0) END;
     END LOOP;
-    RETURN pgfcm._embed(metric, x);
+    RETURN pgfcm._embed(space.metric, x);
 END
 $$;
 

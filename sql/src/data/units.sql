@@ -1,7 +1,8 @@
 -- Choosing the features' scaled and engine units.
 
 -- Each feature's median and typical spread, from a few of the points. The spread is NULL if they are equal.
-CREATE OR REPLACE FUNCTION pgfcm._magnitudes(points pgfcm._point[], OUT medians float8[], OUT spreads float8[])
+CREATE OR REPLACE FUNCTION pgfcm._magnitudes(
+    points pgfcm._point[], transforms pgfcm._transform[], OUT medians float8[], OUT spreads float8[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     enough CONSTANT float8 := least(greatest(8000.0 / cardinality(points[1].x), 20), 250);
@@ -12,7 +13,8 @@ BEGIN
     INTO medians, spreads
     FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
                         FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(points) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
+          FROM unnest(points) AS r, unnest(pgfcm._transform_point(transforms, r.x))
+               WITH ORDINALITY AS feature (value, l)
           WHERE (r.i - 1) % step = 0 OR r.i = cardinality(points) GROUP BY l) AS features;
 END
 $$;
@@ -23,14 +25,13 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 40 THEN pgfcm._power_of_two(extent) / 2::float8 ^ 40
             ELSE middle END;
 
--- Each feature's mean, standard deviation and, with_range, least value and range, in source units. The data is a table
--- or a raw sample.
+-- Each feature's mean, standard deviation and, with_range, least value and range, after its transform. The data is a
+-- table or a raw sample.
 CREATE OR REPLACE FUNCTION pgfcm._measure(data pgfcm._data, medians float8[], spreads float8[], with_range boolean)
 RETURNS TABLE (l int, average float8, deviation float8, low float8, range float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows := CASE WHEN pgfcm._is_in_memory(data) THEN pgfcm._read_points(cardinality(medians))
-                             ELSE pgfcm._read(data) END;
+    rows pgfcm._rows := pgfcm._usable_rows(data);
     origins float8[];
     extents float8[];
 BEGIN
@@ -40,11 +41,7 @@ BEGIN
     INTO origins, extents
     FROM unnest(medians, spreads) WITH ORDINALITY AS feature (median, spread, place),
          pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS size;
-    IF NOT pgfcm._is_in_memory(data) THEN
-        rows.filter := nullif(concat_ws(' AND ', rows.weight || ' > ''0''',
-                                        CASE WHEN NOT data.is_complete THEN pgfcm._usable_sql(rows, data.space) END),
-                                            '');
-    END IF;
+    rows.x := pgfcm._transform_sql((data.space).transforms, rows.x);
     -- Sums over a table depend in their last digits on the order of its rows.
     RETURN QUERY
     SELECT s.l,
@@ -58,16 +55,20 @@ END
 $$;
 
 -- The table's space with every feature's units. Ellipsoids need each feature's variance, for their floor.
-CREATE OR REPLACE FUNCTION pgfcm._choose_units(data pgfcm._data, raw pgfcm._data, scaling text, for_ellipsoids boolean)
+-- The coarse features are numbers that take few values.
+CREATE OR REPLACE FUNCTION pgfcm._choose_units(
+    data pgfcm._data, raw pgfcm._data, scaling text, coarse int[], for_ellipsoids boolean)
 RETURNS pgfcm._space
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space pgfcm._space := data.space;
-    rough CONSTANT record := pgfcm._magnitudes(raw.points);
+    rough CONSTANT record := pgfcm._magnitudes(raw.points, space.transforms);
     has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(space.features) WHERE element IS NULL);
+    widest_range CONSTANT float8 := 4;  -- of a column with few values, in scaled units: a rare flag is no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
-    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
+    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')
+        OR scaling IN ('auto', 'scalars') AND has_scalars
         OR pgfcm._imputes(space) OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
 BEGIN
@@ -79,22 +80,29 @@ BEGIN
 
     WITH measured AS (
         SELECT f.*, place AS l, rough.medians[place] AS median, rough.spreads[place] AS spread,
-               CASE WHEN f.element IS NOT NULL AND scaling = 'auto' THEN 'none' ELSE scaling END AS mode,
+               CASE WHEN f.element IS NOT NULL AND scaling IN ('auto', 'scalars') THEN 'none'
+                    ELSE scaling END AS mode,
                average, deviation, low, range
         FROM unnest(space.features) WITH ORDINALITY AS f CROSS JOIN CAST(ordinality AS int) AS place
         LEFT JOIN (SELECT * FROM pgfcm._measure(CASE WHEN needs_table AND raw.is_sample THEN data ELSE raw END,
-                                                rough.medians, rough.spreads, scaling = 'minmax')
+                                                rough.medians, rough.spreads, scaling = 'minmax' OR coarse <> '{}')
                    WHERE needs_table OR has_scalars OR for_ellipsoids) AS measures ON measures.l = place
-    ), scaled AS (
+    ), pooled AS (
         -- A category's indicators share one scale, so that together they weigh as much as one number.
+        SELECT *, CASE kind WHEN 'category' THEN sqrt(2::float8) WHEN 'boolean' THEN 1 ELSE range END AS span,
+               CASE kind WHEN 'category'
+                    THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
+                    ELSE deviation END AS joint
+        FROM measured
+    ), scaled AS (
         SELECT *, coalesce(CASE mode WHEN 'none' THEN 0 WHEN 'minmax' THEN low ELSE average END, 0) AS new_center,
                coalesce(nullif(CASE
                    WHEN mode = 'none' THEN 1
-                   WHEN mode = 'minmax' THEN CASE kind WHEN 'category' THEN sqrt(2::float8) ELSE range END
-                   WHEN kind = 'category'
-                       THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
-                   ELSE deviation END, 0), 1) AS new_scale
-        FROM measured
+                   WHEN mode = 'minmax' THEN span
+                   WHEN mode = 'auto' AND joint > 0 AND (kind IN ('category', 'boolean') OR l = ANY (coarse))
+                       THEN greatest(joint, span / widest_range)
+                   ELSE joint END, 0), 1) AS new_scale
+        FROM pooled
     ), sized AS (
         -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
         SELECT *,

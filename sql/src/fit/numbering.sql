@@ -22,9 +22,9 @@ DECLARE
     before pgfcm._cluster[];
 BEGIN
     FOR j IN 1..model.k LOOP
-        point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
+        point := pgfcm._to_source(earlier.features, earlier.transforms, earlier.metric, earlier.clusters[j].centroid);
         before[j] := pgfcm._round_cluster(coalesce(
-            pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
+            pgfcm._to_engine(pgfcm._space_of(model), ARRAY(SELECT point[place] FROM unnest(places) AS place)),
             model.clusters[j].centroid));
     END LOOP;
     RETURN pgfcm._match_nearest(pgfcm._distances(before, pgfcm._clustering_of(model)));

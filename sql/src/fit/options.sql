@@ -20,7 +20,7 @@ BEGIN
     options.k := coalesce(options.k, array_length(options.centroids, 1));
 
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
-    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
+    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
     PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
@@ -81,6 +81,11 @@ BEGIN
     options.k := model.k;
     options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
     options.exclude := NULL;
+    options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
+    options.asinh := pgfcm._transformed_columns(pgfcm._space_of(model), 'asinh');
+    IF model.transforms IS NULL AND options.scale = 'auto' THEN
+        options.scale := 'scalars';  -- what that meant when 0.1.0 fitted the model
+    END IF;
     RETURN options;
 END
 $$;

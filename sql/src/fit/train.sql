@@ -142,6 +142,7 @@ BEGIN
     SELECT clustering.algorithm, clustering.rule, clustering.kernel, clustering.covariance, pgfcm._k(clustering),
         clustering.m
     INTO model.algorithm, model.rule, model.kernel, model.covariance, model.k, model.m;
+    model.transforms := space.transforms;
     model.clusters := clustering.clusters;
     model.moments := CASE WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments ELSE ARRAY(
         SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments

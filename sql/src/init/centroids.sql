@@ -132,7 +132,7 @@ BEGIN
         format('Give a row for each cluster, with a value for each of: %s.',
                pgfcm._some(ARRAY(SELECT name FROM unnest(space.features)))));
     FOREACH point SLICE 1 IN ARRAY centroids LOOP
-        clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space.features, space.metric, point[:]));
+        clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space, point[:]));
         PERFORM pgfcm._require(
             'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
                 AND clusters[cardinality(clusters)].centroid IS NOT NULL,

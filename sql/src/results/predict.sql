@@ -28,7 +28,7 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    x := pgfcm._to_engine(model.features, model.metric, point);
+    x := pgfcm._to_engine(pgfcm._space_of(model), point);
     IF x IS NULL THEN
         RETURN;
     ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN

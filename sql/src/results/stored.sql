@@ -6,6 +6,7 @@ DECLARE
     space pgfcm._space;
 BEGIN
     space.features := model.features;
+    space.transforms := model.transforms;
     space.unit := model.unit;
     space.metric := model.metric;
     space.missing := model.missing;

@@ -7,6 +7,12 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
             ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
                           AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
 
+-- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
+CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (model).transforms <> '{}'
+              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
+
 -- The first part of a model that does not hold together, if any.
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -29,11 +35,17 @@ BEGIN
             SELECT bool_and(coalesce(
                        num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
                            AND coalesce(element, 1) BETWEEN 1 AND d
-                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector')
+                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
+                                    'interval', 'money')
                        AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
                                                   coalesce(variance, 0)], 6)
                        AND scale > 0 AND factor > 0, false))
             FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
+        ('transforms', (SELECT count(DISTINCT l) FILTER (
+                                   WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
+                                     AND kind = ANY (pgfcm._transform_kinds())
+                                     AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
+                        FROM unnest(model.transforms))),
         ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
                                       AND pgfcm._is_finite(whitener, entries)
                                       AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
@@ -61,8 +73,8 @@ DECLARE
     rules pgfcm._algorithm;
     flaw text;
 BEGIN
-    PERFORM pgfcm._require(model -> 'format' = '1',
-                           format('this is not a model of format 1: its format is %s',
+    PERFORM pgfcm._require(model -> 'format' IN ('1', '2'),
+                           format('this is not a model of format 1 or 2: its format is %s',
                                   coalesce(model ->> 'format', 'missing')), hint);
     BEGIN
         imported := jsonb_populate_record(

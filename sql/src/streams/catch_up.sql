@@ -113,7 +113,7 @@ BEGIN
             USING DETAIL = format('The first: %s.', coalesce(
                       CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
                                                                coalesce(learning.unfit_weight::text, 'NULL')) END,
-                      pgfcm._blame(fitted.features, learning.wild_point), learning.error)),
+                      pgfcm._blame(fitted, learning.wild_point), learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
     IF learning.incomplete > 0 AND fitted.missing = 'error' THEN

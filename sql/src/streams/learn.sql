@@ -17,11 +17,13 @@ END
 $$;
 
 -- What is wrong with a wild point.
-CREATE OR REPLACE FUNCTION pgfcm._blame(features pgfcm._feature[], point float8[]) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, point float8[]) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    held CONSTANT float8[] := pgfcm._to_source(model.features, model.transforms, model.metric, point);
 BEGIN
-    RETURN (SELECT format('feature %s holds %s', name, (origin + point[ordinality::int] / factor)::numeric::float8)
-            FROM unnest(features) WITH ORDINALITY ORDER BY abs(point[ordinality::int]) DESC LIMIT 1);
+    RETURN (SELECT format('feature %s holds %s', name, held[ordinality::int]::numeric::float8)
+            FROM unnest(model.features) WITH ORDINALITY ORDER BY abs(point[ordinality::int]) DESC LIMIT 1);
 END
 $$;
 

@@ -58,11 +58,11 @@ BEGIN
 
     PERFORM pgfcm._require_valid_weights(learning.unfit, model.weight_column, learning.unfit_weight);
     IF learning.wild > 0 THEN
-        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted.features, learning.wild_point),
+        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted, learning.wild_point),
                                'Every row lies far beyond all that the model has seen. Check the units, or refit.');
         RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
             quote_literal(model_name)
-            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted.features, learning.wild_point)),
+            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted, learning.wild_point)),
                   HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
     END IF;
     IF learning.incomplete > 0 AND model.missing = 'error' THEN

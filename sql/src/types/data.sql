@@ -14,13 +14,21 @@ CREATE TYPE pgfcm._source AS (
     distribution_column text  -- of a Citus table
 );
 
+-- The bounds of feature l, in source units.
+CREATE TYPE pgfcm._fence AS (l int, low float8, high float8);
+
+-- How the values of feature l are spread. The quantiles are evenly spaced.
+CREATE TYPE pgfcm._shape AS (l int, quantiles float8[], has_few_values boolean);
+
 -- The recipe that turns a source's row into a point in engine units.
 CREATE TYPE pgfcm._space AS (
     features pgfcm._feature[],
     unit float8,  -- one engine unit, in scaled units
     metric text,
     missing text,
-    weight_column text
+    weight_column text,
+    transforms pgfcm._transform[],
+    fences pgfcm._fence[]  -- only during a fit, which does not read the rows beyond them
 );
 
 -- The i-th row in memory, which stands for rows of total weight w.
