@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 29df7aa9a26918527ee6d5347df16ef04a958406034c3a6a1ec3508c465eca34';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bac3b0dae4ced86d6d5314889f49226b9d1a7483f46f6a905f7ce9d372fa8615';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -38,13 +38,21 @@ CREATE TYPE pgfcm._source AS (
     distribution_column text  -- of a Citus table
 );
 
+-- The bounds of feature l, in source units.
+CREATE TYPE pgfcm._fence AS (l int, low float8, high float8);
+
+-- How the values of feature l are spread. The quantiles are evenly spaced.
+CREATE TYPE pgfcm._shape AS (l int, quantiles float8[], has_few_values boolean);
+
 -- The recipe that turns a source's row into a point in engine units.
 CREATE TYPE pgfcm._space AS (
     features pgfcm._feature[],
     unit float8,  -- one engine unit, in scaled units
     metric text,
     missing text,
-    weight_column text
+    weight_column text,
+    transforms pgfcm._transform[],
+    fences pgfcm._fence[]  -- only during a fit, which does not read the rows beyond them
 );
 
 -- The i-th row in memory, which stands for rows of total weight w.
@@ -237,7 +245,9 @@ $pgfcm_file$ -- src/types/options.sql
 CREATE TYPE pgfcm._options AS (
     k int, algorithm text, columns text[], exclude text[], key text[], name text, schema name,
     m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
-    covariance text, init text, centroids float8[], seed int, method text, store text
+    covariance text, init text, centroids float8[], seed int, method text, store text,
+    log text[],
+    asinh text[]  -- not an argument: like log, the columns that a refit gives this transform
 );
 $pgfcm_file$,
 
@@ -1066,13 +1076,13 @@ BEGIN
     SET (name, owner, readers, source_schema, source_name, key, result_schema, copied, features, unit, metric,
          missing, weight_column, store, algorithm, rule, kernel, covariance, k, m, clusters, moments, sizes, n,
          weight, learnt, iterations, converged, objective, history, options, fitted_at, limited_readers, names,
-         baseline)
+         baseline, transforms)
       = (model.name, model.owner, model.readers, model.source_schema, model.source_name, model.key,
          model.result_schema, model.copied, model.features, model.unit, model.metric, model.missing,
          model.weight_column, model.store, model.algorithm, model.rule, model.kernel, model.covariance, model.k,
          model.m, model.clusters, model.moments, model.sizes, model.n, model.weight, model.learnt,
          model.iterations, model.converged, model.objective, model.history, model.options, model.fitted_at,
-         model.limited_readers, model.names, model.baseline)
+         model.limited_readers, model.names, model.baseline, model.transforms)
     WHERE stored.id = model.id;
     IF NOT FOUND THEN
         INSERT INTO pgfcm._model SELECT (model).*;
@@ -1698,6 +1708,184 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/data/transforms.sql
+-- Transforms, which keep a column's long tail from deciding the clusters. Each is increasing, is defined for every
+-- number, and leaves NULL, NaN and the infinities as they are.
+--
+--   log     ln(x + width), mirrored below 0     for an amount, most of which are small and a few huge
+--   asinh   asinh((x - pivot) / width)          for any other column with heavy tails
+
+CREATE OR REPLACE FUNCTION pgfcm._transform_kinds() RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN '{log,asinh}'::text[];
+
+CREATE OR REPLACE FUNCTION pgfcm._transformed(kind text, pivot float8, width float8, x float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE kind WHEN 'log' THEN CASE WHEN x >= 0::float8 THEN ln(x + width) ELSE 2 * ln(width) - ln(width - x) END
+                 WHEN 'asinh' THEN asinh((x - pivot) / width)
+                 ELSE x END;
+
+-- The inverse. Rounding error must not make an amount of 0 negative.
+CREATE OR REPLACE FUNCTION pgfcm._untransformed(kind text, pivot float8, width float8, y float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE kind WHEN 'log' THEN CASE WHEN abs(y - ln(width)) < 1e-12 THEN 0
+                                      ELSE sign(y - ln(width)) * width * (exp(abs(y - ln(width))) - 1) END
+                 WHEN 'asinh' THEN pivot + width * sinh(y)
+                 ELSE y END;
+
+-- How many source units make one transformed unit at x.
+CREATE OR REPLACE FUNCTION pgfcm._stretch(kind text, pivot float8, width float8, x float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE kind WHEN 'log' THEN abs(x) + width WHEN 'asinh' THEN width * cosh(asinh((x - pivot) / width)) ELSE 1 END;
+
+CREATE OR REPLACE FUNCTION pgfcm._formula(kind text, pivot float8, width float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE kind WHEN 'log' THEN format('ln(x + %s)', width)
+                 WHEN 'asinh' THEN format('asinh((x - %s) / %s)', pivot, width) END;
+
+-- The transformed values of a row.
+CREATE OR REPLACE FUNCTION pgfcm._transform_point(transforms pgfcm._transform[], point float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    t pgfcm._transform;
+BEGIN
+    FOREACH t IN ARRAY coalesce(transforms, '{}') LOOP
+        point[t.l] := pgfcm._transformed(t.kind, t.pivot, t.width, point[t.l]);
+    END LOOP;
+    RETURN point;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._untransform_point(transforms pgfcm._transform[], point float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    t pgfcm._transform;
+BEGIN
+    FOREACH t IN ARRAY coalesce(transforms, '{}') LOOP
+        point[t.l] := pgfcm._untransformed(t.kind, t.pivot, t.width, point[t.l]);
+    END LOOP;
+    RETURN point;
+END
+$$;
+
+-- The same as expressions. The planner puts the formula in place of each call.
+CREATE OR REPLACE FUNCTION pgfcm._transform_sql(transforms pgfcm._transform[], terms text[]) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    t pgfcm._transform;
+BEGIN
+    FOREACH t IN ARRAY coalesce(transforms, '{}') LOOP
+        terms[t.l] := format('pgfcm._transformed(%L::text, %s, %s, %s)', t.kind, pgfcm._literal(t.pivot),
+                             pgfcm._literal(t.width), terms[t.l]);
+    END LOOP;
+    RETURN terms;
+END
+$$;
+
+-- The columns that have a kind of transform.
+CREATE OR REPLACE FUNCTION pgfcm._transformed_columns(space pgfcm._space, wanted text) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT (space).features[l].column_name FROM unnest((space).transforms) WHERE kind = wanted ORDER BY l);
+
+-- Values as shares of the way from the first to the last, so that their powers stay in range. They are sorted.
+CREATE OR REPLACE FUNCTION pgfcm._stretched(sorted float8[]) RETURNS SETOF float8
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT pgfcm._flush((x - sorted[1]) / nullif(sorted[cardinality(sorted)] - sorted[1], 0)) FROM unnest(sorted) AS x;
+END;
+
+-- NULL if the values are equal.
+CREATE OR REPLACE FUNCTION pgfcm._skewness(sorted float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT (avg(u * u * u) - 3 * avg(u) * var_pop(u) - avg(u) ^ 3) / stddev_pop(u) ^ 3
+            FROM pgfcm._stretched(sorted) AS u);
+END
+$$;
+
+-- The logarithm that leaves a column with little skew, or else the strongest that is worth taking.
+CREATE OR REPLACE FUNCTION pgfcm._log_for(shape pgfcm._shape) RETURNS pgfcm._transform
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    little_skew CONSTANT float8 := 0.5;
+    width float8;
+    least_width float8;
+BEGIN
+    SELECT coalesce(percentile_disc(0.99) WITHIN GROUP (ORDER BY abs(x)), 1),
+           coalesce(percentile_disc(0.1) WITHIN GROUP (ORDER BY abs(x)), 1)
+    INTO width, least_width FROM unnest(shape.quantiles) AS x WHERE x <> 0;
+    WHILE width > least_width AND little_skew < pgfcm._skewness(
+        ARRAY(SELECT pgfcm._transformed('log', 0, width, x) FROM unnest(shape.quantiles) AS x))
+    LOOP
+        width := greatest(width / 2, least_width);
+    END LOOP;
+    RETURN ROW(shape.l, 'log'::text, 0::float8, width);
+END
+$$;
+
+-- Skew that comes from clusters of unequal size is left alone: its large values are not many times the usual one.
+CREATE OR REPLACE FUNCTION pgfcm._is_skewed_amount(shape pgfcm._shape) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    much_skew CONSTANT float8 := 1.5;
+    many_times CONSTANT float8 := 4;
+BEGIN
+    IF shape.quantiles[1] < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN (SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x) / many_times
+                   > percentile_disc(0.5) WITHIN GROUP (ORDER BY x)
+            FROM unnest(shape.quantiles) AS x WHERE x > 0);
+END
+$$;
+
+-- A column's standard deviation when this share of its rows at each end is moved in to the next value.
+CREATE OR REPLACE FUNCTION pgfcm._clipped_deviation(shape pgfcm._shape, share float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n CONSTANT int := cardinality(shape.quantiles);
+    low CONSTANT float8 := shape.quantiles[1 + floor(share * n)];
+    high CONSTANT float8 := shape.quantiles[n - floor(share * n)];
+BEGIN
+    RETURN (SELECT (high - low) * stddev_pop(u)
+            FROM pgfcm._stretched(ARRAY(SELECT least(greatest(x, low), high) FROM unnest(shape.quantiles) AS x)) AS u);
+END
+$$;
+
+-- The transform of each of these columns that needs one. The options may name the columns for either kind.
+CREATE OR REPLACE FUNCTION pgfcm._choose_transforms(
+    shapes pgfcm._shape[], features pgfcm._feature[], options pgfcm._options)
+RETURNS pgfcm._transform[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    tail_share CONSTANT float8 := 0.05;
+    heavy CONSTANT float8 := 1.5;         -- tails are, if they multiply the deviation by this
+    linear_within CONSTANT float8 := 3;   -- deviations of the rest
+    transforms pgfcm._transform[] := '{}';
+    shape pgfcm._shape;
+    name text;
+    is_free boolean;
+    deviation float8;
+BEGIN
+    FOREACH shape IN ARRAY shapes LOOP
+        name := features[shape.l].column_name;
+        is_free := options.scale = 'auto' AND NOT shape.has_few_values;
+        IF coalesce(name = ANY (options.log), is_free AND pgfcm._is_skewed_amount(shape)) THEN
+            transforms := transforms || pgfcm._log_for(shape);
+        ELSIF coalesce(name = ANY (options.asinh), is_free) THEN
+            deviation := pgfcm._clipped_deviation(shape, tail_share);
+            IF options.asinh IS NOT NULL OR pgfcm._clipped_deviation(shape, 0) > heavy * deviation THEN
+                transforms := transforms || ROW(
+                    shape.l, 'asinh', shape.quantiles[cardinality(shape.quantiles) / 2],
+                    linear_within * coalesce(deviation, pgfcm._clipped_deviation(shape, 0), 1))::pgfcm._transform;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN transforms;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/data/metrics.sql
 -- Metrics. The engine knows only squared Euclidean distances, so a metric says where a row's point lies, where a
 -- centroid may lie, and what distance users see. Under cosine, both lie on the unit sphere.
@@ -1749,11 +1937,14 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
-CREATE OR REPLACE FUNCTION pgfcm._to_source(features pgfcm._feature[], metric text, x float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._to_source(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
+RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                ELSE origin + x[ordinality::int] / factor END
-             FROM unnest(features) WITH ORDINALITY ORDER BY ordinality);
+RETURN pgfcm._untransform_point(transforms, ARRAY(
+    SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                       ELSE origin + x[ordinality::int] / factor END
+    FROM unnest(features) WITH ORDINALITY ORDER BY ordinality));
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/read.sql
@@ -1769,6 +1960,8 @@ RETURN CASE
     WHEN (feature).kind = 'boolean' THEN format('s%s::boolean::int::float8', (feature).slot)
     WHEN (feature).kind = 'timestamp' THEN format('date_part(''epoch'', s%s::timestamp)', (feature).slot)
     WHEN (feature).kind = 'timestamptz' THEN format('date_part(''epoch'', s%s::timestamptz)', (feature).slot)
+    WHEN (feature).kind = 'interval' THEN format('date_part(''epoch'', s%s::interval)', (feature).slot)
+    WHEN (feature).kind = 'money' THEN format('s%s::money::numeric::float8', (feature).slot)
     ELSE format('s%s::float8', (feature).slot) END;
 
 -- Whether a column has a finite value. values_sql are those of its features.
@@ -1857,6 +2050,14 @@ BEGIN
 END
 $$;
 
+-- Whether a row has a finite value beyond one of the fences; x are its features.
+CREATE OR REPLACE FUNCTION pgfcm._is_stray_sql(fences pgfcm._fence[], x text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT format('((%s) IS TRUE)', string_agg(format(
+                   '%s NOT BETWEEN %s AND %s AND %s', x[l], pgfcm._literal(low), pgfcm._literal(high),
+                   pgfcm._finite_sql(x[l])), ' OR '))
+        FROM unnest(fences));
+
 -- Reads the features of a table or a fraction of it, and the carried columns, which become rows.keep in their order.
 -- The condition is on the table, which it calls source.
 --
@@ -1885,6 +2086,10 @@ BEGIN
         format('(SELECT %s FROM %s AS source%s) AS source',
                pgfcm._list(pgfcm._each('source.%I AS s%s', names)), source.sql, ' WHERE ' || condition),
         is_lateral OR source.distribution_column IS NOT NULL);
+    IF space.fences <> '{}' THEN
+        rows.sql := format('(SELECT * FROM %s WHERE NOT %s) AS source', rows.sql, pgfcm._is_stray_sql(
+            space.fences, ARRAY(SELECT pgfcm._value_sql(feature) FROM unnest(space.features) AS feature)));
+    END IF;
     FOREACH name IN ARRAY carried LOOP
         rows.keep := rows.keep || ('s' || array_position(names, name));
     END LOOP;
@@ -1932,6 +2137,22 @@ BEGIN
         RETURN rows.is_complete;
     END IF;
     RETURN (SELECT format('%s <= %s', missing, total / 2) FROM pgfcm._missing_sql(rows, space.features));
+END
+$$;
+
+-- The rows that take part, in source units. The data is a table or a raw sample.
+CREATE OR REPLACE FUNCTION pgfcm._usable_rows(data pgfcm._data) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
+BEGIN
+    IF pgfcm._is_in_memory(data) THEN
+        RETURN pgfcm._read_points(cardinality((data.space).features));
+    END IF;
+    rows := pgfcm._read(data);
+    rows.filter := nullif(concat_ws(' AND ', rows.weight || ' > ''0''',
+                                    CASE WHEN NOT data.is_complete THEN pgfcm._usable_sql(rows, data.space) END), '');
+    RETURN rows;
 END
 $$;
 $pgfcm_file$,
@@ -2420,6 +2641,80 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/data/prepare.sql
 -- From a source to the data that a fit works on: choose the features, count the rows, take a sample, choose the units.
 
+-- The options with the columns of log spelt as the features spell them.
+CREATE OR REPLACE FUNCTION pgfcm._with_log_resolved(options pgfcm._options, data pgfcm._data) RETURNS pgfcm._options
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features CONSTANT pgfcm._feature[] := (data.space).features;
+    numbers CONSTANT text[] := ARRAY(SELECT features[l].column_name
+                                     FROM unnest(pgfcm._measured_features(features)) AS l);
+    name text;
+BEGIN
+    options.log := pgfcm._resolve_columns((data.source).relation, options.log);
+    FOREACH name IN ARRAY coalesce(options.log, '{}') LOOP
+        PERFORM pgfcm._require(name = ANY (numbers), format('column %s cannot be put on a logarithmic scale', name),
+                               format('log takes features that are single numbers: %s.',
+                                      coalesce(nullif(pgfcm._some(numbers), ''), 'here there are none')));
+    END LOOP;
+    RETURN options;
+END
+$$;
+
+-- Sentences about the transforms of a space, and about the strays that its fences keep out.
+CREATE OR REPLACE FUNCTION pgfcm._preparation_note(space pgfcm._space, strays bigint) RETURNS text
+LANGUAGE sql STABLE
+RETURN nullif(concat_ws(' ',
+    'Put ' || nullif(pgfcm._some(pgfcm._transformed_columns(space, 'log')), '') || ' on a logarithmic scale.',
+    'Pulled in the long tails of ' || nullif(pgfcm._some(pgfcm._transformed_columns(space, 'asinh')), '') || '.',
+    CASE WHEN strays > 0 THEN format(
+        'Set aside %s stray %s, far out in %s; strays get the nearest cluster, and pgfcm.outliers lists them.',
+        strays, CASE strays WHEN 1 THEN 'row' ELSE 'rows' END,
+        pgfcm._some(ARRAY(SELECT (space).features[l].column_name FROM unnest((space).fences)))) END), '');
+
+-- Chooses the transforms, the strays and the units of a counted table. Its raw sample comes back in engine units.
+-- The columns' shapes are taken from that, or from typical, which is a raw sample too.
+CREATE OR REPLACE FUNCTION pgfcm._put_in_units(
+    INOUT data pgfcm._data, INOUT sample pgfcm._data, options pgfcm._options, for_ellipsoids boolean,
+    typical pgfcm._data, OUT note text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    all_rows CONSTANT bigint := data.rows;
+    shapes pgfcm._shape[] := '{}';
+    rest record;
+BEGIN
+    IF options.scale = 'auto' OR options.log <> '{}' THEN
+        shapes := pgfcm._shapes(coalesce(typical, sample));
+    END IF;
+    data.space.transforms := pgfcm._choose_transforms(shapes, (data.space).features, options);
+    sample.space := data.space;
+    IF options.scale = 'auto' THEN
+        rest := pgfcm._without_strays(data, sample, shapes, coalesce(options.k, 2));
+        data := rest.data;
+        sample := rest.raw;
+    END IF;
+    data.space := pgfcm._choose_units(data, sample, options.scale,
+                                      ARRAY(SELECT l FROM unnest(shapes) WHERE has_few_values), for_ellipsoids);
+    sample := pgfcm._scaled_sample(sample, data.space);
+    data := CASE WHEN sample.is_sample THEN data ELSE sample END;
+    note := pgfcm._preparation_note(data.space, all_rows - data.rows);
+END
+$$;
+
+-- A raw sample that depends on neither the seed nor k, so that the preparation does not. NULL if the given one will do.
+CREATE OR REPLACE FUNCTION pgfcm._typical_sample(data pgfcm._data, given_size int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    size CONSTANT int := pgfcm._sample_size(1, cardinality((data.space).features));
+BEGIN
+    IF data.rows <= size OR data.seed = 0 AND given_size = size
+       OR pgfcm._measured_features((data.space).features) = '{}' THEN
+        RETURN NULL;
+    END IF;
+    data.seed := 0;
+    RETURN pgfcm._raw_sample(data, size);
+END
+$$;
+
 -- The options are checked, and k is the most clusters that the sample has to suit. If the sample holds every row, it is
 -- the data too. The note is a few sentences about what was used and left out. raw is the sample in source units.
 CREATE OR REPLACE FUNCTION pgfcm._prepare(
@@ -2431,6 +2726,8 @@ DECLARE
     used text[];
     space pgfcm._space;
     counted record;
+    size int;
+    scaled record;
 BEGIN
     IF pgfcm._is_given(source) THEN
         space.features := pgfcm._given_features(source);
@@ -2451,13 +2748,14 @@ BEGIN
     counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
     data := counted.data;
     data.started := started;
-    note := concat_ws(' ', note, counted.note);
 
-    sample := pgfcm._raw_sample(data, pgfcm._sample_size(k, cardinality(space.features)));
-    raw := sample;
-    data.space := pgfcm._choose_units(data, sample, options.scale, for_ellipsoids);
-    sample := pgfcm._scaled_sample(sample, data.space);
-    data := CASE WHEN sample.is_sample THEN data ELSE sample END;
+    size := pgfcm._sample_size(k, cardinality(space.features));
+    raw := pgfcm._raw_sample(data, size);
+    scaled := pgfcm._put_in_units(data, raw, pgfcm._with_log_resolved(options, data), for_ellipsoids,
+                                  CASE options.scale WHEN 'auto' THEN pgfcm._typical_sample(data, size) END);
+    data := scaled.data;
+    sample := scaled.sample;
+    note := concat_ws(' ', note, counted.note, scaled.note);
     PERFORM pgfcm._tell_progress(started, started, format('counted and sampled %s rows', data.rows));
 END
 $$;
@@ -2639,7 +2937,7 @@ RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     imputes CONSTANT boolean := pgfcm._imputes(space);
-    terms text[] := rows.x;
+    terms text[] := pgfcm._transform_sql(space.transforms, rows.x);
     feature pgfcm._feature;
     l int := 0;
     extra text[] := '{}';
@@ -2674,19 +2972,20 @@ END
 $$;
 
 -- The same for one row, whose missing values become the mean.
-CREATE OR REPLACE FUNCTION pgfcm._to_engine(features pgfcm._feature[], metric text, point float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._to_engine(space pgfcm._space, point float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     feature pgfcm._feature;
     x float8[];
     l int := 0;
 BEGIN
-    FOREACH feature IN ARRAY features LOOP
+    point := pgfcm._transform_point(space.transforms, point);
+    FOREACH feature IN ARRAY space.features LOOP
         l := l + 1;
         x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
                      ELSE coalesce(feature.mean, 0) END;
     END LOOP;
-    RETURN pgfcm._embed(metric, x);
+    RETURN pgfcm._embed(space.metric, x);
 END
 $$;
 
@@ -2707,6 +3006,50 @@ BEGIN
     RAISE EXCEPTION 'the values in % span too many orders of magnitude for their squares to fit a float8', what
         USING ERRCODE = 'numeric_value_out_of_range',
               HINT = 'Look for placeholders such as 1e300, and turn them into NULL.';
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/shapes.sql
+-- How the values of each numeric column are spread, which decides its transform, its scale and its strays.
+
+-- The most rows that are too few to be a group, among so many.
+CREATE OR REPLACE FUNCTION pgfcm._handful(rows bigint) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN rows < 20 THEN 0 ELSE least(greatest(rows / 50, 1), 10) END;
+
+-- The weight of a handful of rows, with a margin for rounding.
+CREATE OR REPLACE FUNCTION pgfcm._handful_weight(data pgfcm._data) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN (pgfcm._handful((data).rows) + 0.01) * (data).weight / (data).rows;
+
+-- Those of the features that are a column of numbers or times.
+CREATE OR REPLACE FUNCTION pgfcm._measured_features(features pgfcm._feature[]) RETURNS int[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT ordinality::int FROM unnest(features) WITH ORDINALITY
+             WHERE element IS NULL AND kind NOT IN ('category', 'boolean'));
+
+-- From a raw sample. The outermost rows count as the next ones, so that no wild value shows.
+CREATE OR REPLACE FUNCTION pgfcm._shapes(raw pgfcm._data) RETURNS pgfcm._shape[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    steps CONSTANT int := 400;
+    few_values CONSTANT int := 10;
+    outermost CONSTANT float8 := greatest(0.005, pgfcm._handful_weight(raw) / raw.weight);
+    shares CONSTANT float8[] := ARRAY(SELECT least(greatest(step / (steps - 1.0), outermost), 1 - outermost)
+                                      FROM generate_series(0, steps - 1) AS step);
+    measured CONSTANT int[] := pgfcm._measured_features((raw.space).features);
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(l, ARRAY(SELECT sorted[width_bucket(share * total, below)] FROM unnest(shares) AS share),
+                   cardinality(sorted) <= few_values)::pgfcm._shape
+        FROM (SELECT l, array_agg(value ORDER BY value) AS sorted, array_agg(below ORDER BY value) AS below,
+                     sum(w) AS total
+              FROM (SELECT l, x[l] AS value, sum(w) AS w,
+                           sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w) AS below
+                    FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
+              GROUP BY l) AS columns
+        ORDER BY l);
 END
 $$;
 $pgfcm_file$,
@@ -2770,11 +3113,109 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/data/strays.sql
+-- Strays: a handful of rows so far out in some column that they would shape its scale, or take a cluster. A fit reads
+-- only the rows within its space's fences. A model keeps no fences, so it scores strays like any other row.
+
+-- The bounds that lie this many times the transformed distance between low and high beyond those.
+CREATE OR REPLACE FUNCTION pgfcm._widened(core pgfcm._fence, transforms pgfcm._transform[], times float8)
+RETURNS pgfcm._fence
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    t CONSTANT pgfcm._transform := (SELECT own FROM unnest(transforms) AS own WHERE own.l = core.l);
+    low CONSTANT float8 := pgfcm._transformed(t.kind, t.pivot, t.width, core.low);
+    high CONSTANT float8 := pgfcm._transformed(t.kind, t.pivot, t.width, core.high);
+    widest_transformed CONSTANT float8 := 100;  -- so that the inverse stays finite
+    margin CONSTANT float8 := least(times * (high - low), CASE WHEN t.kind IS NOT NULL THEN widest_transformed END);
+BEGIN
+    RETURN ROW(core.l, pgfcm._untransformed(t.kind, t.pivot, t.width, low - margin),
+               pgfcm._untransformed(t.kind, t.pivot, t.width, high + margin));
+END
+$$;
+
+-- The outermost values beyond the fences, as far in as the first that is not among a handful. Each is a point whose i
+-- is its feature, with the weight of its rows and of all that lie farther out.
+CREATE OR REPLACE FUNCTION pgfcm._beyond(data pgfcm._data, fences pgfcm._fence[]) RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows := pgfcm._usable_rows(data);
+BEGIN
+    rows.filter := concat_ws(' AND ', rows.filter, pgfcm._is_stray_sql(fences, rows.x));
+    RETURN pgfcm._ask(NULL::pgfcm._point[], data, format($sql$
+        SELECT pg_catalog.array_agg(ROW(l, outward, ARRAY[value])::pgfcm._point)
+        FROM (SELECT l, value, w, sum(w) OVER (PARTITION BY l, side ORDER BY side * value DESC) AS outward
+              FROM (SELECT l, x[l] AS value, sign(x[l] - high) AS side, sum(w) AS w
+                    FROM (SELECT %s AS x, %s AS w FROM %s OFFSET '0'::int8) AS suspects,
+                         pg_catalog.unnest(%L::pgfcm._fence[])
+                    WHERE x[l] NOT BETWEEN low AND high AND %s GROUP BY 1, 2, 3) AS different) AS ranked
+        WHERE outward - w <= %s$sql$,
+        rows.x_array, pgfcm._weighted(rows), pgfcm._from(rows), fences, pgfcm._finite_sql('x[l]'),
+        pgfcm._literal(pgfcm._handful_weight(data))));
+END
+$$;
+
+-- A fence for each column that has strays. The data is a table, or a raw sample of all rows.
+CREATE OR REPLACE FUNCTION pgfcm._find_fences(data pgfcm._data, shapes pgfcm._shape[]) RETURNS pgfcm._fence[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    far CONSTANT float8 := 1.5;  -- times the range of all other rows
+    transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
+    handful CONSTANT float8 := pgfcm._handful_weight(data);
+    cores CONSTANT pgfcm._fence[] := ARRAY(
+        SELECT ROW(l, quantiles[1], quantiles[cardinality(quantiles)])::pgfcm._fence FROM unnest(shapes)
+        WHERE quantiles[1] < quantiles[cardinality(quantiles)]);
+    suspects pgfcm._point[];
+BEGIN
+    IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN
+        RETURN '{}';
+    END IF;
+    -- A sample misses small far groups. Where the table has more than a handful of far rows, they widen the core.
+    suspects := pgfcm._beyond(data, ARRAY(SELECT pgfcm._widened(core, transforms, far / 2) FROM unnest(cores) AS core));
+    RETURN ARRAY(
+        SELECT fence
+        FROM unnest(cores) AS core
+        JOIN (SELECT i AS l, min(x[1]) AS lowest, max(x[1]) AS highest,
+                     min(x[1]) FILTER (WHERE w > handful) AS low, max(x[1]) FILTER (WHERE w > handful) AS high
+              FROM unnest(suspects) GROUP BY i) AS seen USING (l),
+             pgfcm._widened(ROW(l, least(core.low, seen.low), greatest(core.high, seen.high)), transforms, far) AS fence
+        WHERE lowest < fence.low OR highest > fence.high ORDER BY core.l);
+END
+$$;
+
+-- A table and its raw sample without their strays, unless those are many, or k clusters need them.
+CREATE OR REPLACE FUNCTION pgfcm._without_strays(
+    INOUT data pgfcm._data, INOUT raw pgfcm._data, shapes pgfcm._shape[], k int)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_handfuls CONSTANT int := 3;  -- in all columns together
+    fences CONSTANT pgfcm._fence[] := pgfcm._find_fences(CASE WHEN raw.is_sample THEN data ELSE raw END, shapes);
+    rest pgfcm._data := data;
+    points pgfcm._point[];
+BEGIN
+    IF fences = '{}' THEN
+        RETURN;
+    END IF;
+    rest.space.fences := fences;
+    points := pgfcm._ask(NULL::pgfcm._point[], raw, format(
+        'SELECT pg_catalog.array_agg(ROW(i::int, w, x)::pgfcm._point ORDER BY i)
+         FROM (SELECT row_number() OVER (ORDER BY i) AS i, w, x FROM pg_catalog.unnest($1) WHERE NOT %s) AS rest',
+        pgfcm._is_stray_sql(fences, pgfcm._each('x[%s]', cardinality((data.space).features)))));
+    SELECT usable, weight INTO rest.rows, rest.weight FROM pgfcm._count(rest);
+    IF cardinality(points) >= k AND data.rows - rest.rows <= most_handfuls * pgfcm._handful(data.rows) THEN
+        data := rest;
+        SELECT rest.space, rest.rows, rest.weight INTO raw.space, raw.rows, raw.weight;
+        raw := pgfcm._in_memory(raw, points, raw.is_sample);
+    END IF;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/data/units.sql
 -- Choosing the features' scaled and engine units.
 
 -- Each feature's median and typical spread, from a few of the points. The spread is NULL if they are equal.
-CREATE OR REPLACE FUNCTION pgfcm._magnitudes(points pgfcm._point[], OUT medians float8[], OUT spreads float8[])
+CREATE OR REPLACE FUNCTION pgfcm._magnitudes(
+    points pgfcm._point[], transforms pgfcm._transform[], OUT medians float8[], OUT spreads float8[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     enough CONSTANT float8 := least(greatest(8000.0 / cardinality(points[1].x), 20), 250);
@@ -2785,7 +3226,8 @@ BEGIN
     INTO medians, spreads
     FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
                         FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(points) AS r, unnest(r.x) WITH ORDINALITY AS feature (value, l)
+          FROM unnest(points) AS r, unnest(pgfcm._transform_point(transforms, r.x))
+               WITH ORDINALITY AS feature (value, l)
           WHERE (r.i - 1) % step = 0 OR r.i = cardinality(points) GROUP BY l) AS features;
 END
 $$;
@@ -2796,14 +3238,13 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN abs(middle) < extent / 2::float8 ^ 40 THEN pgfcm._power_of_two(extent) / 2::float8 ^ 40
             ELSE middle END;
 
--- Each feature's mean, standard deviation and, with_range, least value and range, in source units. The data is a table
--- or a raw sample.
+-- Each feature's mean, standard deviation and, with_range, least value and range, after its transform. The data is a
+-- table or a raw sample.
 CREATE OR REPLACE FUNCTION pgfcm._measure(data pgfcm._data, medians float8[], spreads float8[], with_range boolean)
 RETURNS TABLE (l int, average float8, deviation float8, low float8, range float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rows pgfcm._rows := CASE WHEN pgfcm._is_in_memory(data) THEN pgfcm._read_points(cardinality(medians))
-                             ELSE pgfcm._read(data) END;
+    rows pgfcm._rows := pgfcm._usable_rows(data);
     origins float8[];
     extents float8[];
 BEGIN
@@ -2813,11 +3254,7 @@ BEGIN
     INTO origins, extents
     FROM unnest(medians, spreads) WITH ORDINALITY AS feature (median, spread, place),
          pgfcm._power_of_two(coalesce(spread, nullif(abs(median), 0), 1)) AS size;
-    IF NOT pgfcm._is_in_memory(data) THEN
-        rows.filter := nullif(concat_ws(' AND ', rows.weight || ' > ''0''',
-                                        CASE WHEN NOT data.is_complete THEN pgfcm._usable_sql(rows, data.space) END),
-                                            '');
-    END IF;
+    rows.x := pgfcm._transform_sql((data.space).transforms, rows.x);
     -- Sums over a table depend in their last digits on the order of its rows.
     RETURN QUERY
     SELECT s.l,
@@ -2831,16 +3268,20 @@ END
 $$;
 
 -- The table's space with every feature's units. Ellipsoids need each feature's variance, for their floor.
-CREATE OR REPLACE FUNCTION pgfcm._choose_units(data pgfcm._data, raw pgfcm._data, scaling text, for_ellipsoids boolean)
+-- The coarse features are numbers that take few values.
+CREATE OR REPLACE FUNCTION pgfcm._choose_units(
+    data pgfcm._data, raw pgfcm._data, scaling text, coarse int[], for_ellipsoids boolean)
 RETURNS pgfcm._space
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space pgfcm._space := data.space;
-    rough CONSTANT record := pgfcm._magnitudes(raw.points);
+    rough CONSTANT record := pgfcm._magnitudes(raw.points, space.transforms);
     has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(space.features) WHERE element IS NULL);
+    widest_range CONSTANT float8 := 4;  -- of a column with few values, in scaled units: a rare flag is no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
-    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax') OR scaling = 'auto' AND has_scalars
+    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')
+        OR scaling IN ('auto', 'scalars') AND has_scalars
         OR pgfcm._imputes(space) OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
 BEGIN
@@ -2852,22 +3293,29 @@ BEGIN
 
     WITH measured AS (
         SELECT f.*, place AS l, rough.medians[place] AS median, rough.spreads[place] AS spread,
-               CASE WHEN f.element IS NOT NULL AND scaling = 'auto' THEN 'none' ELSE scaling END AS mode,
+               CASE WHEN f.element IS NOT NULL AND scaling IN ('auto', 'scalars') THEN 'none'
+                    ELSE scaling END AS mode,
                average, deviation, low, range
         FROM unnest(space.features) WITH ORDINALITY AS f CROSS JOIN CAST(ordinality AS int) AS place
         LEFT JOIN (SELECT * FROM pgfcm._measure(CASE WHEN needs_table AND raw.is_sample THEN data ELSE raw END,
-                                                rough.medians, rough.spreads, scaling = 'minmax')
+                                                rough.medians, rough.spreads, scaling = 'minmax' OR coarse <> '{}')
                    WHERE needs_table OR has_scalars OR for_ellipsoids) AS measures ON measures.l = place
-    ), scaled AS (
+    ), pooled AS (
         -- A category's indicators share one scale, so that together they weigh as much as one number.
+        SELECT *, CASE kind WHEN 'category' THEN sqrt(2::float8) WHEN 'boolean' THEN 1 ELSE range END AS span,
+               CASE kind WHEN 'category'
+                    THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
+                    ELSE deviation END AS joint
+        FROM measured
+    ), scaled AS (
         SELECT *, coalesce(CASE mode WHEN 'none' THEN 0 WHEN 'minmax' THEN low ELSE average END, 0) AS new_center,
                coalesce(nullif(CASE
                    WHEN mode = 'none' THEN 1
-                   WHEN mode = 'minmax' THEN CASE kind WHEN 'category' THEN sqrt(2::float8) ELSE range END
-                   WHEN kind = 'category'
-                       THEN sqrt(sum(deviation ^ 2) FILTER (WHERE kind = 'category') OVER (PARTITION BY slot))
-                   ELSE deviation END, 0), 1) AS new_scale
-        FROM measured
+                   WHEN mode = 'minmax' THEN span
+                   WHEN mode = 'auto' AND joint > 0 AND (kind IN ('category', 'boolean') OR l = ANY (coarse))
+                       THEN greatest(joint, span / widest_range)
+                   ELSE joint END, 0), 1) AS new_scale
+        FROM pooled
     ), sized AS (
         -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
         SELECT *,
@@ -6165,7 +6613,7 @@ BEGIN
         format('Give a row for each cluster, with a value for each of: %s.',
                pgfcm._some(ARRAY(SELECT name FROM unnest(space.features)))));
     FOREACH point SLICE 1 IN ARRAY centroids LOOP
-        clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space.features, space.metric, point[:]));
+        clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space, point[:]));
         PERFORM pgfcm._require(
             'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
                 AND clusters[cardinality(clusters)].centroid IS NOT NULL,
@@ -7534,7 +7982,7 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    x := pgfcm._to_engine(model.features, model.metric, point);
+    x := pgfcm._to_engine(pgfcm._space_of(model), point);
     IF x IS NULL THEN
         RETURN;
     ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
@@ -7987,6 +8435,7 @@ DECLARE
     space pgfcm._space;
 BEGIN
     space.features := model.features;
+    space.transforms := model.transforms;
     space.unit := model.unit;
     space.metric := model.metric;
     space.missing := model.missing;
@@ -8055,6 +8504,12 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
             ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
                           AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
 
+-- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
+CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (model).transforms <> '{}'
+              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
+
 -- The first part of a model that does not hold together, if any.
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -8077,11 +8532,17 @@ BEGIN
             SELECT bool_and(coalesce(
                        num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
                            AND coalesce(element, 1) BETWEEN 1 AND d
-                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector')
+                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
+                                    'interval', 'money')
                        AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
                                                   coalesce(variance, 0)], 6)
                        AND scale > 0 AND factor > 0, false))
             FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
+        ('transforms', (SELECT count(DISTINCT l) FILTER (
+                                   WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
+                                     AND kind = ANY (pgfcm._transform_kinds())
+                                     AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
+                        FROM unnest(model.transforms))),
         ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
                                       AND pgfcm._is_finite(whitener, entries)
                                       AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
@@ -8109,8 +8570,8 @@ DECLARE
     rules pgfcm._algorithm;
     flaw text;
 BEGIN
-    PERFORM pgfcm._require(model -> 'format' = '1',
-                           format('this is not a model of format 1: its format is %s',
+    PERFORM pgfcm._require(model -> 'format' IN ('1', '2'),
+                           format('this is not a model of format 1 or 2: its format is %s',
                                   coalesce(model ->> 'format', 'missing')), hint);
     BEGIN
         imported := jsonb_populate_record(
@@ -8466,7 +8927,7 @@ BEGIN
             USING DETAIL = format('The first: %s.', coalesce(
                       CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
                                                                coalesce(learning.unfit_weight::text, 'NULL')) END,
-                      pgfcm._blame(fitted.features, learning.wild_point), learning.error)),
+                      pgfcm._blame(fitted, learning.wild_point), learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
     IF learning.incomplete > 0 AND fitted.missing = 'error' THEN
@@ -8615,11 +9076,13 @@ END
 $$;
 
 -- What is wrong with a wild point.
-CREATE OR REPLACE FUNCTION pgfcm._blame(features pgfcm._feature[], point float8[]) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, point float8[]) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    held CONSTANT float8[] := pgfcm._to_source(model.features, model.transforms, model.metric, point);
 BEGIN
-    RETURN (SELECT format('feature %s holds %s', name, (origin + point[ordinality::int] / factor)::numeric::float8)
-            FROM unnest(features) WITH ORDINALITY ORDER BY abs(point[ordinality::int]) DESC LIMIT 1);
+    RETURN (SELECT format('feature %s holds %s', name, held[ordinality::int]::numeric::float8)
+            FROM unnest(model.features) WITH ORDINALITY ORDER BY abs(point[ordinality::int]) DESC LIMIT 1);
 END
 $$;
 
@@ -8771,11 +9234,11 @@ BEGIN
 
     PERFORM pgfcm._require_valid_weights(learning.unfit, model.weight_column, learning.unfit_weight);
     IF learning.wild > 0 THEN
-        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted.features, learning.wild_point),
+        PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted, learning.wild_point),
                                'Every row lies far beyond all that the model has seen. Check the units, or refit.');
         RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
             quote_literal(model_name)
-            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted.features, learning.wild_point)),
+            USING DETAIL = format('The first: %s.', pgfcm._blame(adapted, learning.wild_point)),
                   HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
     END IF;
     IF learning.incomplete > 0 AND model.missing = 'error' THEN
@@ -8924,7 +9387,7 @@ BEGIN
     options.k := coalesce(options.k, array_length(options.centroids, 1));
 
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
-    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,minmax}');
+    PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
     PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
@@ -8985,6 +9448,11 @@ BEGIN
     options.k := model.k;
     options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
     options.exclude := NULL;
+    options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
+    options.asinh := pgfcm._transformed_columns(pgfcm._space_of(model), 'asinh');
+    IF model.transforms IS NULL AND options.scale = 'auto' THEN
+        options.scale := 'scalars';  -- what that meant when 0.1.0 fitted the model
+    END IF;
     RETURN options;
 END
 $$;
@@ -9307,9 +9775,9 @@ DECLARE
     before pgfcm._cluster[];
 BEGIN
     FOR j IN 1..model.k LOOP
-        point := pgfcm._to_source(earlier.features, earlier.metric, earlier.clusters[j].centroid);
+        point := pgfcm._to_source(earlier.features, earlier.transforms, earlier.metric, earlier.clusters[j].centroid);
         before[j] := pgfcm._round_cluster(coalesce(
-            pgfcm._to_engine(model.features, model.metric, ARRAY(SELECT point[place] FROM unnest(places) AS place)),
+            pgfcm._to_engine(pgfcm._space_of(model), ARRAY(SELECT point[place] FROM unnest(places) AS place)),
             model.clusters[j].centroid));
     END LOOP;
     RETURN pgfcm._match_nearest(pgfcm._distances(before, pgfcm._clustering_of(model)));
@@ -9521,6 +9989,7 @@ BEGIN
     SELECT clustering.algorithm, clustering.rule, clustering.kernel, clustering.covariance, pgfcm._k(clustering),
         clustering.m
     INTO model.algorithm, model.rule, model.kernel, model.covariance, model.k, model.m;
+    model.transforms := space.transforms;
     model.clusters := clustering.clusters;
     model.moments := CASE WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments ELSE ARRAY(
         SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
@@ -9787,7 +10256,7 @@ BEGIN
         cluster := j;
         size := fitted.sizes[j];
         share := size / total;
-        centroid := pgfcm._to_source(fitted.features, fitted.metric, fitted.clusters[j].centroid);
+        centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
         SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
                                    ORDER BY abs(z)::real DESC, l), 'near the average')
@@ -9809,20 +10278,40 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/analysis/describe.sql
 -- Each feature's mean and standard deviation among each cluster's members, in the source's units.
 
+-- The features with origins and factors for the source's own values, in place of those for transformed ones.
+CREATE OR REPLACE FUNCTION pgfcm._untransformed_features(space pgfcm._space) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    features pgfcm._feature[] := space.features;
+    feature pgfcm._feature;
+    t pgfcm._transform;
+BEGIN
+    FOREACH t IN ARRAY coalesce(space.transforms, '{}') LOOP
+        feature := features[t.l];
+        feature.origin := pgfcm._untransformed(t.kind, t.pivot, t.width, feature.origin);
+        feature.factor := feature.factor / pgfcm._stretch(t.kind, t.pivot, t.width, feature.origin);
+        features[t.l] := feature;
+    END LOOP;
+    RETURN features;
+END
+$$;
+
 -- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
--- engine units. The values are the source's own: neither filled in nor normalized.
+-- the units of those features. The values are the source's own: not filled in, transformed or normalized.
 CREATE OR REPLACE FUNCTION pgfcm._member_statistics(clustering pgfcm._clustering, data pgfcm._data)
 RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
+    features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(space);
     names CONSTANT text[] := pgfcm._column_names(space.features);
     rows pgfcm._rows := pgfcm._rows_from(format('(%s) AS scores',
                                                 pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
                                          (data.source).distribution_column IS NOT NULL);
     -- Weighted sums are taken about the centroids: one feature may be narrow in a cluster that is wide.
-    centroids CONSTANT float8[] := (SELECT array_agg(pgfcm._to_source(space.features, space.metric, centroid))
-                                    FROM unnest(clustering.clusters));
+    centroids CONSTANT float8[] := (
+        SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
+        FROM unnest(clustering.clusters));
     pivots text[];
 BEGIN
     rows.keep := '{cluster,w}';
@@ -9832,8 +10321,8 @@ BEGIN
                     FROM generate_subscripts(rows.x, 1) AS t);
     RETURN QUERY
     SELECT s.j, s.l, s.weight, (centroids[s.j][s.l] - f.origin) * f.factor + s.mean, s.variance
-    FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(space.features)), 'cluster') AS s
-    JOIN unnest(space.features) WITH ORDINALITY AS f ON f.ordinality = s.l;
+    FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(features)), 'cluster') AS s
+    JOIN unnest(features) WITH ORDINALITY AS f ON f.ordinality = s.l;
     PERFORM pgfcm._require_rows(data, FOUND::int);
 END
 $$;
@@ -9870,7 +10359,8 @@ BEGIN
            pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
            CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest((data.space).features) WITH ORDINALITY) AS f
+    CROSS JOIN (SELECT *, ordinality::int AS l
+                FROM unnest(pgfcm._untransformed_features(data.space)) WITH ORDINALITY) AS f
     LEFT JOIN overall USING (l)
     LEFT JOIN members AS p USING (j, l)
     ORDER BY j, l;
@@ -10604,12 +11094,13 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     name text = NULL, schema name = NULL, replace boolean = false,
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all')
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
+    log text[] = NULL)
 RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric, covariance, init, centroids, seed, method, store)::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store, log, NULL)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
@@ -10630,7 +11121,7 @@ CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETU
 LANGUAGE sql
 RETURN pgfcm._refit(model, max_moved, current_setting('search_path'));
 COMMENT ON FUNCTION pgfcm.refit IS
-    'Fits a model again on its source as it is now, and keeps its k, columns and cluster numbers';
+    'Fits a model again on its source as it is now, and keeps its k, columns, kinds of transform and cluster numbers';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/api/judging.sql
@@ -10648,7 +11139,7 @@ CREATE OR REPLACE FUNCTION pgfcm.choose_k(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
-    seed int = 0)
+    seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
                partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
                bic float8, separation float8, groups int, recommended boolean)
@@ -10656,7 +11147,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM pgfcm._choose_k(source, k_min, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
         'k', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed)),
+        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
@@ -10717,8 +11208,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     exported pgfcm._model := pgfcm._model_named(model);
 BEGIN
-    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids}'::text[];
-    RETURN jsonb_build_object('format', 1)
+    exported.options := exported.options - '{name,schema,columns,exclude,key,centroids,log}'::text[];
+    RETURN jsonb_build_object('format', pgfcm._export_format(exported))
         || to_jsonb(exported)
            - '{id,owner,readers,limited_readers,source_schema,source_name,key,result_schema,copied}'::text[]
            - '{rule,kernel}'::text[];
@@ -10871,14 +11362,18 @@ FROM pgfcm._visible_models();
 COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
 
 CREATE OR REPLACE VIEW pgfcm.features AS
-SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale
+SELECT model.name AS model, f.ordinality::int AS l, f.name, f.center, f.scale,
+       (SELECT pgfcm._formula(t.kind, t.pivot, t.width) FROM unnest(model.transforms) AS t WHERE t.l = f.ordinality)
+           AS transform
 FROM pgfcm._named_models AS model, unnest(model.features) WITH ORDINALITY AS f;
-COMMENT ON VIEW pgfcm.features IS 'What each feature number l stands for. Its scaled value is (value - center) / scale';
+COMMENT ON VIEW pgfcm.features IS
+    'What each feature number l stands for. A value x is scaled to (x - center) / scale, after any transform';
 
 CREATE OR REPLACE VIEW pgfcm.c AS
 SELECT model.name AS model, cluster.ordinality::int AS j, l::int, val
 FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     unnest(pgfcm._to_source(model.features, model.metric, cluster.centroid)) WITH ORDINALITY AS coordinate (val, l);
+     unnest(pgfcm._to_source(model.features, model.transforms, model.metric, cluster.centroid))
+         WITH ORDINALITY AS coordinate (val, l);
 COMMENT ON VIEW pgfcm.c IS 'Centroids: coordinate l of cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.p AS
@@ -10894,10 +11389,16 @@ FROM pgfcm._named_models AS model,
               FROM unnest(model.moments) WITH ORDINALITY) AS share;
 COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
 
--- The size of one engine unit of each feature, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(features pgfcm._feature[], metric text) RETURNS float8[]
+-- The size of one engine unit of each feature at a centroid, in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._steps(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[])
+RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN scale ELSE 1 / factor END FROM unnest(features));
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
+                    * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
+             FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
+                  unnest(features) WITH ORDINALITY AS f
+             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
 
 CREATE OR REPLACE VIEW pgfcm.r AS
 SELECT model.name AS model, moments.ordinality::int AS j, l::int,
@@ -10906,7 +11407,8 @@ SELECT model.name AS model, moments.ordinality::int AS j, l::int,
                / nullif(moments.weight, 0), 0),
            step) AS val
 FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.metric)) WITH ORDINALITY AS feature (step, l);
+     unnest(pgfcm._steps(model.features, model.transforms, model.metric,
+                         model.clusters[moments.ordinality::int].centroid)) WITH ORDINALITY AS feature (step, l);
 COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.covariances AS
@@ -10916,7 +11418,7 @@ SELECT model.name AS model, cluster.ordinality::int AS j, l1::int, l2::int,
                                 WHEN l1 = l2 THEN cluster.covariance[l1] ELSE 0 END,
                            sqrt(step1) * sqrt(step2)) AS val
 FROM pgfcm._named_models AS model, unnest(model.clusters) WITH ORDINALITY AS cluster,
-     pgfcm._steps(model.features, model.metric) AS steps,
+     pgfcm._steps(model.features, model.transforms, model.metric, cluster.centroid) AS steps,
      unnest(steps) WITH ORDINALITY AS first (step1, l1), unnest(steps) WITH ORDINALITY AS second (step2, l2)
 WHERE model.covariance IS NOT NULL;
 COMMENT ON VIEW pgfcm.covariances IS
@@ -12012,6 +12514,22 @@ CREATE TABLE pgfcm._moves (
 ALTER TABLE pgfcm._moves ENABLE ROW LEVEL SECURITY;
 $pgfcm_file$;
 INSERT INTO pgfcm._migration VALUES ('006_sharing_names_moves');
+END IF;
+
+IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '007_transforms') THEN
+EXECUTE $pgfcm_file$ -- migrations/007_transforms.sql
+-- What is done to feature l before it is scaled. Its center, scale and origin are then those of the result.
+CREATE TYPE pgfcm._transform AS (
+    l int,
+    kind text,     -- log or asinh
+    pivot float8,  -- in source units: the transform is nearly linear within a width of the pivot
+    width float8
+);
+
+-- Not a part of pgfcm._feature, whose values must stay readable from dumps of 0.1.0. NULL in the models of 0.1.0.
+ALTER TABLE pgfcm._model ADD transforms pgfcm._transform[];
+$pgfcm_file$;
+INSERT INTO pgfcm._migration VALUES ('007_transforms');
 END IF;
 
 IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '010_baseline') THEN
