@@ -32,8 +32,9 @@ BEGIN
     data.space.weight_column := NULL;  -- a row without weight can be an outlier too
     RETURN QUERY
     SELECT worst.key, worst.j, sqrt(worst.square)
-    FROM pgfcm._first_members(data, subject.clustering, '{q}', ARRAY[strangeness], '-' || strangeness,
-                              ceil(fraction::numeric * (pgfcm._count(data)).usable)::bigint)
+    FROM pgfcm._select_rows(data.source, pgfcm._first_members_sql(
+             data, subject.clustering, '{q}', ARRAY[strangeness], '-' || strangeness,
+             ceil(fraction::numeric * (pgfcm._count(data)).usable)::bigint))
          AS worst (key jsonb, j int, square float8);
 END
 $$;

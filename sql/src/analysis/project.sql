@@ -36,11 +36,11 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, clustering.unit, drawn.x)
-    FROM pgfcm._first_members(
+    FROM pgfcm._select_rows(data.source, pgfcm._first_members_sql(
              part, clustering, '{membership,x}', '{membership,x}',
              format('hashtextextended(ROW(%%s)::text, %L::int8)', data.seed), coalesce(max_rows, data.rows),
              -- The copies of a few rows would fill the sample.
-             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample)
+             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample))
          AS drawn (key jsonb, j int, top float8, x float8[])
     ORDER BY drawn.key;
 END

@@ -72,37 +72,69 @@ BEGIN
 END
 $$;
 
+-- The same for data that is not counted yet, and a max_rows that a user gave.
+CREATE OR REPLACE FUNCTION pgfcm._at_most(data pgfcm._data, max_rows int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require_max_rows(max_rows);
+    RETURN pgfcm._fair_part(pgfcm._counted(data), max_rows);
+END
+$$;
+
 -- At most size distinct rows of counted data, in memory.
 CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
 LANGUAGE sql STABLE
 RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
     data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
 
--- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
--- The key is the source's or, without one, the whole row; the ordering may name its columns as %s.
-CREATE OR REPLACE FUNCTION pgfcm._first_members(
-    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
-    only_distinct boolean = false)
-RETURNS SETOF record
+CREATE OR REPLACE FUNCTION pgfcm._require_count(n int, things text) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(n >= 1, format('n must be at least 1, not %s', coalesce(n::text, 'NULL')),
+                      format('It is the number of %s for each cluster.', things));
+
+-- The rows of a generated query that reads a source.
+CREATE OR REPLACE FUNCTION pgfcm._select_rows(source pgfcm._source, query text) RETURNS SETOF record
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET min_parallel_table_scan_size = 0
 SET parallel_setup_cost = 4000
 SET parallel_tuple_cost = 0.002
 AS $$
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    RETURN QUERY EXECUTE query;
+END
+$$;
+
+-- The source's key or, without one, the whole row.
+CREATE OR REPLACE FUNCTION pgfcm._identifying_columns(source pgfcm._source) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN coalesce(nullif((source).key, '{}'), pgfcm._copied_columns(source));
+
+-- Those columns as jsonb, from scores that carry them.
+CREATE OR REPLACE FUNCTION pgfcm._key_sql(names text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('(SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key)',
+              pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)));
+
+-- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
+-- The ordering may name the key's columns as %s.
+CREATE OR REPLACE FUNCTION pgfcm._first_members_sql(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
+    only_distinct boolean = false)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names CONSTANT text[] := coalesce(nullif((data.source).key, '{}'), pgfcm._copied_columns(data.source));
+    names CONSTANT text[] := pgfcm._identifying_columns(data.source);
     key CONSTANT text := pgfcm._list(pgfcm._each('s%s', cardinality(names)));
-    query CONSTANT text := format($sql$
-        SELECT (SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key), cluster, %s
+BEGIN
+    RETURN format($sql$
+        SELECT %s, cluster, %s
         FROM (SELECT %s %s AS place, %s, cluster, %s FROM (%s) AS scores ORDER BY 1 LIMIT %s) AS first
         ORDER BY first.place, 1$sql$,
-        pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
+        pgfcm._key_sql(names), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
         CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, format(ordering, key), key,
         pgfcm._list(pgfcm._each('%s AS value%s', wanted)),
         pgfcm._scores_sql(data, clustering, 'cluster'::text || outputs, names), count);
-BEGIN
-    PERFORM pgfcm._use_callers_path(data.source);
-    RETURN QUERY EXECUTE query;
 END
 $$;

@@ -17,6 +17,35 @@ END;
 COMMENT ON FUNCTION pgfcm.describe IS
     'Each feature''s mean and standard deviation in each cluster, in the source''s units';
 
+CREATE OR REPLACE FUNCTION pgfcm.profile(
+    model text, columns text[] = NULL, max_rows int = 100000, source regclass = NULL)
+RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overall_median float8, typical text,
+               overall_mean float8, overall_typical text, deviation float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._profile(model, columns, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.profile IS
+    'What is typical of each cluster and of all rows, also in columns that the fit did not use';
+
+CREATE OR REPLACE FUNCTION pgfcm.exemplars(model text, n int = 3, source regclass = NULL)
+RETURNS TABLE (cluster int, key jsonb, distance float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._exemplars(model, n, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.exemplars IS 'Each cluster''s most typical rows, the nearest to its centroid first';
+
+CREATE OR REPLACE FUNCTION pgfcm.topics(
+    model text, text_column text, n int = 5, config regconfig = 'english', max_rows int = 100000,
+    source regclass = NULL)
+RETURNS TABLE (cluster int, terms text[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._topics(model, text_column, n, config, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.topics IS 'The words that set each cluster''s texts apart';
+
 CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
 RETURNS TABLE (key jsonb, cluster int, score float8)
 LANGUAGE sql STABLE

@@ -1,0 +1,152 @@
+-- What is typical of each cluster, in any column of the source.
+
+-- The columns that hold one value of a kind that has a median or a commonest one. Without a wish they are the model's
+-- own, and then the others that the caller may read and that identify nothing.
+CREATE OR REPLACE FUNCTION pgfcm._profiled_columns(data pgfcm._data, wanted text[]) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relation CONSTANT regclass := (data.source).relation;
+    fitted CONSTANT text[] := pgfcm._column_names((data.space).features);
+    names CONSTANT text[] := pgfcm._resolve_columns(relation, wanted);
+    profiled pgfcm._feature[] := '{}';
+    feature pgfcm._feature;
+    c record;
+BEGIN
+    FOR c IN SELECT *, kind <> 'vector' AND NOT is_array AS is_scalar FROM pgfcm._columns(relation)
+             WHERE coalesce(name = ANY (names),
+                            name = ANY (fitted) OR has_column_privilege(relation, name, 'SELECT')
+                                AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
+             ORDER BY array_position(coalesce(names, fitted), name), number
+    LOOP
+        IF c.is_scalar THEN
+            SELECT c.name, c.kind, cardinality(profiled) + 1 INTO feature.column_name, feature.kind, feature.slot;
+            profiled := profiled || feature;
+        ELSIF wanted IS NOT NULL THEN
+            RAISE EXCEPTION 'column % is of type %, which has no typical value', c.name, c.type_name
+                USING ERRCODE = 'datatype_mismatch', HINT = 'Name columns of numbers, booleans, times, text or enums.';
+        END IF;
+    END LOOP;
+    RETURN profiled;
+END
+$$;
+
+-- The weight of each value that column l has in cluster j. A category's value is a label, and any other a number.
+CREATE OR REPLACE FUNCTION pgfcm._tallies(clustering pgfcm._clustering, data pgfcm._data, profiled pgfcm._feature[])
+RETURNS TABLE (j int, l int, number float8, label text, weight float8)
+LANGUAGE plpgsql STABLE ROWS 100000 AS $$
+DECLARE
+    longest_label CONSTANT int := 200;
+    query text;
+BEGIN
+    SELECT format($sql$
+        SELECT cluster, l, number, label, sum(w)
+        FROM (SELECT cluster, w, generate_series(1, %s) AS l, pg_catalog.unnest(ARRAY[%s]::float8[]) AS number,
+                     pg_catalog.unnest(ARRAY[%s]::text[]) COLLATE "C" AS label
+              FROM (%s) AS scores) AS cells
+        WHERE %s OR label IS NOT NULL GROUP BY 1, 2, 3, 4$sql$,
+        count(*),
+        string_agg(CASE kind WHEN 'category' THEN 'NULL' ELSE pgfcm._value_sql(f) END, ', ' ORDER BY slot),
+        string_agg(CASE kind WHEN 'category' THEN format('left(s%s::text COLLATE "C", %s)', slot, longest_label)
+                             ELSE 'NULL' END, ', ' ORDER BY slot),
+        pgfcm._scores_sql(data, clustering, '{cluster,w}', array_agg(column_name ORDER BY slot)),
+        pgfcm._finite_sql('number'))
+    INTO query FROM unnest(profiled) AS f;
+    RETURN QUERY
+    SELECT * FROM pgfcm._select_rows(data.source, query) AS tally (j int, l int, number float8, label text, w float8);
+END
+$$;
+
+-- The typical value of a column that holds numbers from low to high. A flag is told by its share.
+CREATE OR REPLACE FUNCTION pgfcm._typical_number(
+    kind text, median float8, mean float8, low float8, high float8, spread float8, is_two_valued boolean,
+    is_whole boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_plain CONSTANT boolean := kind IN ('number', 'real');
+    high_share CONSTANT float8 := (mean - low) / nullif(high - low, 0);
+    is_year CONSTANT boolean := is_plain AND is_whole AND low >= 1700 AND high <= 2200;
+BEGIN
+    RETURN CASE
+        WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
+            THEN pgfcm._share_words(mean) || ' yes'
+        WHEN is_year THEN round(median)::text
+        WHEN is_plain AND is_two_valued
+            THEN pgfcm._number_words(CASE WHEN high_share > 0.5 THEN high ELSE low END, high - low)
+                 || ' (' || pgfcm._share_words(0.5 + abs(high_share - 0.5)) || ')'
+        ELSE pgfcm._value_words(kind, median, spread) END;
+END
+$$;
+
+-- Sums over sorted tallies give the weighted medians, and PostgreSQL sorts on disk what work_mem does not hold.
+-- A deviation compares ranks, so that a few wild values do not decide it.
+CREATE OR REPLACE FUNCTION pgfcm._profile(
+    model_name text, wanted text[], max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overall_median float8, typical text,
+               overall_mean float8, overall_typical text, deviation float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    most_labels CONSTANT int := 100;  -- text with more values is left out unless it is asked for
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    profiled CONSTANT pgfcm._feature[] := pgfcm._profiled_columns(subject.data, wanted);
+    asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
+                                  ELSE ARRAY(SELECT f.column_name FROM unnest(profiled) AS f) END;
+    data CONSTANT pgfcm._data := pgfcm._at_most(subject.data, max_rows);
+BEGIN
+    IF profiled = '{}' THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    WITH tallies AS MATERIALIZED (
+        SELECT *, sum(weight) OVER (PARTITION BY l) AS total,
+               sum(weight) OVER (PARTITION BY l, number, label COLLATE "C") AS tied,
+               sum(weight) OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS so_far,
+               dense_rank() OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS place
+        FROM pgfcm._tallies(subject.clustering, data, profiled)
+    ), overall AS (
+        SELECT l, max(place) AS values,
+               min(number) AS low, max(number) AS high,
+               bool_and(number = round(number)) AS is_whole, sum(weight / total * number) AS mean,
+               min(number) FILTER (WHERE so_far >= total / 2) / 2
+                   + min(number) FILTER (WHERE so_far > total / 2) / 2 AS median,
+               min(number) FILTER (WHERE so_far >= 0.9 * total) - min(number) FILTER (WHERE so_far >= 0.1 * total)
+                   AS spread,
+               sqrt(sum(weight / total * ((so_far - tied / 2) / total - 0.5) ^ 2)) AS rank_spread
+        FROM tallies GROUP BY l
+    ), numbers AS (
+        SELECT l, j, sum(weight / own_total * number) AS mean,
+               min(number) FILTER (WHERE own_so_far >= own_total / 2) / 2
+                   + min(number) FILTER (WHERE own_so_far > own_total / 2) / 2 AS median,
+               sum(weight / own_total * (so_far - tied / 2) / total) - 0.5 AS rank_excess
+        FROM (SELECT *, sum(weight) OVER (PARTITION BY l, j) AS own_total,
+                     sum(weight) OVER (PARTITION BY l, j ORDER BY number) AS own_so_far
+              FROM tallies WHERE label IS NULL) AS own
+        GROUP BY l, j
+    ), labels AS (
+        SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
+               tied / total AS overall_share
+        FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place
+    ), overall_labels AS (
+        SELECT DISTINCT ON (l) l, label, tied / total AS share
+        FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place
+    )
+    SELECT j, f.column_name, n.median, coalesce(n.mean, own.share), o.median,
+           coalesce(own.label || ' (' || pgfcm._share_words(own.share) || ')',
+                    pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
+           coalesce(o.mean, own.overall_share),
+           coalesce(common.label || ' (' || pgfcm._share_words(common.share) || ')',
+                    pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
+           CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
+                WHEN f.kind = 'category' THEN (own.share - own.overall_share)
+                                              / nullif(sqrt(own.overall_share * abs(1 - own.overall_share)), 0)
+                ELSE n.rank_excess / nullif(o.rank_spread, 0) END
+    FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
+    CROSS JOIN (SELECT *, slot AS l FROM unnest(profiled)) AS f
+    LEFT JOIN overall AS o USING (l)
+    LEFT JOIN overall_labels AS common USING (l)
+    LEFT JOIN numbers AS n USING (l, j)
+    LEFT JOIN labels AS own USING (l, j)
+    WHERE f.column_name = ANY (asked) OR f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2)
+    ORDER BY j, l;
+END
+$$;
