@@ -1,29 +1,67 @@
 -- The clusters in plain words, from the model alone.
 
--- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._phrase(kind text, name text, deviation float8, value float8) RETURNS text
+-- An array this long is taken for an embedding, as is every vector and whatever is compared by its direction.
+CREATE OR REPLACE FUNCTION pgfcm._is_embedding(kind text, length int, metric text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN length IS NOT NULL AND (kind = 'vector' OR metric = 'cosine' OR length >= 64);
+
+-- The values of a feature that has only two, such as 0 and 1, 1 and 2, or -1 and 1; else NULL. No other whole
+-- numbers have the variance (mean - low) * (high - mean).
+CREATE OR REPLACE FUNCTION pgfcm._two_values(feature pgfcm._feature, OUT low float8, OUT high float8)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    mean CONSTANT float8 := feature.origin + feature.mean / feature.factor;
+    deviation CONSTANT float8 := sqrt(feature.variance) / feature.factor;
+BEGIN
+    SELECT a, b INTO low, high FROM (VALUES (floor(mean), floor(mean) + 1), (-1, 1)) AS ends (a, b)
+    WHERE CASE WHEN mean > a AND mean < b AND feature.kind IN ('number', 'real')
+               THEN abs(sqrt((mean - a) * (b - mean)) - deviation) < 1e-7 * deviation END;
+END
+$$;
+
+-- How a cluster differs in the share of its rows that have something.
+CREATE OR REPLACE FUNCTION pgfcm._share_phrase(name text, deviation float8, share float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN concat_ws(' ',
-    CASE WHEN kind IN ('category', 'boolean') THEN
-             CASE WHEN deviation > 0 THEN CASE WHEN value > 0.6 THEN 'mostly' ELSE 'often' END
-                  WHEN value < 0.2 THEN 'rarely' ELSE 'less often' END
-         ELSE concat(CASE WHEN abs(deviation) >= 2 THEN 'very ' END,
-                     CASE WHEN kind IN ('timestamp', 'timestamptz')
-                          THEN CASE WHEN deviation > 0 THEN 'late' ELSE 'early' END
-                          ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
-    name);
+RETURN CASE WHEN deviation > 0 THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often'
+                                         ELSE 'more often' END
+            WHEN share < 0.2 THEN 'rarely' ELSE 'less often' END || ' ' || name;
+
+-- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._phrase(feature pgfcm._feature, deviation float8, value float8) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ends CONSTANT record := pgfcm._two_values(feature);
+    high_share CONSTANT float8 := (value - ends.low) / (ends.high - ends.low);
+BEGIN
+    RETURN CASE
+        WHEN feature.kind IN ('category', 'boolean') OR ends.low = 0
+            THEN pgfcm._share_phrase(feature.name, deviation, value)
+        WHEN ends.low IS NOT NULL AND deviation > 0
+            THEN pgfcm._share_phrase(format('%s=%s', feature.name, ends.high), deviation, high_share)
+        WHEN ends.low IS NOT NULL
+            THEN pgfcm._share_phrase(format('%s=%s', feature.name, ends.low), -deviation, 1 - high_share)
+        WHEN feature.kind IN ('timestamp', 'timestamptz')
+            THEN format('%s around %s', feature.name,
+                        pgfcm._value_words(feature.kind, value, sqrt(feature.variance) / feature.factor))
+        ELSE concat_ws(' ', CASE WHEN abs(deviation) >= 2 THEN 'very' END,
+                       CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END, feature.name) END;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    features CONSTANT pgfcm._feature[] := fitted.features;
     total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
     overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
     variances CONSTANT float8[] := pgfcm._variances(overall);
-    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(fitted.features));
-    names CONSTANT text[] := ARRAY(SELECT name FROM unnest(fitted.features));
-    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(fitted.features));
+    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(features));
+    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(features));
+    -- An embedding's dimensions tell a person nothing.
+    embeddings CONSTANT int[] := ARRAY(SELECT slot FROM pgfcm._feature_columns(features)
+                                       WHERE pgfcm._is_embedding(kind, d, fitted.metric));
 BEGIN
     FOR j IN 1..fitted.k LOOP
         cluster := j;
@@ -31,15 +69,15 @@ BEGIN
         share := size / total;
         centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
-        SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
-                                   ORDER BY abs(z)::real DESC, l), 'near the average')
+        SELECT coalesce(string_agg(pgfcm._phrase(features[l], z, centroid[l]), ', ' ORDER BY abs(z)::real DESC, l),
+                        CASE embeddings WHEN '{}' THEN 'near the average' ELSE format('cluster %s', j) END)
         INTO summary
         FROM (SELECT l, z
               FROM (SELECT DISTINCT ON (CASE kind WHEN 'category' THEN -slot ELSE l END) l::int, z
                     FROM unnest(fitted.clusters[j].centroid, overall.mean, variances, kinds, slots)
                              WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
                          LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
-                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean)
+                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean) AND slot <> ALL (embeddings)
                     ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
               ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
         RETURN NEXT;

@@ -35,7 +35,6 @@ BEGIN
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,
-            CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'

@@ -18,6 +18,8 @@ BEGIN
     options.method := coalesce(options.method, 'auto');
     options.store := coalesce(options.store, 'all');
     options.k := coalesce(options.k, array_length(options.centroids, 1));
+    options.k_min := coalesce(options.k_min, 2);
+    options.k_max := coalesce(options.k_max, 10);
 
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
@@ -32,6 +34,7 @@ BEGIN
                            'Use k from 1 to 1000, or leave it out to have it chosen.');
     PERFORM pgfcm._require_within('clusters', options.k, 1000,
                                   'Cluster in two stages: first coarsely, then each cluster.');
+    PERFORM pgfcm._require_k_range(options.k_min, options.k_max);
     PERFORM pgfcm._require(options.eps >= 0 AND options.eps < 'Infinity',
                            format('eps must be a number of at least 0, not %s', options.eps), 'The default is 0.0001.');
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
@@ -48,9 +51,9 @@ BEGIN
             format('m must be a number greater than 1, not %s', options.m),
             CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
                  ELSE 'Use an m such as 2, or leave it out.' END);
-        PERFORM pgfcm._require(options.m <= 90 / log(greatest(options.k, 2)),
+        PERFORM pgfcm._require(options.m <= 90 / log(greatest(coalesce(options.k, options.k_max), 2)),
             format('m = %s is too large: the weights u^m would underflow', options.m),
-            format('Use m <= %s.', floor(90 / log(greatest(options.k, 2)))));
+            format('Use m <= %s.', floor(90 / log(greatest(coalesce(options.k, options.k_max), 2)))));
     END IF;
     RETURN options;
 END
@@ -90,14 +93,15 @@ BEGIN
 END
 $$;
 
--- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
+-- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing,
+-- and the range for k matters only through the k that it gives.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND jsonb_strip_nulls((earlier).options) - '{name,schema}'::text[]
-       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema}'::text[];
+   AND jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
+       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void

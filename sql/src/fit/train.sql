@@ -168,19 +168,19 @@ CREATE OR REPLACE FUNCTION pgfcm._train(
     source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    k_max CONSTANT int := 10;
     prepared record;
     data pgfcm._data;
     clustering pgfcm._clustering;
     solution pgfcm._solution;
 BEGIN
-    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(k_max)),
+    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
                                pgfcm._tolerance(options.method, options.eps),
                                    (pgfcm._rules(options.algorithm)).ellipsoidal);
     data := prepared.data;
     clustering := pgfcm._new_clustering(data.space, options.algorithm, options.covariance, options.m);
     IF options.k IS NULL THEN
-        options.k := pgfcm._recommended_k(clustering, prepared.sample, k_max, options.m IS NOT NULL);
+        SELECT * INTO options.k, note
+        FROM pgfcm._chosen_k(clustering, prepared.sample, options.k_min, options.k_max, options.m IS NOT NULL);
     END IF;
     IF pgfcm._is_given(source) AND pgfcm._size(prepared.sample) < options.k THEN
         -- One small group must not fail a query over many.
@@ -196,7 +196,7 @@ BEGIN
     model := pgfcm._model_of(solution, data);
     model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
     note := concat_ws(' ', prepared.note,
-                      'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
+                      'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.', note);
     IF options.init <> 'first' AND options.centroids IS NULL THEN
         model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
                                              ELSE pgfcm._order_by_size(model, (solution.pass).sizes) END);

@@ -120,3 +120,19 @@ BEGIN
             apart);
 END
 $$;
+
+-- Gaps show groups when one is beyond doubt: all of the clusters if every link has some gap, or else the parts between
+-- the clear gaps.
+CREATE OR REPLACE FUNCTION pgfcm._groups_shown(gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    some_gap CONSTANT float8 := 2;
+    clear_gap CONSTANT float8 := 3;
+    beyond_doubt CONSTANT float8 := 3.5;
+BEGIN
+    SELECT min(gap), min(gap) >= some_gap,
+           1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
+                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END
+    INTO weakest, all_apart, shown FROM unnest(gaps) AS gap;
+END
+$$;

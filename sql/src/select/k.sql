@@ -55,31 +55,24 @@ BEGIN
 END
 $$;
 
--- The trials with their verdict. A gap's evidence is in standard deviations. A trial shows groups when one gap is
--- beyond doubt: all of its clusters if every link has some gap, or else the parts between its clear gaps. The best k is
--- the most groups that a trial shows with a few clusters to spare, and is more only where stray rows take up clusters.
+-- The trials with their verdict. The best k is the most groups that a trial shows with a few clusters to spare, and is
+-- more only where stray rows take up clusters.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
 RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    some_gap CONSTANT float8 := 2;
-    clear_gap CONSTANT float8 := 3;
-    beyond_doubt CONSTANT float8 := 3.5;
     spare CONSTANT int := 3;
     most int := 1;
     trial record;
 BEGIN
     FOR trial IN
         SELECT t.k, t.fitted, weakest, shown,
-               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= some_gap THEN t.k ELSE shown END)
-                     OVER (ORDER BY merit DESC, weakest < some_gap, t.k) AS is_best
+               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN all_apart THEN t.k ELSE shown END)
+                     OVER (ORDER BY merit DESC, NOT all_apart, t.k) AS is_best
         FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
-             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
-                             1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
-                                      ELSE count(*) FILTER (WHERE gap >= clear_gap) END::int AS shown
-                      FROM unnest(t.gaps) AS gap) AS tree,
-             LATERAL (SELECT CASE WHEN links + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
+             pgfcm._groups_shown(t.gaps),
+             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
         ORDER BY t.k
     LOOP
         k := trial.k;
@@ -89,7 +82,7 @@ BEGIN
         recommended := trial.is_best;
         IF k = k_max AND groups > most AND groups >= k - spare THEN
             RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
-                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
+                USING HINT = 'Try a larger k_max.';
         END IF;
         most := greatest(most, groups);
         RETURN NEXT;
@@ -97,21 +90,36 @@ BEGIN
 END
 $$;
 
--- The k of a fit that was given none.
-CREATE OR REPLACE FUNCTION pgfcm._recommended_k(
-    clustering pgfcm._clustering, sample pgfcm._data, k_max int, is_m_given boolean)
-RETURNS int
+CREATE OR REPLACE FUNCTION pgfcm._require_k_range(k_min int, k_max int) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
+        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
+        'Use 1 <= k_min <= k_max.');
+    PERFORM pgfcm._require_within('clusters', k_max, 1000, 'Use a smaller k_max.');
+END
+$$;
+
+-- The k of a fit that was given none, and a sentence about it: that of the natural groups, or else of steady segments.
+CREATE OR REPLACE FUNCTION pgfcm._chosen_k(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean,
+    OUT k int, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    best CONSTANT int := (SELECT k FROM pgfcm._ranked_trials(clustering, sample, 2, k_max, is_m_given, false)
-                          WHERE recommended);
+    split record;
 BEGIN
-    IF best IS NULL THEN
-        RAISE EXCEPTION 'found no clusters in %: no k from 2 to % leaves gaps between them',
-            pgfcm._qualified((sample.source).relation), k_max
-            USING ERRCODE = 'data_exception',
-                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
+    SELECT trial.k, format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', trial.k) INTO k, note
+    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS trial WHERE recommended;
+    IF FOUND THEN
+        RETURN;
     END IF;
-    RETURN best;
+    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max) WHERE chosen;
+    k := split.k;
+    note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
+    RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k
+        USING DETAIL = format('No k from %s to %s leaves gaps between the clusters. ', k_min, k_max)
+                       || CASE WHEN split.useful THEN 'This is the steadiest useful split.'
+                               ELSE 'None gives segments of useful sizes either, so this is the fewest.' END,
+              HINT = 'Give k, or a larger k_min, for finer segments.';
 END
 $$;

@@ -4,5 +4,6 @@ CREATE TYPE pgfcm._options AS (
     m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
     covariance text, init text, centroids float8[], seed int, method text, store text,
     log text[],
-    asinh text[]  -- not an argument: like log, the columns that a refit gives this transform
+    asinh text[],  -- not an argument: like log, the columns that a refit gives this transform
+    k_min int, k_max int
 );
