@@ -22,6 +22,8 @@ def run(
     context: typer.Context,
     source: options.Source,
     k: Annotated[int | None, option("-k", metavar="N", help="The number of clusters; by default it is chosen.")] = None,
+    k_min: Annotated[int | None, option(metavar="N", help="The fewest clusters to choose (2).")] = None,
+    k_max: Annotated[int | None, option(metavar="N", help="The most clusters to choose (10).")] = None,
     algorithm: Annotated[str | None, option(metavar="NAME", help="By default fcm; a wrong name lists all.")] = None,
     columns: Annotated[Names, option(metavar="A,B", help="The features; by default the numeric columns.")] = None,
     exclude: Annotated[Names, option(metavar="A,B", help="Columns to keep out of that default.")] = None,

@@ -38,18 +38,38 @@ def test_it_finds_the_true_k_of_published_sets(conn, name, k):
 @pytest.mark.parametrize("kind", ["random", "standard_normal"])
 def test_noise_has_no_clusters(conn, notices, kind, n, d):
     load_array(conn, "t", getattr(np.random.default_rng(d), kind)((n, d)))
-    if d == 3:
-        assert recommended(conn, "t") is None
-        assert "none is recommended" in said(notices)
-    with refused(conn, "no clusters", "Give k"):
-        fit(conn, "t", None)
+    assert recommended(conn, "t", algorithm="kmeans") is None
+    assert "none is recommended" in said(notices)
 
 
 def test_uneven_weights_are_no_evidence(conn):
     random = np.random.default_rng(0)
     load_array(conn, "t", random.random((300, 2)), w=1e6 * random.lognormal(0, 1.5, 300))
-    with refused(conn, "no clusters"):
-        fit(conn, "t", None, weight="w")
+    assert recommended(conn, "t", algorithm="kmeans", weight="w") is None
+
+
+def test_a_continuum_is_cut_where_the_cuts_are_steady(conn, notices):
+    """Any turn of a cut in three suits a square about as well, but it has only one good cut in four."""
+    load_array(conn, "t", np.random.default_rng(0).random((600, 2)))
+    rows = call(conn, "choose_segments", "t", 2, 5)
+    assert [row["useful"] for row in rows] == [False, True, True, True]
+    assert [row["k"] for row in rows if row["chosen"]] == [4]
+    assert rows[2]["steadiness"] > 0.8 and 0.2 < rows[2]["smallest"] < 0.25 < rows[2]["largest"] < 0.3
+    assert [fit(conn, "t", None, "kmeans", k_max=5, seed=seed).k for seed in range(3)] == [4, 4, 4]
+    assert said(notices, "WARNING").count("these 4 clusters are segments of a continuum") == 3
+    assert call(conn, "separation", "t_kmeans")[0]["groups"] == 1
+    assert fit(conn, "t", None, "kmeans", k_min=6, k_max=6).k == 6
+
+
+def test_slivers_are_no_segments(conn, notices):
+    load_array(conn, "t", np.random.default_rng(0).lognormal(0, 1.5, 400))
+    assert fit(conn, "t", None, "kmeans", scale="standard", k_min=3, k_max=5).k == 3
+    assert "None gives segments of useful sizes" in said(notices, "WARNING")
+
+
+@pytest.mark.parametrize("x", [[1, 2], [1, 2, 4], [0, 0, 0, 1, 5, 6]])
+def test_a_few_rows_get_an_answer(conn, x):
+    assert 2 <= fit(conn, load_array(conn, "t", x), None).k <= len(set(x))
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -67,7 +87,9 @@ def test_every_algorithm_shows_its_evidence(conn, algorithm):
 def test_fit_without_k_takes_the_recommended_one(conn, notices):
     x = np.vstack([X, np.full((20, 2), np.nan)])
     assert fit(conn, load_array(conn, "t", x), None).k == 3
-    assert "Chose k = 3" in said(notices)
+    assert "Chose k = 3" in said(notices) and "continuum" not in said(notices, "WARNING")
+    (gaps,) = call(conn, "separation", "t_fcm")
+    assert gaps["groups"] == 3 and gaps["separation"] > 3
     assert said(notices, "WARNING").count("have missing values") == 1
 
 
@@ -123,3 +145,5 @@ def test_bad_arguments(conn, arguments, fragment):
     load_array(conn, "t", X)
     with refused(conn, fragment):
         call(conn, "choose_k", "t", **arguments)
+    with refused(conn, fragment):
+        fit(conn, "t", None, **arguments)

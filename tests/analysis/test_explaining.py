@@ -11,6 +11,7 @@ from tests.reference.datasets import blobs
 from tests.support import load_array
 
 READERS = ["describe", "evaluate", "outliers", "project", "project_clusters", "components"]
+READERS += ["profile", "exemplars", "separation"]
 X, LABELS = blobs([60, 40, 25], 3, seed=1)
 
 
@@ -37,7 +38,7 @@ def test_clusters_speaks_plainly_without_the_source(conn):
                date '2020-01-01' + 900 * rich::int AS joined
         FROM generate_series(1, 300) AS id, LATERAL (SELECT id % 3 = 0) AS kind (rich)""")
     numeric = fit(conn, "t", 2, "kmeans", columns=["income", "age", "noise"], name="numeric")
-    fit(conn, "t", 2, columns=["member", "plan", "joined"], name="others")
+    fit(conn, "t", 2, "kmeans", columns=["member", "plan", "joined"], name="others")
     fit(conn, "t", 1, name="one")
     conn.execute("DROP TABLE t, numeric, others")
 
@@ -49,10 +50,19 @@ def test_clusters_speaks_plainly_without_the_source(conn):
     assert_allclose(field(rows, "share"), [2 / 3, 1 / 3])
     assert_allclose(field(rows, "centroid"), numeric.centroids)
     assert [set(row["summary"].split(", ")) for row in call(conn, "clusters", "others")] == [
-        {"rarely member", "mostly plan=free", "early joined"},
-        {"mostly member", "mostly plan=pro", "late joined"},
+        {"rarely member", "mostly plan=free", "joined around 2020-01-01"},
+        {"mostly member", "mostly plan=pro", "joined around 2022-06-19"},
     ]
     assert call(conn, "clusters", "one")[0]["summary"] == "near the average"
+
+
+def test_a_number_with_two_values_is_a_flag(conn):
+    conn.execute("""CREATE TABLE t AS SELECT (i % 4 = 0)::int AS complained, 1 + (i % 4 = 0)::int AS channel,
+                                            (i % 4 = 0)::int * (1 + i % 3) AS calls FROM generate_series(1, 120) AS i""")
+    assert [set(row["summary"].split(", ")) for row in call(conn, "clusters", fit(conn, "t", 2).name)] == [
+        {"rarely complained", "mostly channel=1", "low calls"},
+        {"mostly complained", "mostly channel=2", "high calls"},
+    ]
 
 
 def test_an_outlier_is_far_for_its_own_cluster(conn):
@@ -166,6 +176,11 @@ def test_rows_without_a_label_are_left_out_of_its_metrics(conn, model):
         ("outliers", {"fraction": 1.5}, "1.5"),
         ("outliers", {"fraction": float("nan")}, "NaN"),
         ("outliers", {"fraction": None}, "NULL"),
+        ("profile", {"columns": ["revenue"]}, "revenue"),
+        ("profile", {"max_rows": 0}, "max_rows"),
+        ("exemplars", {"n": 0}, "at least 1"),
+        ("exemplars", {"n": None}, "NULL"),
+        ("topics", {"text_column": "x1"}, "does not hold text"),
         ("project", {"dimensions": 0}, "dimensions"),
         ("project", {"max_rows": 0}, "max_rows"),
     ],
@@ -183,7 +198,7 @@ def test_unusable_sources_and_labels(conn, model):
     with refused(conn, "id", 1000):
         evaluate(model, "id")
     conn.execute("DELETE FROM t")
-    for function in ("describe", "evaluate", "project"):
+    for function in ("describe", "evaluate", "project", "profile"):
         with refused(conn, "no row"):
             call(conn, function, model.name)
     conn.execute("DROP TABLE t")

@@ -46,7 +46,8 @@ $$;
 
 -- A row for each k. Two segments only halve the rows along their longest axis, so a useful split has more, and none is
 -- a sliver or nearly all. The fewest useful segments that are about as steady as any are chosen, or else k_min.
-CREATE OR REPLACE FUNCTION pgfcm._ranked_segments(clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int)
+CREATE OR REPLACE FUNCTION pgfcm._ranked_segments(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int)
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
