@@ -10,7 +10,7 @@ from psycopg import sql
 from psycopg.rows import dict_row, namedtuple_row
 
 CASTS = {
-    **dict.fromkeys(["k", "max_iter", "seed"], "int"),
+    **dict.fromkeys(["k", "k_min", "k_max", "max_iter", "seed"], "int"),
     **dict.fromkeys(["m", "eps"], "float8"),
     **dict.fromkeys(["columns", "exclude", "key", "log"], "text[]"),
     "centroids": "float8[]",

@@ -1,26 +1,35 @@
 -- What is typical of each cluster, in any column of the source.
 
--- The columns that hold one value of a kind that has a median or a commonest one. Without a wish they are the model's
--- own, and then the others that the caller may read and that identify nothing.
+-- The columns that have a typical value, as features. Without a wish they are the model's own, and then the others that
+-- the caller may read and that identify nothing. A short array that the model uses gives its elements.
 CREATE OR REPLACE FUNCTION pgfcm._profiled_columns(data pgfcm._data, wanted text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     relation CONSTANT regclass := (data.source).relation;
-    fitted CONSTANT text[] := pgfcm._column_names((data.space).features);
+    features CONSTANT pgfcm._feature[] := (data.space).features;
+    fitted CONSTANT text[] := pgfcm._column_names(features);
     names CONSTANT text[] := pgfcm._resolve_columns(relation, wanted);
     profiled pgfcm._feature[] := '{}';
     feature pgfcm._feature;
     c record;
 BEGIN
-    FOR c IN SELECT *, kind <> 'vector' AND NOT is_array AS is_scalar FROM pgfcm._columns(relation)
+    FOR c IN SELECT present.*, used.d FROM pgfcm._columns(relation) AS present
+             LEFT JOIN pgfcm._feature_columns(features) AS used USING (name)
              WHERE coalesce(name = ANY (names),
                             name = ANY (fitted) OR has_column_privilege(relation, name, 'SELECT')
                                 AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
              ORDER BY array_position(coalesce(names, fitted), name), number
     LOOP
-        IF c.is_scalar THEN
-            SELECT c.name, c.kind, cardinality(profiled) + 1 INTO feature.column_name, feature.kind, feature.slot;
+        SELECT c.name, c.name, c.kind, coalesce(profiled[cardinality(profiled)].slot, 0) + 1, NULL::int
+        INTO feature.name, feature.column_name, feature.kind, feature.slot, feature.element;
+        IF c.kind <> 'vector' AND NOT c.is_array THEN
             profiled := profiled || feature;
+        ELSIF c.d IS NOT NULL AND NOT pgfcm._is_embedding(c.kind, c.d, (data.space).metric) THEN
+            FOR element IN 1..c.d LOOP
+                feature.name := format('%s[%s]', c.name, element);
+                feature.element := element;
+                profiled := profiled || feature;
+            END LOOP;
         ELSIF wanted IS NOT NULL THEN
             RAISE EXCEPTION 'column % is of type %, which has no typical value', c.name, c.type_name
                 USING ERRCODE = 'datatype_mismatch', HINT = 'Name columns of numbers, booleans, times, text or enums.';
@@ -36,21 +45,26 @@ RETURNS TABLE (j int, l int, number float8, label text, weight float8)
 LANGUAGE plpgsql STABLE ROWS 100000 AS $$
 DECLARE
     longest_label CONSTANT int := 200;
+    names CONSTANT text[] := pgfcm._column_names(profiled);
+    rows pgfcm._rows := pgfcm._rows_from(
+        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
+        (data.source).distribution_column IS NOT NULL);
     query text;
 BEGIN
+    rows.keep := '{cluster,w}';
+    rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
     SELECT format($sql$
         SELECT cluster, l, number, label, sum(w)
         FROM (SELECT cluster, w, generate_series(1, %s) AS l, pg_catalog.unnest(ARRAY[%s]::float8[]) AS number,
                      pg_catalog.unnest(ARRAY[%s]::text[]) COLLATE "C" AS label
-              FROM (%s) AS scores) AS cells
+              FROM %s) AS cells
         WHERE %s OR label IS NOT NULL GROUP BY 1, 2, 3, 4$sql$,
         count(*),
-        string_agg(CASE kind WHEN 'category' THEN 'NULL' ELSE pgfcm._value_sql(f) END, ', ' ORDER BY slot),
+        string_agg(CASE kind WHEN 'category' THEN 'NULL' ELSE rows.x[ordinality] END, ', ' ORDER BY ordinality),
         string_agg(CASE kind WHEN 'category' THEN format('left(s%s::text COLLATE "C", %s)', slot, longest_label)
-                             ELSE 'NULL' END, ', ' ORDER BY slot),
-        pgfcm._scores_sql(data, clustering, '{cluster,w}', array_agg(column_name ORDER BY slot)),
-        pgfcm._finite_sql('number'))
-    INTO query FROM unnest(profiled) AS f;
+                             ELSE 'NULL' END, ', ' ORDER BY ordinality),
+        pgfcm._from(rows), pgfcm._finite_sql('number'))
+    INTO query FROM unnest(profiled) WITH ORDINALITY;
     RETURN QUERY
     SELECT * FROM pgfcm._select_rows(data.source, query) AS tally (j int, l int, number float8, label text, w float8);
 END
@@ -90,7 +104,7 @@ DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
     profiled CONSTANT pgfcm._feature[] := pgfcm._profiled_columns(subject.data, wanted);
     asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
-                                  ELSE ARRAY(SELECT f.column_name FROM unnest(profiled) AS f) END;
+                                  ELSE pgfcm._column_names(profiled) END;
     data CONSTANT pgfcm._data := pgfcm._at_most(subject.data, max_rows);
 BEGIN
     IF profiled = '{}' THEN
@@ -130,7 +144,7 @@ BEGIN
         SELECT DISTINCT ON (l) l, label, tied / total AS share
         FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place
     )
-    SELECT j, f.column_name, n.median, coalesce(n.mean, own.share), o.median,
+    SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
            coalesce(own.label || ' (' || pgfcm._share_words(own.share) || ')',
                     pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            coalesce(o.mean, own.overall_share),
@@ -141,7 +155,7 @@ BEGIN
                                               / nullif(sqrt(own.overall_share * abs(1 - own.overall_share)), 0)
                 ELSE n.rank_excess / nullif(o.rank_spread, 0) END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
-    CROSS JOIN (SELECT *, slot AS l FROM unnest(profiled)) AS f
+    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(profiled) WITH ORDINALITY) AS f
     LEFT JOIN overall AS o USING (l)
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)

@@ -8,6 +8,14 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
 
+CREATE OR REPLACE VIEW pgfcm.columns AS
+SELECT model.name AS model, c.name AS column_name,
+       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
+            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind,
+       model.metric
+FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
+COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, what it takes each for, and how it compares them';
+
 CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
 RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
 LANGUAGE sql STABLE
