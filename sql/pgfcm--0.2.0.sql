@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bac3b0dae4ced86d6d5314889f49226b9d1a7483f46f6a905f7ce9d372fa8615';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2d32eeff6c5a9f31bee75b52684e287bbcc1d116eea32ad6bee9eaf0530a456f';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -247,7 +247,8 @@ CREATE TYPE pgfcm._options AS (
     m float8, eps float8, max_iter int, scale text, missing text, weight text, metric text,
     covariance text, init text, centroids float8[], seed int, method text, store text,
     log text[],
-    asinh text[]  -- not an argument: like log, the columns that a refit gives this transform
+    asinh text[],  -- not an argument: like log, the columns that a refit gives this transform
+    k_min int, k_max int
 );
 $pgfcm_file$,
 
@@ -484,6 +485,34 @@ RETURN CASE WHEN value = 0 THEN 0
 CREATE OR REPLACE FUNCTION pgfcm._is_within(numbers float8[], bound float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN bound > ALL (numbers) AND -bound < ALL (numbers);
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/agreement.sql
+-- How well two partitions agree. A cell is {its part in one, its part in the other, weight, rows}.
+
+-- The adjusted Rand index, and the mutual information over the mean of the two entropies.
+CREATE OR REPLACE FUNCTION pgfcm._agreement(cells float8[], OUT ari float8, OUT nmi float8)
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    WITH cell AS (
+        SELECT cells[i][1] AS j, cells[i][2] AS label, cells[i][3] / sum(cells[i][3]) OVER () AS share,
+               greatest(sum(cells[i][3]) OVER (), sum(cells[i][4]) OVER ()) AS n
+        FROM generate_subscripts(cells, 1) AS i
+    ), part AS (
+        SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
+        FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
+    ), side AS (
+        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
+        SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
+        FROM part GROUP BY side
+    ), figures AS (
+        SELECT array_agg(together ORDER BY side) AS t, array_agg(entropy ORDER BY side) AS h FROM side
+    )
+    SELECT CASE WHEN abs((t[2] + t[3]) / 2 - t[2] * t[3]) > 1e-14
+                THEN (t[1] - t[2] * t[3]) / ((t[2] + t[3]) / 2 - t[2] * t[3]) ELSE 1 END,
+           CASE WHEN h[2] + h[3] > 1e-14 THEN greatest(2 - 2 * h[1] / (h[2] + h[3]), 0) ELSE 1 END
+    FROM figures;
+END;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/math/eigenpairs.sql
@@ -7289,6 +7318,22 @@ BEGIN
             apart);
 END
 $$;
+
+-- Gaps show groups when one is beyond doubt: all of the clusters if every link has some gap, or else the parts between
+-- the clear gaps.
+CREATE OR REPLACE FUNCTION pgfcm._groups_shown(gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    some_gap CONSTANT float8 := 2;
+    clear_gap CONSTANT float8 := 3;
+    beyond_doubt CONSTANT float8 := 3.5;
+BEGIN
+    SELECT min(gap), min(gap) >= some_gap,
+           1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
+                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END
+    INTO weakest, all_apart, shown FROM unnest(gaps) AS gap;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/select/k.sql
@@ -7349,31 +7394,24 @@ BEGIN
 END
 $$;
 
--- The trials with their verdict. A gap's evidence is in standard deviations. A trial shows groups when one gap is
--- beyond doubt: all of its clusters if every link has some gap, or else the parts between its clear gaps. The best k is
--- the most groups that a trial shows with a few clusters to spare, and is more only where stray rows take up clusters.
+-- The trials with their verdict. The best k is the most groups that a trial shows with a few clusters to spare, and is
+-- more only where stray rows take up clusters.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
 RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    some_gap CONSTANT float8 := 2;
-    clear_gap CONSTANT float8 := 3;
-    beyond_doubt CONSTANT float8 := 3.5;
     spare CONSTANT int := 3;
     most int := 1;
     trial record;
 BEGIN
     FOR trial IN
         SELECT t.k, t.fitted, weakest, shown,
-               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN weakest >= some_gap THEN t.k ELSE shown END)
-                     OVER (ORDER BY merit DESC, weakest < some_gap, t.k) AS is_best
+               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN all_apart THEN t.k ELSE shown END)
+                     OVER (ORDER BY merit DESC, NOT all_apart, t.k) AS is_best
         FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
-             LATERAL (SELECT min(gap) AS weakest, count(*) AS links,
-                             1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
-                                      ELSE count(*) FILTER (WHERE gap >= clear_gap) END::int AS shown
-                      FROM unnest(t.gaps) AS gap) AS tree,
-             LATERAL (SELECT CASE WHEN links + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
+             pgfcm._groups_shown(t.gaps),
+             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
         ORDER BY t.k
     LOOP
         k := trial.k;
@@ -7383,7 +7421,7 @@ BEGIN
         recommended := trial.is_best;
         IF k = k_max AND groups > most AND groups >= k - spare THEN
             RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
-                USING HINT = 'Call pgfcm.choose_k with a larger k_max.';
+                USING HINT = 'Try a larger k_max.';
         END IF;
         most := greatest(most, groups);
         RETURN NEXT;
@@ -7391,22 +7429,118 @@ BEGIN
 END
 $$;
 
--- The k of a fit that was given none.
-CREATE OR REPLACE FUNCTION pgfcm._recommended_k(
-    clustering pgfcm._clustering, sample pgfcm._data, k_max int, is_m_given boolean)
-RETURNS int
+CREATE OR REPLACE FUNCTION pgfcm._require_k_range(k_min int, k_max int) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
+        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
+        'Use 1 <= k_min <= k_max.');
+    PERFORM pgfcm._require_within('clusters', k_max, 1000, 'Use a smaller k_max.');
+END
+$$;
+
+-- The k of a fit that was given none, and a sentence about it: that of the natural groups, or else of steady segments.
+CREATE OR REPLACE FUNCTION pgfcm._chosen_k(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean,
+    OUT k int, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    best CONSTANT int := (SELECT k FROM pgfcm._ranked_trials(clustering, sample, 2, k_max, is_m_given, false)
-                          WHERE recommended);
+    split record;
 BEGIN
-    IF best IS NULL THEN
-        RAISE EXCEPTION 'found no clusters in %: no k from 2 to % leaves gaps between them',
-            pgfcm._qualified((sample.source).relation), k_max
-            USING ERRCODE = 'data_exception',
-                  HINT = 'Give k to divide the rows anyway. pgfcm.choose_k shows the evidence, and tries other ranges.';
+    SELECT trial.k, format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', trial.k) INTO k, note
+    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS trial WHERE recommended;
+    IF FOUND THEN
+        RETURN;
     END IF;
-    RETURN best;
+    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max) WHERE chosen;
+    k := split.k;
+    note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
+    RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k
+        USING DETAIL = format('No k from %s to %s leaves gaps between the clusters. ', k_min, k_max)
+                       || CASE WHEN split.useful THEN 'This is the steadiest useful split.'
+                               ELSE 'None gives segments of useful sizes either, so this is the fewest.' END,
+              HINT = 'Give k, or a larger k_min, for finer segments.';
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/select/segments.sql
+-- Choosing k for rows that form a continuum. Every k cuts it somewhere, so the best is one whose cuts do not depend on
+-- which rows happen to be there, and whose segments are of some use.
+
+-- The adjusted Rand index of two labelings of the points.
+CREATE OR REPLACE FUNCTION pgfcm._rand_index(points pgfcm._point[], labels int[], others int[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (pgfcm._agreement(ARRAY(SELECT ARRAY[labels[i], others[i], sum(w), count(*)] FROM unnest(points)
+                                   GROUP BY labels[i], others[i]))).ari;
+END
+$$;
+
+-- K-means is fitted on random halves of the data, and each fit places all of it. The result is the mean agreement of
+-- two such fits, and the mean share of their smallest and their largest segment.
+CREATE OR REPLACE FUNCTION pgfcm._try_segments(
+    clustering pgfcm._clustering, k int, data pgfcm._data, halves pgfcm._data[],
+    OUT smallest float8, OUT largest float8, OUT steadiness float8)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    points CONSTANT pgfcm._point[] := data.points;
+    total CONSTANT float8 := pgfcm._total_weight(points);
+    half pgfcm._data;
+    labels int[];
+    earlier int[];
+    labelings int[];  -- a row for each half
+    agreements float8[];
+BEGIN
+    FOREACH half IN ARRAY halves LOOP
+        labels := pgfcm._ask_scores(NULL::int[], data, pgfcm._seed(clustering, k, half), '{i,cluster}',
+                                    'SELECT array_agg(cluster ORDER BY i) FROM scores', usage => 'repeated');
+        IF labelings IS NOT NULL THEN
+            FOREACH earlier SLICE 1 IN ARRAY labelings LOOP
+                agreements := agreements || pgfcm._rand_index(points, labels, earlier);
+            END LOOP;
+        END IF;
+        labelings := labelings || ARRAY[labels];
+    END LOOP;
+    steadiness := (SELECT avg(agreement) FROM unnest(agreements) AS agreement);
+    SELECT avg(low), avg(high) INTO smallest, largest
+    FROM (SELECT CASE count(*) WHEN k THEN min(share) ELSE 0 END AS low, max(share) AS high
+          FROM (SELECT h, sum(w) / total AS share FROM generate_subscripts(labelings, 1) AS h, unnest(points)
+                GROUP BY h, labelings[h][i]) AS segments
+          GROUP BY h) AS fits;
+END
+$$;
+
+-- A row for each k. Two segments only halve the rows along their longest axis, so a useful split has more, and none is
+-- a sliver or nearly all. The fewest useful segments that are about as steady as any are chosen, or else k_min.
+CREATE OR REPLACE FUNCTION pgfcm._ranked_segments(
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int)
+RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fits CONSTANT int := 4;
+    least_share CONSTANT float8 := 0.05;
+    most_share CONSTANT float8 := 0.75;
+    noise CONSTANT float8 := 0.15;  -- two steadinesses may differ this much by chance
+    data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
+    size CONSTANT int := pgfcm._size(data);
+    reseeded pgfcm._data := data;
+    halves pgfcm._data[];
+BEGIN
+    PERFORM pgfcm._require_distinct(k_min, size);
+    FOR h IN 1..fits LOOP
+        reseeded.seed := hashint4(reseeded.seed);
+        halves[h] := pgfcm._as_evidence(pgfcm._thinned(reseeded, greatest(size / 2, k_max)));
+    END LOOP;
+    RETURN QUERY
+    SELECT t.k, t.smallest, t.largest, t.steadiness, t.useful,
+           t.k = coalesce(min(t.k) FILTER (WHERE t.useful AND t.steadiness >= t.best - noise) OVER (), k_min)
+    FROM (SELECT count AS k, tried.*, judged.useful, max(tried.steadiness) FILTER (WHERE judged.useful) OVER () AS best
+          FROM generate_series(k_min, least(k_max, size)) AS count,
+               pgfcm._try_segments(clustering, count, data, halves) AS tried,
+               LATERAL (SELECT count > 2 AND tried.smallest >= least_share AND tried.largest <= most_share)
+                   AS judged (useful)) AS t
+    ORDER BY t.k;
 END
 $$;
 $pgfcm_file$,
@@ -9385,6 +9519,8 @@ BEGIN
     options.method := coalesce(options.method, 'auto');
     options.store := coalesce(options.store, 'all');
     options.k := coalesce(options.k, array_length(options.centroids, 1));
+    options.k_min := coalesce(options.k_min, 2);
+    options.k_max := coalesce(options.k_max, 10);
 
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
@@ -9399,6 +9535,7 @@ BEGIN
                            'Use k from 1 to 1000, or leave it out to have it chosen.');
     PERFORM pgfcm._require_within('clusters', options.k, 1000,
                                   'Cluster in two stages: first coarsely, then each cluster.');
+    PERFORM pgfcm._require_k_range(options.k_min, options.k_max);
     PERFORM pgfcm._require(options.eps >= 0 AND options.eps < 'Infinity',
                            format('eps must be a number of at least 0, not %s', options.eps), 'The default is 0.0001.');
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
@@ -9415,9 +9552,9 @@ BEGIN
             format('m must be a number greater than 1, not %s', options.m),
             CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
                  ELSE 'Use an m such as 2, or leave it out.' END);
-        PERFORM pgfcm._require(options.m <= 90 / log(greatest(options.k, 2)),
+        PERFORM pgfcm._require(options.m <= 90 / log(greatest(coalesce(options.k, options.k_max), 2)),
             format('m = %s is too large: the weights u^m would underflow', options.m),
-            format('Use m <= %s.', floor(90 / log(greatest(options.k, 2)))));
+            format('Use m <= %s.', floor(90 / log(greatest(coalesce(options.k, options.k_max), 2)))));
     END IF;
     RETURN options;
 END
@@ -9457,14 +9594,15 @@ BEGIN
 END
 $$;
 
--- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing.
+-- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing,
+-- and the range for k matters only through the k that it gives.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND jsonb_strip_nulls((earlier).options) - '{name,schema}'::text[]
-       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema}'::text[];
+   AND jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
+       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void
@@ -9531,7 +9669,6 @@ BEGIN
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,
-            CASE WHEN options.k IS NULL THEN format('Chose k = %s; pgfcm.choose_k shows why.', model.k) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
@@ -10015,19 +10152,19 @@ CREATE OR REPLACE FUNCTION pgfcm._train(
     source pgfcm._source, options pgfcm._options, match pgfcm._model, OUT model pgfcm._model, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    k_max CONSTANT int := 10;
     prepared record;
     data pgfcm._data;
     clustering pgfcm._clustering;
     solution pgfcm._solution;
 BEGIN
-    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(k_max)),
+    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
                                pgfcm._tolerance(options.method, options.eps),
                                    (pgfcm._rules(options.algorithm)).ellipsoidal);
     data := prepared.data;
     clustering := pgfcm._new_clustering(data.space, options.algorithm, options.covariance, options.m);
     IF options.k IS NULL THEN
-        options.k := pgfcm._recommended_k(clustering, prepared.sample, k_max, options.m IS NOT NULL);
+        SELECT * INTO options.k, note
+        FROM pgfcm._chosen_k(clustering, prepared.sample, options.k_min, options.k_max, options.m IS NOT NULL);
     END IF;
     IF pgfcm._is_given(source) AND pgfcm._size(prepared.sample) < options.k THEN
         -- One small group must not fail a query over many.
@@ -10043,7 +10180,7 @@ BEGIN
     model := pgfcm._model_of(solution, data);
     model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
     note := concat_ws(' ', prepared.note,
-                      'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.');
+                      'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.', note);
     IF options.init <> 'first' AND options.centroids IS NULL THEN
         model := pgfcm._renumber(model, CASE WHEN match.k = model.k THEN pgfcm._order_as_before(model, match)
                                              ELSE pgfcm._order_by_size(model, (solution.pass).sizes) END);
@@ -10129,85 +10266,123 @@ BEGIN
 END
 $$;
 
+-- The same for data that is not counted yet, and a max_rows that a user gave.
+CREATE OR REPLACE FUNCTION pgfcm._at_most(data pgfcm._data, max_rows int) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgfcm._require_max_rows(max_rows);
+    RETURN pgfcm._fair_part(pgfcm._counted(data), max_rows);
+END
+$$;
+
 -- At most size distinct rows of counted data, in memory.
 CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
 LANGUAGE sql STABLE
 RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
     data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
 
--- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
--- The key is the source's or, without one, the whole row; the ordering may name its columns as %s.
-CREATE OR REPLACE FUNCTION pgfcm._first_members(
-    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
-    only_distinct boolean = false)
-RETURNS SETOF record
+CREATE OR REPLACE FUNCTION pgfcm._require_count(n int, things text) RETURNS void
+LANGUAGE sql STABLE
+RETURN pgfcm._require(n >= 1, format('n must be at least 1, not %s', coalesce(n::text, 'NULL')),
+                      format('It is the number of %s for each cluster.', things));
+
+-- The rows of a generated query that reads a source.
+CREATE OR REPLACE FUNCTION pgfcm._select_rows(source pgfcm._source, query text) RETURNS SETOF record
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET min_parallel_table_scan_size = 0
 SET parallel_setup_cost = 4000
 SET parallel_tuple_cost = 0.002
 AS $$
+BEGIN
+    PERFORM pgfcm._use_callers_path(source);
+    RETURN QUERY EXECUTE query;
+END
+$$;
+
+-- The source's key or, without one, the whole row.
+CREATE OR REPLACE FUNCTION pgfcm._identifying_columns(source pgfcm._source) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN coalesce(nullif((source).key, '{}'), pgfcm._copied_columns(source));
+
+-- Those columns as jsonb, from scores that carry them.
+CREATE OR REPLACE FUNCTION pgfcm._key_sql(names text[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('(SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key)',
+              pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)));
+
+-- The first count rows in an order of their scores, as rows of key jsonb, cluster int, and the given values.
+-- The ordering may name the key's columns as %s.
+CREATE OR REPLACE FUNCTION pgfcm._first_members_sql(
+    data pgfcm._data, clustering pgfcm._clustering, outputs text[], wanted text[], ordering text, count bigint,
+    only_distinct boolean = false)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names CONSTANT text[] := coalesce(nullif((data.source).key, '{}'), pgfcm._copied_columns(data.source));
+    names CONSTANT text[] := pgfcm._identifying_columns(data.source);
     key CONSTANT text := pgfcm._list(pgfcm._each('s%s', cardinality(names)));
-    query CONSTANT text := format($sql$
-        SELECT (SELECT pg_catalog.to_jsonb(key.*) FROM (SELECT %s) AS key), cluster, %s
+BEGIN
+    RETURN format($sql$
+        SELECT %s, cluster, %s
         FROM (SELECT %s %s AS place, %s, cluster, %s FROM (%s) AS scores ORDER BY 1 LIMIT %s) AS first
         ORDER BY first.place, 1$sql$,
-        pgfcm._list(pgfcm._each('s%2$s AS %1$I', names)), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
+        pgfcm._key_sql(names), pgfcm._list(pgfcm._each('value%s', cardinality(wanted))),
         CASE WHEN only_distinct THEN 'DISTINCT ON (1)' END, format(ordering, key), key,
         pgfcm._list(pgfcm._each('%s AS value%s', wanted)),
         pgfcm._scores_sql(data, clustering, 'cluster'::text || outputs, names), count);
-BEGIN
-    PERFORM pgfcm._use_callers_path(data.source);
-    RETURN QUERY EXECUTE query;
 END
 $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/choose_k.sql
--- The evidence for each k, with the indices of each trial.
+-- The evidence for each k: the gaps and the indices of each trial, and the steadiness of segments.
 
-CREATE OR REPLACE FUNCTION pgfcm._choose_k(relation regclass, k_min int, options pgfcm._options, callers_path text)
+-- The sample that a fit with these options would choose its k on.
+CREATE OR REPLACE FUNCTION pgfcm._begin_trials(
+    relation regclass, options pgfcm._options, callers_path text,
+    OUT clustering pgfcm._clustering, OUT sample pgfcm._data)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source CONSTANT pgfcm._source := pgfcm._open(relation, options.key, callers_path);
+    prepared record;
+BEGIN
+    PERFORM pgfcm._require_k_range(options.k_min, options.k_max);
+    options := pgfcm._checked(options);
+    prepared := pgfcm._prepare(source, options, pgfcm._k_for_trials(options.k_max),
+                               pgfcm._tolerance(options.method, options.eps),
+                               (pgfcm._rules(options.algorithm)).ellipsoidal);
+    sample := prepared.sample;
+    clustering := pgfcm._new_clustering(sample.space, options.algorithm, options.covariance, options.m);
+    PERFORM pgfcm._require_distinct(options.k_min, pgfcm._size(sample));
+    RAISE NOTICE 'trying k from % to % on % % rows', options.k_min, options.k_max,
+        CASE WHEN sample.is_sample OR pgfcm._size(pgfcm._trial_data(sample, options.k_max)) < pgfcm._size(sample)
+             THEN 'a sample of the' ELSE 'all' END, sample.rows
+        USING DETAIL = prepared.note;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._choose_k(relation regclass, options pgfcm._options, callers_path text)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
                partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
-    source CONSTANT pgfcm._source := pgfcm._open(relation, options.key, callers_path);
-    k_max CONSTANT int := options.k;
-    prepared record;
-    sample pgfcm._data;
-    data pgfcm._data;
-    probes int;  -- for silhouettes
-    few pgfcm._data;
+    k_max CONSTANT int := options.k_max;
+    trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
+    sample CONSTANT pgfcm._data := trying.sample;
+    data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
+    probes CONSTANT int := pgfcm._silhouette_size(sample, terms => 2e6);
+    few CONSTANT pgfcm._data := pgfcm._thinned(sample, greatest(probes, 6 * k_max));
     best int;
 BEGIN
-    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
-        format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
-        'Use 1 <= k_min <= k_max.');
-    options := pgfcm._checked(options);
-    prepared := pgfcm._prepare(source, options, pgfcm._k_for_trials(k_max),
-                               pgfcm._tolerance(options.method, options.eps),
-                               (pgfcm._rules(options.algorithm)).ellipsoidal);
-    sample := prepared.sample;
-    PERFORM pgfcm._require_distinct(k_min, pgfcm._size(sample));
-    data := pgfcm._trial_data(sample, k_max);
-    probes := pgfcm._silhouette_size(sample, terms => 2e6);
-    few := pgfcm._thinned(sample, greatest(probes, 6 * k_max));
-    RAISE NOTICE 'trying k from % to % on % % rows', k_min, k_max,
-        CASE WHEN sample.is_sample OR pgfcm._size(data) < pgfcm._size(sample) THEN 'a sample of the' ELSE 'all' END,
-            sample.rows
-        USING DETAIL = prepared.note;
-
     FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
         log_likelihood, bic, separation, groups, recommended IN
         SELECT trial.k, i.objective, (pgfcm._silhouettes(trial.fitted, few, probes))[1], i.davies_bouldin,
             i.calinski_harabasz,
                i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic, trial.separation,
                trial.groups, trial.recommended
-        FROM pgfcm._ranked_trials(pgfcm._new_clustering(sample.space, options.algorithm, options.covariance, options.m),
-                                  sample, k_min, k_max, options.m IS NOT NULL, wants_fits => true) AS trial,
+        FROM pgfcm._ranked_trials(trying.clustering, sample, options.k_min, k_max, options.m IS NOT NULL,
+                                  wants_fits => true) AS trial,
              jsonb_to_record((SELECT jsonb_object_agg(metric, value) FROM pgfcm._indices(trial.fitted, data))) AS i (
                  objective float8, davies_bouldin float8, calinski_harabasz float8, partition_coefficient float8,
                  partition_entropy float8, xie_beni float8, log_likelihood float8, bic float8)
@@ -10217,9 +10392,20 @@ BEGIN
     END LOOP;
     PERFORM pgfcm._release_prepared();
     IF best IS NULL THEN
-        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', k_min, k_max
+        RAISE NOTICE 'no k from % to % divides the rows at gaps, so none is recommended', options.k_min, k_max
             USING HINT = 'The data may have no clusters, overlapping ones, or a number outside that range.';
     END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._choose_segments(relation regclass, options pgfcm._options, callers_path text)
+RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
+BEGIN
+    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max);
+    PERFORM pgfcm._release_prepared();
 END
 $$;
 $pgfcm_file$,
@@ -10227,30 +10413,68 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/analysis/clusters.sql
 -- The clusters in plain words, from the model alone.
 
--- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._phrase(kind text, name text, deviation float8, value float8) RETURNS text
+-- An array this long is taken for an embedding, as is every vector and whatever is compared by its direction.
+CREATE OR REPLACE FUNCTION pgfcm._is_embedding(kind text, length int, metric text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN length IS NOT NULL AND (kind = 'vector' OR metric = 'cosine' OR length >= 64);
+
+-- The values of a feature that has only two, such as 0 and 1, 1 and 2, or -1 and 1; else NULL. No other whole
+-- numbers have the variance (mean - low) * (high - mean).
+CREATE OR REPLACE FUNCTION pgfcm._two_values(feature pgfcm._feature, OUT low float8, OUT high float8)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    mean CONSTANT float8 := feature.origin + feature.mean / feature.factor;
+    deviation CONSTANT float8 := sqrt(feature.variance) / feature.factor;
+BEGIN
+    SELECT a, b INTO low, high FROM (VALUES (floor(mean), floor(mean) + 1), (-1, 1)) AS ends (a, b)
+    WHERE CASE WHEN mean > a AND mean < b AND feature.kind IN ('number', 'real')
+               THEN abs(sqrt((mean - a) * (b - mean)) - deviation) < 1e-7 * deviation END;
+END
+$$;
+
+-- How a cluster differs in the share of its rows that have something.
+CREATE OR REPLACE FUNCTION pgfcm._share_phrase(name text, deviation float8, share float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN concat_ws(' ',
-    CASE WHEN kind IN ('category', 'boolean') THEN
-             CASE WHEN deviation > 0 THEN CASE WHEN value > 0.6 THEN 'mostly' ELSE 'often' END
-                  WHEN value < 0.2 THEN 'rarely' ELSE 'less often' END
-         ELSE concat(CASE WHEN abs(deviation) >= 2 THEN 'very ' END,
-                     CASE WHEN kind IN ('timestamp', 'timestamptz')
-                          THEN CASE WHEN deviation > 0 THEN 'late' ELSE 'early' END
-                          ELSE CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END END) END,
-    name);
+RETURN CASE WHEN deviation > 0 THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often'
+                                         ELSE 'more often' END
+            WHEN share < 0.2 THEN 'rarely' ELSE 'less often' END || ' ' || name;
+
+-- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._phrase(feature pgfcm._feature, deviation float8, value float8) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    ends CONSTANT record := pgfcm._two_values(feature);
+    high_share CONSTANT float8 := (value - ends.low) / (ends.high - ends.low);
+BEGIN
+    RETURN CASE
+        WHEN feature.kind IN ('category', 'boolean') OR ends.low = 0
+            THEN pgfcm._share_phrase(feature.name, deviation, value)
+        WHEN ends.low IS NOT NULL AND deviation > 0
+            THEN pgfcm._share_phrase(format('%s=%s', feature.name, ends.high), deviation, high_share)
+        WHEN ends.low IS NOT NULL
+            THEN pgfcm._share_phrase(format('%s=%s', feature.name, ends.low), -deviation, 1 - high_share)
+        WHEN feature.kind IN ('timestamp', 'timestamptz')
+            THEN format('%s around %s', feature.name,
+                        pgfcm._value_words(feature.kind, value, sqrt(feature.variance) / feature.factor))
+        ELSE concat_ws(' ', CASE WHEN abs(deviation) >= 2 THEN 'very' END,
+                       CASE WHEN deviation > 0 THEN 'high' ELSE 'low' END, feature.name) END;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
+    features CONSTANT pgfcm._feature[] := fitted.features;
     total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
     overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
     variances CONSTANT float8[] := pgfcm._variances(overall);
-    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(fitted.features));
-    names CONSTANT text[] := ARRAY(SELECT name FROM unnest(fitted.features));
-    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(fitted.features));
+    kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(features));
+    slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(features));
+    -- An embedding's dimensions tell a person nothing.
+    embeddings CONSTANT int[] := ARRAY(SELECT slot FROM pgfcm._feature_columns(features)
+                                       WHERE pgfcm._is_embedding(kind, d, fitted.metric));
 BEGIN
     FOR j IN 1..fitted.k LOOP
         cluster := j;
@@ -10258,15 +10482,15 @@ BEGIN
         share := size / total;
         centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
-        SELECT coalesce(string_agg(pgfcm._phrase(kinds[l], names[l], z, centroid[l]), ', '
-                                   ORDER BY abs(z)::real DESC, l), 'near the average')
+        SELECT coalesce(string_agg(pgfcm._phrase(features[l], z, centroid[l]), ', ' ORDER BY abs(z)::real DESC, l),
+                        CASE embeddings WHEN '{}' THEN 'near the average' ELSE format('cluster %s', j) END)
         INTO summary
         FROM (SELECT l, z
               FROM (SELECT DISTINCT ON (CASE kind WHEN 'category' THEN -slot ELSE l END) l::int, z
                     FROM unnest(fitted.clusters[j].centroid, overall.mean, variances, kinds, slots)
                              WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
                          LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
-                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean)
+                    WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean) AND slot <> ALL (embeddings)
                     ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
               ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
         RETURN NEXT;
@@ -10575,6 +10799,34 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/analysis/exemplars.sql
+-- Each cluster's most typical rows: those nearest to its centroid.
+
+CREATE OR REPLACE FUNCTION pgfcm._exemplars(model_name text, n int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, key jsonb, distance float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    source CONSTANT pgfcm._source := (subject.data).source;
+    names CONSTANT text[] := pgfcm._identifying_columns(source);
+    query CONSTANT text := format($sql$
+        SELECT cluster, %s, distance
+        FROM (SELECT *, dense_rank() OVER (PARTITION BY cluster ORDER BY distance) AS place FROM (%s) AS scores) AS rows
+        WHERE place <= %L::int$sql$,
+        pgfcm._key_sql(names), pgfcm._scores_sql(subject.data, subject.clustering, '{cluster,distance}', names), n);
+BEGIN
+    PERFORM pgfcm._require_count(n, 'rows');
+    -- Rows at one distance come in the order of their keys, and the copies of a row without a key count once.
+    RETURN QUERY
+    SELECT ranked.j, ranked.key, ranked.distance
+    FROM (SELECT *, row_number() OVER (PARTITION BY j ORDER BY different.distance, different.key) AS place
+          FROM (SELECT DISTINCT * FROM pgfcm._select_rows(source, query) AS near (j int, key jsonb, distance float8)
+               ) AS different) AS ranked
+    WHERE place <= n ORDER BY ranked.j, place;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/analysis/indices.sql
 -- The validity indices that sum over rows. One pass finds the means of the clusters' members, and another the rest.
 
@@ -10695,30 +10947,6 @@ BEGIN
             FROM unnest(pgfcm._match(cost)) WITH ORDINALITY AS pair (partner, place));
 END
 $$;
-
--- The adjusted Rand index, and the mutual information over the mean of the two entropies.
-CREATE OR REPLACE FUNCTION pgfcm._agreement(cells float8[], OUT ari float8, OUT nmi float8)
-LANGUAGE sql IMMUTABLE
-BEGIN ATOMIC
-    WITH cell AS (
-        SELECT cells[i][1] AS j, cells[i][2] AS label, cells[i][3] / sum(cells[i][3]) OVER () AS share,
-               greatest(sum(cells[i][3]) OVER (), sum(cells[i][4]) OVER ()) AS n
-        FROM generate_subscripts(cells, 1) AS i
-    ), part AS (
-        SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
-        FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
-    ), side AS (
-        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
-        SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
-        FROM part GROUP BY side
-    ), figures AS (
-        SELECT array_agg(together ORDER BY side) AS t, array_agg(entropy ORDER BY side) AS h FROM side
-    )
-    SELECT CASE WHEN abs((t[2] + t[3]) / 2 - t[2] * t[3]) > 1e-14
-                THEN (t[1] - t[2] * t[3]) / ((t[2] + t[3]) / 2 - t[2] * t[3]) ELSE 1 END,
-           CASE WHEN h[2] + h[3] > 1e-14 THEN greatest(2 - 2 * h[1] / (h[2] + h[3]), 0) ELSE 1 END
-    FROM figures;
-END;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/outliers.sql
@@ -10756,8 +10984,9 @@ BEGIN
     data.space.weight_column := NULL;  -- a row without weight can be an outlier too
     RETURN QUERY
     SELECT worst.key, worst.j, sqrt(worst.square)
-    FROM pgfcm._first_members(data, subject.clustering, '{q}', ARRAY[strangeness], '-' || strangeness,
-                              ceil(fraction::numeric * (pgfcm._count(data)).usable)::bigint)
+    FROM pgfcm._select_rows(data.source, pgfcm._first_members_sql(
+             data, subject.clustering, '{q}', ARRAY[strangeness], '-' || strangeness,
+             ceil(fraction::numeric * (pgfcm._count(data)).usable)::bigint))
          AS worst (key jsonb, j int, square float8);
 END
 $$;
@@ -10845,6 +11074,175 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/analysis/profile.sql
+-- What is typical of each cluster, in any column of the source.
+
+-- The columns that have a typical value, as features. Without a wish they are the model's own, and then the others that
+-- the caller may read and that identify nothing. A short array that the model uses gives its elements.
+CREATE OR REPLACE FUNCTION pgfcm._profiled_columns(data pgfcm._data, wanted text[]) RETURNS pgfcm._feature[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relation CONSTANT regclass := (data.source).relation;
+    features CONSTANT pgfcm._feature[] := (data.space).features;
+    fitted CONSTANT text[] := pgfcm._column_names(features);
+    names CONSTANT text[] := pgfcm._resolve_columns(relation, wanted);
+    profiled pgfcm._feature[] := '{}';
+    feature pgfcm._feature;
+    c record;
+BEGIN
+    FOR c IN SELECT present.*, used.d FROM pgfcm._columns(relation) AS present
+             LEFT JOIN pgfcm._feature_columns(features) AS used USING (name)
+             WHERE coalesce(name = ANY (names),
+                            name = ANY (fitted) OR has_column_privilege(relation, name, 'SELECT')
+                                AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
+             ORDER BY array_position(coalesce(names, fitted), name), number
+    LOOP
+        SELECT c.name, c.name, c.kind, coalesce(profiled[cardinality(profiled)].slot, 0) + 1, NULL::int
+        INTO feature.name, feature.column_name, feature.kind, feature.slot, feature.element;
+        IF c.kind <> 'vector' AND NOT c.is_array THEN
+            profiled := profiled || feature;
+        ELSIF c.d IS NOT NULL AND NOT pgfcm._is_embedding(c.kind, c.d, (data.space).metric) THEN
+            FOR element IN 1..c.d LOOP
+                feature.name := format('%s[%s]', c.name, element);
+                feature.element := element;
+                profiled := profiled || feature;
+            END LOOP;
+        ELSIF wanted IS NOT NULL THEN
+            RAISE EXCEPTION 'column % is of type %, which has no typical value', c.name, c.type_name
+                USING ERRCODE = 'datatype_mismatch', HINT = 'Name columns of numbers, booleans, times, text or enums.';
+        END IF;
+    END LOOP;
+    RETURN profiled;
+END
+$$;
+
+-- The weight of each value that column l has in cluster j. A category's value is a label, and any other a number.
+CREATE OR REPLACE FUNCTION pgfcm._tallies(clustering pgfcm._clustering, data pgfcm._data, profiled pgfcm._feature[])
+RETURNS TABLE (j int, l int, number float8, label text, weight float8)
+LANGUAGE plpgsql STABLE ROWS 100000 AS $$
+DECLARE
+    longest_label CONSTANT int := 200;
+    names CONSTANT text[] := pgfcm._column_names(profiled);
+    rows pgfcm._rows := pgfcm._rows_from(
+        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
+        (data.source).distribution_column IS NOT NULL);
+    query text;
+BEGIN
+    rows.keep := '{cluster,w}';
+    rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
+    SELECT format($sql$
+        SELECT cluster, l, number, label, sum(w)
+        FROM (SELECT cluster, w, generate_series(1, %s) AS l, pg_catalog.unnest(ARRAY[%s]::float8[]) AS number,
+                     pg_catalog.unnest(ARRAY[%s]::text[]) COLLATE "C" AS label
+              FROM %s) AS cells
+        WHERE %s OR label IS NOT NULL GROUP BY 1, 2, 3, 4$sql$,
+        count(*),
+        string_agg(CASE kind WHEN 'category' THEN 'NULL' ELSE rows.x[ordinality] END, ', ' ORDER BY ordinality),
+        string_agg(CASE kind WHEN 'category' THEN format('left(s%s::text COLLATE "C", %s)', slot, longest_label)
+                             ELSE 'NULL' END, ', ' ORDER BY ordinality),
+        pgfcm._from(rows), pgfcm._finite_sql('number'))
+    INTO query FROM unnest(profiled) WITH ORDINALITY;
+    RETURN QUERY
+    SELECT * FROM pgfcm._select_rows(data.source, query) AS tally (j int, l int, number float8, label text, w float8);
+END
+$$;
+
+-- The typical value of a column that holds numbers from low to high. A flag is told by its share.
+CREATE OR REPLACE FUNCTION pgfcm._typical_number(
+    kind text, median float8, mean float8, low float8, high float8, spread float8, is_two_valued boolean,
+    is_whole boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_plain CONSTANT boolean := kind IN ('number', 'real');
+    high_share CONSTANT float8 := (mean - low) / nullif(high - low, 0);
+    is_year CONSTANT boolean := is_plain AND is_whole AND low >= 1700 AND high <= 2200;
+BEGIN
+    RETURN CASE
+        WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
+            THEN pgfcm._share_words(mean) || ' yes'
+        WHEN is_year THEN round(median)::text
+        WHEN is_plain AND is_two_valued
+            THEN pgfcm._number_words(CASE WHEN high_share > 0.5 THEN high ELSE low END, high - low)
+                 || ' (' || pgfcm._share_words(0.5 + abs(high_share - 0.5)) || ')'
+        ELSE pgfcm._value_words(kind, median, spread) END;
+END
+$$;
+
+-- Sums over sorted tallies give the weighted medians, and PostgreSQL sorts on disk what work_mem does not hold.
+-- A deviation compares ranks, so that a few wild values do not decide it.
+CREATE OR REPLACE FUNCTION pgfcm._profile(
+    model_name text, wanted text[], max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overall_median float8, typical text,
+               overall_mean float8, overall_typical text, deviation float8)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    most_labels CONSTANT int := 100;  -- text with more values is left out unless it is asked for
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    profiled CONSTANT pgfcm._feature[] := pgfcm._profiled_columns(subject.data, wanted);
+    asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
+                                  ELSE pgfcm._column_names(profiled) END;
+    data CONSTANT pgfcm._data := pgfcm._at_most(subject.data, max_rows);
+BEGIN
+    IF profiled = '{}' THEN
+        RETURN;
+    END IF;
+    RETURN QUERY
+    WITH tallies AS MATERIALIZED (
+        SELECT *, sum(weight) OVER (PARTITION BY l) AS total,
+               sum(weight) OVER (PARTITION BY l, number, label COLLATE "C") AS tied,
+               sum(weight) OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS so_far,
+               dense_rank() OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS place
+        FROM pgfcm._tallies(subject.clustering, data, profiled)
+    ), overall AS (
+        SELECT l, max(place) AS values,
+               min(number) AS low, max(number) AS high,
+               bool_and(number = round(number)) AS is_whole, sum(weight / total * number) AS mean,
+               min(number) FILTER (WHERE so_far >= total / 2) / 2
+                   + min(number) FILTER (WHERE so_far > total / 2) / 2 AS median,
+               min(number) FILTER (WHERE so_far >= 0.9 * total) - min(number) FILTER (WHERE so_far >= 0.1 * total)
+                   AS spread,
+               sqrt(sum(weight / total * ((so_far - tied / 2) / total - 0.5) ^ 2)) AS rank_spread
+        FROM tallies GROUP BY l
+    ), numbers AS (
+        SELECT l, j, sum(weight / own_total * number) AS mean,
+               min(number) FILTER (WHERE own_so_far >= own_total / 2) / 2
+                   + min(number) FILTER (WHERE own_so_far > own_total / 2) / 2 AS median,
+               sum(weight / own_total * (so_far - tied / 2) / total) - 0.5 AS rank_excess
+        FROM (SELECT *, sum(weight) OVER (PARTITION BY l, j) AS own_total,
+                     sum(weight) OVER (PARTITION BY l, j ORDER BY number) AS own_so_far
+              FROM tallies WHERE label IS NULL) AS own
+        GROUP BY l, j
+    ), labels AS (
+        SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
+               tied / total AS overall_share
+        FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place
+    ), overall_labels AS (
+        SELECT DISTINCT ON (l) l, label, tied / total AS share
+        FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place
+    )
+    SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
+           coalesce(own.label || ' (' || pgfcm._share_words(own.share) || ')',
+                    pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
+           coalesce(o.mean, own.overall_share),
+           coalesce(common.label || ' (' || pgfcm._share_words(common.share) || ')',
+                    pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
+           CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
+                WHEN f.kind = 'category' THEN (own.share - own.overall_share)
+                                              / nullif(sqrt(own.overall_share * abs(1 - own.overall_share)), 0)
+                ELSE n.rank_excess / nullif(o.rank_spread, 0) END
+    FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
+    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(profiled) WITH ORDINALITY) AS f
+    LEFT JOIN overall AS o USING (l)
+    LEFT JOIN overall_labels AS common USING (l)
+    LEFT JOIN numbers AS n USING (l, j)
+    LEFT JOIN labels AS own USING (l, j)
+    WHERE f.column_name = ANY (asked) OR f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2)
+    ORDER BY j, l;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/analysis/project.sql
 -- Rows and clusters on the principal axes, in scaled units, for plots.
 
@@ -10884,11 +11282,11 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT drawn.key, drawn.j, drawn.top, pgfcm._on_axes(axes, clustering.unit, drawn.x)
-    FROM pgfcm._first_members(
+    FROM pgfcm._select_rows(data.source, pgfcm._first_members_sql(
              part, clustering, '{membership,x}', '{membership,x}',
              format('hashtextextended(ROW(%%s)::text, %L::int8)', data.seed), coalesce(max_rows, data.rows),
              -- The copies of a few rows would fill the sample.
-             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample)
+             only_distinct => (data.source).key = '{}' AND NOT part.is_sample AND data.rows > ample))
          AS drawn (key jsonb, j int, top float8, x float8[])
     ORDER BY drawn.key;
 END
@@ -10929,6 +11327,28 @@ BEGIN
     RETURN QUERY
     SELECT axis.component, axis.explained, axis.loadings
     FROM pgfcm._principal_axes(subject.clustering, data, dimensions, max_rows) AS axis;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/separation.sql
+-- Whether a model's clusters are natural groups, by the test that chooses k.
+
+CREATE OR REPLACE FUNCTION pgfcm._separation(model_name text, relation regclass, callers_path text)
+RETURNS TABLE (separation float8, groups int)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    clustering pgfcm._clustering := subject.clustering;
+    size CONSTANT int := pgfcm._sample_size(pgfcm._k_for_trials(pgfcm._k(clustering)), pgfcm._d(clustering));
+    evidence CONSTANT pgfcm._data := pgfcm._as_evidence(pgfcm._sampled(pgfcm._counted(subject.data), 2 * size));
+BEGIN
+    -- Fuzzy centroids lean toward each other, so round clusters are judged by the nearest K-means solution.
+    IF pgfcm._is_round(clustering) AND clustering.rule <> 'nearest' THEN
+        clustering := pgfcm._polish(pgfcm._kmeans_at(clustering, clustering.clusters), evidence);
+    END IF;
+    RETURN QUERY SELECT weakest, shown FROM pgfcm._groups_shown(pgfcm._gaps(clustering, evidence));
+    PERFORM pgfcm._release_prepared();
 END
 $$;
 $pgfcm_file$,
@@ -10991,6 +11411,119 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/analysis/topics.sql
+-- The words that set each cluster's texts apart.
+
+-- The weight and the number of each cluster's texts that have a word. Every text also counts under the word ''.
+CREATE OR REPLACE FUNCTION pgfcm._word_counts(
+    clustering pgfcm._clustering, data pgfcm._data, text_column text, config regconfig)
+RETURNS TABLE (j int, word text, weight float8, texts bigint)
+LANGUAGE plpgsql STABLE ROWS 10000 AS $$
+DECLARE
+    longest_word CONSTANT int := 60;
+    query CONSTANT text := format($sql$
+        SELECT cluster, word, sum(w), count(*)
+        FROM (%s) AS scores,
+             LATERAL (SELECT lower(token) FROM ts_parse(%L::oid, s1::text) WHERE length(token) <= %s AND token <> ' '
+                      UNION SELECT '') AS words (word)
+        WHERE s1 IS NOT NULL GROUP BY 1, 2$sql$,
+        pgfcm._scores_sql(data, clustering, '{cluster,w}', ARRAY[text_column]),
+        (SELECT cfgparser FROM pg_ts_config WHERE oid = config), longest_word);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM pgfcm._select_rows(data.source, query) AS counts (j int, word text, weight float8, texts bigint);
+END
+$$;
+
+-- Words with one stem count together, and the cluster's commonest of them stands for all. A stem's score is its part
+-- of the Kullback-Leibler divergence from the other clusters' texts, so it must be both common here and rare there.
+CREATE OR REPLACE FUNCTION pgfcm._topics(
+    model_name text, text_column text, n int, config regconfig, max_rows int, relation regclass, callers_path text)
+RETURNS TABLE (cluster int, terms text[])
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
+DECLARE
+    rare CONSTANT float8 := 0.005;  -- of the texts; being rarer than this elsewhere gains a word little
+    subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
+    data pgfcm._data := subject.data;
+BEGIN
+    text_column := (pgfcm._resolve_columns((data.source).relation, ARRAY[text_column]))[1];
+    PERFORM pgfcm._require(
+        EXISTS (SELECT FROM pgfcm._columns((data.source).relation) WHERE name = text_column AND kind = 'category'),
+        format('column %s does not hold text', text_column), 'Name the column of the texts.');
+    PERFORM pgfcm._require(config IS NOT NULL, 'config cannot be NULL', 'Name the texts'' language, or ''simple''.');
+    PERFORM pgfcm._require_count(n, 'words');
+    data := pgfcm._at_most(data, max_rows);
+    RETURN QUERY
+    WITH counts AS MATERIALIZED (
+        SELECT * FROM pgfcm._word_counts(subject.clustering, data, text_column, config)
+    ), sizes AS (
+        SELECT j, weight AS size, sum(weight) OVER () - weight AS others, texts AS members FROM counts WHERE word = ''
+    ), stems AS MATERIALIZED (
+        -- A stop word has no lexeme, and the parser gives the parts of a compound as words too.
+        SELECT word, lexemes[1] AS stem
+        FROM (SELECT DISTINCT word FROM counts WHERE word !~ '^[-+.,0-9]*$') AS words,
+             tsvector_to_array(to_tsvector(config, word)) AS lexemes
+        WHERE cardinality(lexemes) = 1
+    ), stemmed AS (
+        SELECT j, (array_agg(word ORDER BY weight DESC, word COLLATE "C"))[1] AS word, sum(texts) AS texts,
+               sum(weight) AS here, sum(sum(weight)) OVER (PARTITION BY stem) - sum(weight) AS elsewhere
+        FROM counts JOIN stems USING (word) GROUP BY stem, j
+    ), ranked AS (
+        SELECT j, word,
+               row_number() OVER (PARTITION BY j ORDER BY (p * ln((p + rare) / (q + rare)))::real DESC,
+                                                          word COLLATE "C") AS place
+        FROM stemmed JOIN sizes USING (j),
+             LATERAL (SELECT here / size, coalesce(elsewhere / nullif(others, 0), 0)) AS shares (p, q)
+        WHERE p > q AND texts >= least(members, 2)
+    )
+    SELECT j, coalesce(array_agg(word ORDER BY place) FILTER (WHERE word IS NOT NULL), '{}')
+    FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
+    LEFT JOIN (SELECT * FROM ranked WHERE place <= n) AS best USING (j)
+    GROUP BY j ORDER BY j;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/analysis/words.sql
+-- Values as a person would write them.
+
+-- 61%. Near either end it has a decimal, so that a few are not taken for none.
+CREATE OR REPLACE FUNCTION pgfcm._share_words(share float8) RETURNS text
+LANGUAGE sql STABLE STRICT
+RETURN trim_scale(round(100 * share::numeric, CASE WHEN share BETWEEN 0.01 AND 0.99 THEN 0 ELSE 1 END))::text || '%';
+
+-- 1,598 or 0.273: three digits, and more where values that are about spread apart would look alike.
+CREATE OR REPLACE FUNCTION pgfcm._number_words(value float8, spread float8) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    decimals CONSTANT int := greatest(0, 2 - floor(log(nullif(abs(value), 0))), 1 - floor(log(nullif(spread, 0))));
+    rounded CONSTANT numeric := trim_scale(round(value::numeric, decimals));
+BEGIN
+    IF value <> 0 AND abs(value) NOT BETWEEN 1e-6 AND 1e14 THEN
+        RETURN ltrim(to_char(value, '9.99EEEE'));
+    END IF;
+    RETURN rtrim(to_char(rounded, 'FM999,999,999,999,990.' || repeat('0', scale(rounded))), '.');
+END
+$$;
+
+-- A feature's value in source units. Times that are about spread seconds apart show their hour only if that matters.
+CREATE OR REPLACE FUNCTION pgfcm._value_words(kind text, value float8, spread float8) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    week CONSTANT float8 := 7 * 86400;
+    time_format CONSTANT text := CASE WHEN spread >= week THEN 'YYYY-MM-DD' ELSE 'YYYY-MM-DD HH24:MI:SS' END;
+BEGIN
+    RETURN CASE kind
+        WHEN 'timestamp' THEN replace(to_char(to_timestamp(value) AT TIME ZONE 'UTC', time_format), ' 00:00:00', '')
+        WHEN 'timestamptz' THEN to_char(to_timestamp(value), time_format)
+        WHEN 'interval' THEN justify_hours(make_interval(
+            secs => CASE WHEN spread >= week THEN 86400 * round(value / 86400)
+                         WHEN spread >= 60 THEN round(value) ELSE value END))::text
+        ELSE pgfcm._number_words(value, spread) END;
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/api/drift.sql
 -- Watching a model's source.
 
@@ -11014,6 +11547,14 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summary in words. Reads no row of the source';
 
+CREATE OR REPLACE VIEW pgfcm.columns AS
+SELECT model.name AS model, c.name AS column_name,
+       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
+            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind,
+       model.metric
+FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
+COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, what it takes each for, and how it compares them';
+
 CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
 RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
 LANGUAGE sql STABLE
@@ -11022,6 +11563,35 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION pgfcm.describe IS
     'Each feature''s mean and standard deviation in each cluster, in the source''s units';
+
+CREATE OR REPLACE FUNCTION pgfcm.profile(
+    model text, columns text[] = NULL, max_rows int = 100000, source regclass = NULL)
+RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overall_median float8, typical text,
+               overall_mean float8, overall_typical text, deviation float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._profile(model, columns, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.profile IS
+    'What is typical of each cluster and of all rows, also in columns that the fit did not use';
+
+CREATE OR REPLACE FUNCTION pgfcm.exemplars(model text, n int = 3, source regclass = NULL)
+RETURNS TABLE (cluster int, key jsonb, distance float8)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._exemplars(model, n, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.exemplars IS 'Each cluster''s most typical rows, the nearest to its centroid first';
+
+CREATE OR REPLACE FUNCTION pgfcm.topics(
+    model text, text_column text, n int = 5, config regconfig = 'english', max_rows int = 100000,
+    source regclass = NULL)
+RETURNS TABLE (cluster int, terms text[])
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._topics(model, text_column, n, config, max_rows, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.topics IS 'The words that set each cluster''s texts apart';
 
 CREATE OR REPLACE FUNCTION pgfcm.outliers(model text, fraction float8 = 0.01, source regclass = NULL)
 RETURNS TABLE (key jsonb, cluster int, score float8)
@@ -11095,12 +11665,13 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
     init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
-    log text[] = NULL)
+    log text[] = NULL, k_min int = 2, k_max int = 10)
 RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric, covariance, init, centroids, seed, method, store, log, NULL)::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store, log, NULL, k_min, k_max
+                  )::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
@@ -11145,12 +11716,39 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, k_min, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
-        'k', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
+    SELECT * FROM pgfcm._choose_k(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+        'k_min', k_min, 'k_max', k_max,
+        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
         'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
+
+CREATE OR REPLACE FUNCTION pgfcm.choose_segments(
+    source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
+    columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    seed int = 0, log text[] = NULL)
+RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._choose_segments(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+        'k_min', k_min, 'k_max', k_max,
+        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
+        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
+        current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.choose_segments IS
+    'How steady and how even the segments of each k are, and which a fit takes where choose_k recommends none';
+
+CREATE OR REPLACE FUNCTION pgfcm.separation(model text, source regclass = NULL)
+RETURNS TABLE (separation float8, groups int)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM pgfcm._separation(model, source, current_setting('search_path'));
+END;
+COMMENT ON FUNCTION pgfcm.separation IS
+    'The weakest gap between a model''s clusters, and how many natural groups the gaps set apart';
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/api/managing.sql
