@@ -5,7 +5,8 @@ page gets a database of its own with pgfcm, pgvector where the server has it, an
 iris(id, sepal_length, sepal_width, petal_length, petal_width, species); it creates any other table itself. psql runs
 in PGFCM_DATA_DIR, so a page may \\copy from the files there, and is skipped without them.
 
-A block that cannot run there, such as a signature or a pg_cron schedule, is fenced as ```pgsql.
+A block that cannot run there, such as a signature or a pg_cron schedule, is fenced as ```pgsql. A dbt model is fenced
+as ```jinja, and runs with each ref() replaced by its table.
 """
 
 import csv
@@ -22,11 +23,12 @@ from pgfcm.lifecycle import install
 from tests.support import data_file
 
 ROOT = Path(__file__).resolve().parent.parent
-BLOCK = re.compile(r"^( *)```sql\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^( *)```(?:sql|jinja)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 
 
 def script_of(page):
-    return "\n".join(textwrap.dedent(block) for _, block in BLOCK.findall(page.read_text(encoding="utf-8")))
+    script = "\n".join(textwrap.dedent(block) for _, block in BLOCK.findall(page.read_text(encoding="utf-8")))
+    return re.sub(r"\{\{ ref\('(\w+)'\) \}\}", r"\1", script)
 
 
 PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))] if script_of(page)]

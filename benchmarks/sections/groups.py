@@ -1,6 +1,6 @@
 """One clustering for each of many groups, from a table to a stored result, k = 3.
 
-The peer fetches the table, standardizes each group of a pandas groupby for scikit-learn's KMeans, and stores the labels.
+The peer fetches the table, scales each group of a pandas groupby for scikit-learn's KMeans, and stores the labels.
 """
 
 from functools import partial

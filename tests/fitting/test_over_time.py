@@ -83,6 +83,27 @@ def test_moves_counts_rows_that_move_come_and_go_and_max_moved_limits_them(conn)
     assert conn.execute(MOVES).fetchall() == expected
 
 
+def test_moves_equals_a_join_of_the_old_and_the_new_result_and_a_refusal_changes_nothing(conn):
+    conn.execute("UPDATE t SET x = CASE WHEN id % 17 > 0 THEN sin(id) END")
+    fit(conn, "t", 3, name="m")
+    conn.execute("""SELECT pgfcm.name_cluster('m', 1, 'first'), pgfcm.refit('m'); CREATE TABLE old AS TABLE m;
+                    UPDATE t SET x = CASE WHEN id % 2 = 0 THEN cos(id) END WHERE id % 3 = 0 OR id = 34;
+                    DELETE FROM t WHERE id < 9; INSERT INTO t SELECT g, sin(g) FROM generate_series(151, 160) AS g""")
+    state = """SELECT pgfcm.export_model('m'), ARRAY(SELECT m::text FROM m ORDER BY id),
+                      ARRAY(SELECT moves::text FROM pgfcm.moves ORDER BY 1)"""
+    before = conn.execute(state).fetchone()
+    with refused(conn, "max_moved"):
+        refit(conn, ", max_moved => 0.01")
+    assert conn.execute(state).fetchone() == before
+
+    refit(conn)
+    joined = conn.execute("""SELECT old.cluster, m.cluster, count(*) FROM old FULL JOIN m USING (id)
+                             WHERE coalesce(old.cluster, m.cluster) IS NOT NULL
+                             GROUP BY 1, 2 ORDER BY 1, 2""").fetchall()
+    assert len(joined) > 10
+    assert conn.execute(MOVES).fetchall() == joined
+
+
 @pytest.mark.parametrize(("source", "share", "word"), [("bare", 0.1, "key"), ("t", 10, "0 to 1"), ("t", "NaN", "NaN")])
 def test_max_moved_needs_a_key_and_a_share(conn, source, share, word):
     fit(conn, source, 3, name="m")

@@ -131,6 +131,8 @@ def test_everything_that_only_reads_works_on_a_hot_standby(db, cluster, private_
         "SELECT * FROM pgfcm.predict('mixture', '{1, 1}')",
         """SELECT * FROM pgfcm.predict_row('points_fcm', '{"x": 1, "y": 1}')""",
         "SELECT * FROM pgfcm.choose_k('points', 2, 4)",
+        "SELECT * FROM pgfcm.fit_predict(ARRAY[1, 2, 3, 4], '{1, 2, 8, 9}', 2)",
+        "SELECT feature, drifted FROM pgfcm.drift('mixture')",
         "TABLE live",
         "TABLE pgfcm.streams",
         *(

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import psycopg
 import pytest
 
 from pgfcm import lifecycle
@@ -166,6 +167,13 @@ def test_a_model_predicts_as_before_and_refits(upgraded, alice, name):
     assert column(alice, features) == names
     np.testing.assert_array_equal(scores(alice, name)[:, 0], before[:, 0])
     np.testing.assert_allclose(scores(alice, f"{name}_live"), scores(alice, name), rtol=1e-6)
+
+
+def test_drift_needs_one_refit(alice):
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="one refit"), alice.transaction():
+        alice.execute("SELECT pgfcm.drift('mixed')")
+    alice.execute("SELECT pgfcm.refit('mixed')")
+    assert value(alice, "SELECT bool_or(drifted) FROM pgfcm.drift('mixed')") is False
 
 
 def test_the_queue_is_learnt_and_the_table_is_still_followed(alice):

@@ -1,8 +1,9 @@
 -- Comparing a source with a model's baseline.
 --
 -- Each comparison is of the mean of a number between 0 and 1: whether a row's value is missing, is below a cut, or is
--- in a category or a cluster, and its bucket's rank. A difference counts if it is both too large to be chance, given
--- the rows on either side and the number of comparisons, and large enough to matter. A score of 1 is that border.
+-- in a category or a cluster, its bucket's rank, and how far that is from the middle. A difference counts if it is
+-- both too large to be chance, given the rows on either side and the number of comparisons, and large enough to matter.
+-- A score of 1 is that border.
 
 -- A source's rows by histogram and bucket, in one pass. Histogram 0 is the clusters. Bucket 0 is for missing values,
 -- and -1 for the other values of rows that the model skips.
@@ -67,14 +68,15 @@ DECLARE
     small_effect CONSTANT float8 := 0.2;  -- standard deviations
     tail CONSTANT float8 := -2 * ln(chance);
     critical_z CONSTANT float8 := sqrt(tail - ln(tail) - 0.3);  -- the normal quantile, to 1%
+    nearest CONSTANT float8 := least(greatest(q, p * (1 - bias)), p + (1 - p) * bias, 1);
     pooled float8 := (p * n + q * m) / (n + m);
     dispersion float8;
 BEGIN
-    IF (abs(q - least(greatest(q, p * (1 - bias)), p + (1 - p) * bias)) > 1e-9 AND m > 0) IS NOT TRUE THEN
+    IF (abs(q - nearest) > 1e-9 AND m > 0) IS NOT TRUE THEN
         RETURN 0;
     END IF;
     dispersion := greatest(coalesce(mean_square, pooled) - pooled * pooled, 1e-100) / (pooled * (1 - pooled));
-    p := least(least(greatest(q, p * (1 - bias)), p + (1 - p) * bias), 1);
+    p := nearest;
     q := least(q, 1);
     pooled := (p * n + q * m) / (n + m);
     RETURN least(2 * abs(asin(sqrt(p)) - asin(sqrt(q))) / small_effect,
@@ -91,7 +93,7 @@ DECLARE
     model CONSTANT pgfcm._model := pgfcm._model_named(model_name);
     baseline CONSTANT pgfcm._baseline := model.baseline;
     watched CONSTANT int := cardinality(baseline.histograms);
-    all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 1) FROM unnest(baseline.histograms));
+    all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 2) FROM unnest(baseline.histograms));
     chance CONSTANT float8 := false_alarms / 2 / all_buckets;
     total_size CONSTANT float8 := (SELECT greatest(sum(size), 1) FROM unnest(model.sizes) AS size);
     subject record;
@@ -135,9 +137,11 @@ BEGIN
                                ELSE pgfcm._drift_score(p, n, q, m, bias, chance) END AS value
         FROM ranked
         UNION ALL
-        SELECT histogram, pgfcm._drift_score(sum(p * rank), n, sum(q * rank), m, bias, false_alarms / 2 / watched,
-                                             sum((p * n + q * m) * rank * rank) / (n + m))
-        FROM ranked WHERE is_ordered GROUP BY histogram, n, m, bias
+        SELECT histogram, pgfcm._drift_score(sum(p * x), n, sum(q * x), m, bias, risk,
+                                             sum((p * n + q * m) * x * x) / (n + m))
+        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
+                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, x, risk)
+        WHERE is_ordered GROUP BY histogram, n, m, bias, kind, risk
         UNION ALL
         SELECT histogram, pgfcm._drift_score(missing, baseline.all_rows, missing_rows / rows, rows, 0, chance)
         FROM expected JOIN totals USING (histogram) WHERE missing_rows / rows > missing

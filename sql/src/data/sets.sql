@@ -14,7 +14,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._pages(source pgfcm._source) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF source.sql <> pgfcm._qualified(source.relation) OR NOT has_table_privilege(source.relation, 'SELECT')
+    IF source.relation IS NULL OR source.sql <> pgfcm._qualified(source.relation)
+       OR NOT has_table_privilege(source.relation, 'SELECT')
        OR to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
         RETURN NULL;
     END IF;
