@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from psycopg.types.json import Jsonb
+from sklearn.datasets import load_breast_cancer
 
 from tests.fitting.harness import column, fit, load_vectors, refused, value
-from tests.support import require_pgvector
+from tests.support import load_array, require_pgvector
 
 COLUMNS = ["age", "spend", "is_member", "region"]
 DRAW = """SELECT g AS id, 40 + 30 * (random() + random() - 1) AS age,
@@ -90,6 +91,12 @@ def test_an_embedding_is_one_row(conn, sql_type):
         ("(clusters)", False),
     ]
     assert "v" in drifted(conn, load_vectors(conn, "moved", x[300:] + rng.normal(size=80) * x.std(0) / 2, sql_type))
+
+
+def test_ellipsoids_that_hug_a_few_wide_rows_raise_no_alarm(conn):
+    x = load_breast_cancer().data[np.random.default_rng(0).permutation(569)]
+    fit(conn, load_array(conn, "t", x[:250]), 4, "gustafson_kessel", name="m")
+    assert drifted(conn, load_array(conn, "fresh", x[250:])) == []
 
 
 def test_a_value_that_the_sample_has_missed_raises_no_alarm(conn):

@@ -96,6 +96,9 @@ DECLARE
     all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 2) FROM unnest(baseline.histograms));
     chance CONSTANT float8 := false_alarms / 2 / all_buckets;
     total_size CONSTANT float8 := (SELECT greatest(sum(size), 1) FROM unnest(model.sizes) AS size);
+    -- Full covariances from few rows hug those very rows, so that fresh ones fall into other clusters.
+    overfit CONSTANT float8 := CASE WHEN model.covariance = 'full'
+                                    THEN least(model.k * cardinality(model.features) / total_size, 1) ELSE 0 END;
     subject record;
 BEGIN
     IF watched IS NULL THEN
@@ -117,7 +120,7 @@ BEGIN
         UNION ALL
         SELECT 0, NULL, '(clusters)', false, ARRAY(SELECT size / total_size FROM unnest(model.sizes) AS size),
                1 - model.n::float8 / baseline.all_rows,
-               CASE WHEN model.weight_column IS NULL THEN model.n ELSE baseline.sample_rows END, 0
+               CASE WHEN model.weight_column IS NULL THEN model.n ELSE baseline.sample_rows END, overfit
     ), totals AS (
         -- m is the effective number of rows (Kish).
         SELECT histogram, sum(count) AS rows, coalesce(sum(count) FILTER (WHERE bucket = 0), 0) AS missing_rows,
