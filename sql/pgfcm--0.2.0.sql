@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2d32eeff6c5a9f31bee75b52684e287bbcc1d116eea32ad6bee9eaf0530a456f';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum aa605fc22dbb52a987b03fe0175261d079e1c519f4f8eda47dcecba75c094900';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2203,7 +2203,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._pages(source pgfcm._source) RETURNS bigint
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF source.sql <> pgfcm._qualified(source.relation) OR NOT has_table_privilege(source.relation, 'SELECT')
+    IF source.relation IS NULL OR source.sql <> pgfcm._qualified(source.relation)
+       OR NOT has_table_privilege(source.relation, 'SELECT')
        OR to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN
         RETURN NULL;
     END IF;
@@ -10596,8 +10597,9 @@ $pgfcm_file$ -- src/analysis/drift.sql
 -- Comparing a source with a model's baseline.
 --
 -- Each comparison is of the mean of a number between 0 and 1: whether a row's value is missing, is below a cut, or is
--- in a category or a cluster, and its bucket's rank. A difference counts if it is both too large to be chance, given
--- the rows on either side and the number of comparisons, and large enough to matter. A score of 1 is that border.
+-- in a category or a cluster, its bucket's rank, and how far that is from the middle. A difference counts if it is
+-- both too large to be chance, given the rows on either side and the number of comparisons, and large enough to matter.
+-- A score of 1 is that border.
 
 -- A source's rows by histogram and bucket, in one pass. Histogram 0 is the clusters. Bucket 0 is for missing values,
 -- and -1 for the other values of rows that the model skips.
@@ -10662,14 +10664,15 @@ DECLARE
     small_effect CONSTANT float8 := 0.2;  -- standard deviations
     tail CONSTANT float8 := -2 * ln(chance);
     critical_z CONSTANT float8 := sqrt(tail - ln(tail) - 0.3);  -- the normal quantile, to 1%
+    nearest CONSTANT float8 := least(greatest(q, p * (1 - bias)), p + (1 - p) * bias, 1);
     pooled float8 := (p * n + q * m) / (n + m);
     dispersion float8;
 BEGIN
-    IF (abs(q - least(greatest(q, p * (1 - bias)), p + (1 - p) * bias)) > 1e-9 AND m > 0) IS NOT TRUE THEN
+    IF (abs(q - nearest) > 1e-9 AND m > 0) IS NOT TRUE THEN
         RETURN 0;
     END IF;
     dispersion := greatest(coalesce(mean_square, pooled) - pooled * pooled, 1e-100) / (pooled * (1 - pooled));
-    p := least(least(greatest(q, p * (1 - bias)), p + (1 - p) * bias), 1);
+    p := nearest;
     q := least(q, 1);
     pooled := (p * n + q * m) / (n + m);
     RETURN least(2 * abs(asin(sqrt(p)) - asin(sqrt(q))) / small_effect,
@@ -10686,9 +10689,12 @@ DECLARE
     model CONSTANT pgfcm._model := pgfcm._model_named(model_name);
     baseline CONSTANT pgfcm._baseline := model.baseline;
     watched CONSTANT int := cardinality(baseline.histograms);
-    all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 1) FROM unnest(baseline.histograms));
+    all_buckets CONSTANT int := model.k + 1 + (SELECT sum(cardinality(shares) + 2) FROM unnest(baseline.histograms));
     chance CONSTANT float8 := false_alarms / 2 / all_buckets;
     total_size CONSTANT float8 := (SELECT greatest(sum(size), 1) FROM unnest(model.sizes) AS size);
+    -- Full covariances from few rows hug those very rows, so that fresh ones fall into other clusters.
+    overfit CONSTANT float8 := CASE WHEN model.covariance = 'full'
+                                    THEN least(model.k * cardinality(model.features) / total_size, 1) ELSE 0 END;
     subject record;
 BEGIN
     IF watched IS NULL THEN
@@ -10710,7 +10716,7 @@ BEGIN
         UNION ALL
         SELECT 0, NULL, '(clusters)', false, ARRAY(SELECT size / total_size FROM unnest(model.sizes) AS size),
                1 - model.n::float8 / baseline.all_rows,
-               CASE WHEN model.weight_column IS NULL THEN model.n ELSE baseline.sample_rows END, 0
+               CASE WHEN model.weight_column IS NULL THEN model.n ELSE baseline.sample_rows END, overfit
     ), totals AS (
         -- m is the effective number of rows (Kish).
         SELECT histogram, sum(count) AS rows, coalesce(sum(count) FILTER (WHERE bucket = 0), 0) AS missing_rows,
@@ -10730,9 +10736,11 @@ BEGIN
                                ELSE pgfcm._drift_score(p, n, q, m, bias, chance) END AS value
         FROM ranked
         UNION ALL
-        SELECT histogram, pgfcm._drift_score(sum(p * rank), n, sum(q * rank), m, bias, false_alarms / 2 / watched,
-                                             sum((p * n + q * m) * rank * rank) / (n + m))
-        FROM ranked WHERE is_ordered GROUP BY histogram, n, m, bias
+        SELECT histogram, pgfcm._drift_score(sum(p * x), n, sum(q * x), m, bias, risk,
+                                             sum((p * n + q * m) * x * x) / (n + m))
+        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
+                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, x, risk)
+        WHERE is_ordered GROUP BY histogram, n, m, bias, kind, risk
         UNION ALL
         SELECT histogram, pgfcm._drift_score(missing, baseline.all_rows, missing_rows / rows, rows, 0, chance)
         FROM expected JOIN totals USING (histogram) WHERE missing_rows / rows > missing
