@@ -32,8 +32,8 @@ def place(conn, features, k, arguments=""):
         (300, "numeric", {"algorithm": "kmeans", "init": "first", "method": "exact", "scale": "minmax"}),
         (300, "int", {"algorithm": "gmm", "covariance": "diagonal", "missing": "mean", "seed": 3}),
         (300, "int", {"metric": "cosine", "m": 1.5, "weight": "w"}),
-        (6000, "int", {"algorithm": "kmeans"}),
-        (6000, "text", {"algorithm": "kmeans", "init": "random"}),
+        (3000, "int", {"algorithm": "online_fuzzy"}),
+        (3000, "text", {"algorithm": "kmeans", "init": "random"}),
     ],
 )
 def test_it_gives_the_results_of_fit_in_a_view_in_a_read_only_transaction(conn, notices, rows, key_type, options):

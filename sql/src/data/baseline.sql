@@ -93,23 +93,20 @@ BEGIN
     baseline.sample_rows := CASE WHEN is_weighted THEN (SELECT sum(w) ^ 2 / sum(w * w) FROM unnest(points))
                                  WHEN raw.is_sample THEN cardinality(points) ELSE raw.rows END;
     baseline.bias := coalesce(raw.bias, 0);
-    WITH watched AS MATERIALIZED (
-        SELECT *, CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
+    WITH sample AS MATERIALIZED (SELECT w, x FROM unnest(points))
+    SELECT array_agg(pgfcm._histogram_of(first, cuts, counts, weights, raw.missing_shares[slot]) ORDER BY first)
+    INTO baseline.histograms
+    FROM pgfcm._watched((raw.space).features),
+         LATERAL (SELECT CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
                       SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1)) END AS cuts
-        FROM pgfcm._watched((raw.space).features)
-    ), counted AS (
-        SELECT first, CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
-                           ELSE array_position(x[first:last], 1) END AS bucket,
-               count(*) AS points, sum(w) AS weight
-        FROM (SELECT w, x[:] FROM unnest(points) OFFSET 0) AS sample, watched WHERE x[first] * 0 = 0 GROUP BY 1, 2
-    )
-    SELECT array_agg(histogram ORDER BY first) INTO baseline.histograms
-    FROM (SELECT first, pgfcm._histogram_of(
-                     first, cuts,
-                     array_agg(coalesce(CASE WHEN is_weighted THEN counted.points ELSE weight END, 0) ORDER BY bucket),
-                     array_agg(coalesce(weight, 0) ORDER BY bucket), raw.missing_shares[slot]) AS histogram
-          FROM watched CROSS JOIN generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
-          LEFT JOIN counted USING (first, bucket) GROUP BY first, cuts, slot) AS histograms;
+                  OFFSET 0) AS cut,
+         LATERAL (
+             SELECT array_agg(coalesce(CASE WHEN is_weighted THEN count ELSE weight END, 0) ORDER BY bucket) AS counts,
+                    array_agg(coalesce(weight, 0) ORDER BY bucket) AS weights
+             FROM generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
+             LEFT JOIN (SELECT CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
+                                    ELSE array_position(x[first:last], 1) END AS bucket, count(*), sum(w) AS weight
+                        FROM sample WHERE x[first] * 0 = 0 GROUP BY 1) AS counted USING (bucket)) AS buckets;
     RETURN baseline;
 END
 $$;

@@ -23,7 +23,7 @@ BEGIN
 END
 $$;
 
--- The single value of a generated query, which may refer to points as $1 and to more numbers as $2.
+-- The single value of a generated query, which may refer to points as $1, more numbers as $2 and given rows as $3.
 CREATE OR REPLACE FUNCTION pgfcm._select(
     type anyelement, source pgfcm._source, query text, points pgfcm._point[] = NULL, numbers float8[] = NULL)
 RETURNS anyelement

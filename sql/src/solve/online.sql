@@ -104,7 +104,7 @@ BEGIN
     batch.points_id := learning.id;
     batch.fits_float4 := bound < 1e9 OR is_trusted AND data.fits_float4;
     PERFORM pgfcm._use_callers_path(data.source);
-    OPEN rows NO SCROLL FOR EXECUTE query USING data.points;
+    OPEN rows NO SCROLL FOR EXECUTE query USING data.points, NULL::float8[], (data.source).given;  -- as in _select
     WHILE has_row LOOP
         FETCH rows INTO x, w;
         has_row := FOUND;
