@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum aa605fc22dbb52a987b03fe0175261d079e1c519f4f8eda47dcecba75c094900';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 962d1076202d02c2d4863c147d4e51b20b3c3ef1842c561cefa5793713b3e3ea';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2417,23 +2417,20 @@ BEGIN
     baseline.sample_rows := CASE WHEN is_weighted THEN (SELECT sum(w) ^ 2 / sum(w * w) FROM unnest(points))
                                  WHEN raw.is_sample THEN cardinality(points) ELSE raw.rows END;
     baseline.bias := coalesce(raw.bias, 0);
-    WITH watched AS MATERIALIZED (
-        SELECT *, CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
+    WITH sample AS MATERIALIZED (SELECT w, x FROM unnest(points))
+    SELECT array_agg(pgfcm._histogram_of(first, cuts, counts, weights, raw.missing_shares[slot]) ORDER BY first)
+    INTO baseline.histograms
+    FROM pgfcm._watched((raw.space).features),
+         LATERAL (SELECT CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
                       SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1)) END AS cuts
-        FROM pgfcm._watched((raw.space).features)
-    ), counted AS (
-        SELECT first, CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
-                           ELSE array_position(x[first:last], 1) END AS bucket,
-               count(*) AS points, sum(w) AS weight
-        FROM (SELECT w, x[:] FROM unnest(points) OFFSET 0) AS sample, watched WHERE x[first] * 0 = 0 GROUP BY 1, 2
-    )
-    SELECT array_agg(histogram ORDER BY first) INTO baseline.histograms
-    FROM (SELECT first, pgfcm._histogram_of(
-                     first, cuts,
-                     array_agg(coalesce(CASE WHEN is_weighted THEN counted.points ELSE weight END, 0) ORDER BY bucket),
-                     array_agg(coalesce(weight, 0) ORDER BY bucket), raw.missing_shares[slot]) AS histogram
-          FROM watched CROSS JOIN generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
-          LEFT JOIN counted USING (first, bucket) GROUP BY first, cuts, slot) AS histograms;
+                  OFFSET 0) AS cut,
+         LATERAL (
+             SELECT array_agg(coalesce(CASE WHEN is_weighted THEN count ELSE weight END, 0) ORDER BY bucket) AS counts,
+                    array_agg(coalesce(weight, 0) ORDER BY bucket) AS weights
+             FROM generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
+             LEFT JOIN (SELECT CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
+                                    ELSE array_position(x[first:last], 1) END AS bucket, count(*), sum(w) AS weight
+                        FROM sample WHERE x[first] * 0 = 0 GROUP BY 1) AS counted USING (bucket)) AS buckets;
     RETURN baseline;
 END
 $$;
@@ -2817,7 +2814,7 @@ BEGIN
 END
 $$;
 
--- The single value of a generated query, which may refer to points as $1 and to more numbers as $2.
+-- The single value of a generated query, which may refer to points as $1, more numbers as $2 and given rows as $3.
 CREATE OR REPLACE FUNCTION pgfcm._select(
     type anyelement, source pgfcm._source, query text, points pgfcm._point[] = NULL, numbers float8[] = NULL)
 RETURNS anyelement
@@ -6271,7 +6268,7 @@ BEGIN
     batch.points_id := learning.id;
     batch.fits_float4 := bound < 1e9 OR is_trusted AND data.fits_float4;
     PERFORM pgfcm._use_callers_path(data.source);
-    OPEN rows NO SCROLL FOR EXECUTE query USING data.points;
+    OPEN rows NO SCROLL FOR EXECUTE query USING data.points, NULL::float8[], (data.source).given;  -- as in _select
     WHILE has_row LOOP
         FETCH rows INTO x, w;
         has_row := FOUND;
