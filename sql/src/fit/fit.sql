@@ -17,11 +17,6 @@ BEGIN
                 USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
         END IF;
     END IF;
-    IF options.m IS NULL AND model.m < 1.05 THEN
-        RAISE NOTICE 'with % features m is %, so the memberships are nearly crisp', cardinality(model.features),
-            model.m::real
-            USING HINT = 'algorithm => ''kmeans'' finds much the same clusters sooner.';
-    END IF;
 END
 $$;
 

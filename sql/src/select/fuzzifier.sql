@@ -1,4 +1,56 @@
--- Choosing m. On wide or weakly separated data, a large one draws fuzzy c-means' centroids together.
+-- Choosing m. On wide or weakly separated data, a large one draws fuzzy c-means' centroids together. A small one makes
+-- every membership 0 or 1.
+
+-- How many dimensions the rows really use in their clusters: (Σλ)² / Σλ² of their directions from the mean. That is
+-- one over the mean squared cosine between two such directions, so no covariance is needed. Rows of one cluster are
+-- not paired, because their own mean sets them against each other. NULL if there are no other pairs.
+CREATE OR REPLACE FUNCTION pgfcm._effective_dimension(seeds pgfcm._clustering, sample pgfcm._data) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_pairs CONSTANT int := 1000;  -- the error is then a few percent
+    points CONSTANT pgfcm._point[] := sample.points;
+    moments CONSTANT pgfcm._moments[] := (pgfcm._sums(sample, seeds)).moments;
+    -- Each point's number and its cluster, in a random order.
+    scored CONSTANT int[] := pgfcm._ask_scores(NULL::int[], sample, seeds, '{i,cluster}', format(
+        'SELECT array_agg(ARRAY[i, cluster] ORDER BY pgfcm._random(%s, 0, i)) FROM scores', sample.seed));
+    point pgfcm._point;
+    last pgfcm._point;
+    cosine float8;
+    weight float8 := 0;
+    overlap float8 := 0;
+BEGIN
+    FOR t IN 1..least(cardinality(points), most_pairs) LOOP
+        point := points[scored[t][1]];
+        point.x := pgfcm._normalize(pgfcm._plus(point.x, -1, moments[scored[t][2]].mean));
+        IF scored[t][2] <> scored[t - 1][2] AND point.x IS NOT NULL AND last.x IS NOT NULL THEN
+            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x));
+            weight := weight + point.w * last.w;
+            overlap := overlap + point.w * last.w * cosine ^ 2;
+        END IF;
+        last := point;
+    END LOOP;
+    RETURN weight / nullif(overlap, 0);
+END
+$$;
+
+-- The default m counts features. Wide rows, such as embeddings, often use far fewer dimensions, and then those count.
+CREATE OR REPLACE FUNCTION pgfcm._suitable_m(start pgfcm._clustering, seeds pgfcm._clustering, sample pgfcm._data)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    wide CONSTANT int := 50;
+    far_fewer CONSTANT float8 := 0.6;  -- of the features
+    -- Centroids that are kept on a sphere cannot sink to the rows' mean, so they stay apart under a larger m.
+    softness CONSTANT float8 := CASE WHEN pgfcm._is_spherical(start.metric) THEN 10 ELSE 5 END;
+    dimension float8;
+BEGIN
+    IF pgfcm._d(start) > wide THEN
+        dimension := pgfcm._effective_dimension(seeds, pgfcm._for_starts(sample));
+    END IF;
+    RETURN CASE WHEN dimension < far_fewer * pgfcm._d(start)
+                THEN least(round((1 + softness / dimension)::numeric, 3), 2) ELSE start.m END;
+END
+$$;
 
 -- Whether two centroids have ended closer than a tenth of their distance in the seeds.
 CREATE OR REPLACE FUNCTION pgfcm._have_merged(clustering pgfcm._clustering, seeds pgfcm._clustering) RETURNS boolean
@@ -30,13 +82,16 @@ BEGIN
 END
 $$;
 
--- Solves from a start. If centroids merge that the seeds have apart, it lowers m and solves again, unless the user has
--- given m. better_m is then one that would keep them apart.
+-- Solves from a start, with an m that suits the sample. If centroids merge that the seeds have apart, it lowers m and
+-- solves again. An m that the user has given stays, and better_m is then one that would keep them apart.
 CREATE OR REPLACE FUNCTION pgfcm._solve_apart(
     start pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data,
     is_m_given boolean, OUT solution pgfcm._solution, OUT better_m float8)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    IF pgfcm._may_merge(start) AND NOT is_m_given THEN
+        start.m := pgfcm._suitable_m(start, seeds, sample);
+    END IF;
     LOOP
         solution := pgfcm._solve(start, data, goal, sample);
         EXIT WHEN solution.outcome = 'far_rows' OR NOT pgfcm._may_merge(start)
