@@ -48,6 +48,8 @@ def run(
     seed: Annotated[int | None, option(metavar="N", help="The same seed gives the same clusters (0).")] = None,
     method: Annotated[str | None, choice("Whether samples come before all rows", "auto", "exact")] = None,
     store: Annotated[str | None, choice("Which memberships the result table keeps", "all", "top", "none")] = None,
+    min_size: Annotated[float | None, option(metavar="N", help="kmeans: a cluster's least rows, or weight.")] = None,
+    max_size: Annotated[float | None, option(metavar="N", help="kmeans: a cluster's most rows, or weight.")] = None,
     key: Annotated[Names, option(metavar="A,B", help="The columns that identify a row.")] = None,
     name: Annotated[str | None, option("--name", metavar="NAME", help="Of the model and its result table.")] = None,
     schema: Annotated[str | None, option(metavar="NAME", help="Where the result table and a file's table go.")] = None,

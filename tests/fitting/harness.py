@@ -11,7 +11,7 @@ from psycopg.rows import dict_row, namedtuple_row
 
 CASTS = {
     **dict.fromkeys(["k", "k_min", "k_max", "max_iter", "seed"], "int"),
-    **dict.fromkeys(["m", "eps"], "float8"),
+    **dict.fromkeys(["m", "eps", "min_size", "max_size"], "float8"),
     **dict.fromkeys(["columns", "exclude", "key", "log"], "text[]"),
     "centroids": "float8[]",
     "replace": "boolean",

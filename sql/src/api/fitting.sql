@@ -9,13 +9,13 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
     init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
-    log text[] = NULL, k_min int = 2, k_max int = 10)
+    log text[] = NULL, k_min int = 2, k_max int = 10, min_size float8 = NULL, max_size float8 = NULL)
 RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric, covariance, init, centroids, seed, method, store, log, NULL, k_min, k_max
-                  )::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store, log, NULL, k_min, k_max,
+                      min_size, max_size)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 

@@ -1,7 +1,9 @@
 -- The backend's other operations: distances between centroids, and what compares or multiplies whole data sets.
 
 -- The squared Euclidean distances from some clusters' centroids (rows) to those of a clustering (columns).
-CREATE OR REPLACE FUNCTION pgfcm._distances(clusters pgfcm._cluster[], clustering pgfcm._clustering) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._distances(
+    clusters pgfcm._cluster[], clustering pgfcm._clustering, tolerance float8 = pgfcm._constant('default_tolerance'))
+RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     few_terms CONSTANT int := 5000;  -- a loop over these is over before a query has been planned
@@ -13,7 +15,7 @@ BEGIN
                      FROM unnest(clusters) AS a);
     END IF;
     centroids := pgfcm._in_memory(
-        pgfcm._no_data(0, pgfcm._constant('default_tolerance')),
+        pgfcm._no_data(0, tolerance),
         ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._point FROM unnest(clusters) WITH ORDINALITY), false);
     RETURN pgfcm._ask_scores(NULL::float8[], centroids, pgfcm._kmeans_at(clustering, others), '{i,qs}',
                              'SELECT array_agg(qs ORDER BY i) FROM scores');

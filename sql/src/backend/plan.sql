@@ -86,6 +86,8 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    -- Prices draw borders very near to rows, so they need every digit.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
                                  AND (usage <> 'repeated' OR data.tolerance = 0
                                       OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
@@ -103,12 +105,12 @@ DECLARE
     may_expand_float4 CONSTANT boolean := rounding * cancellation <= data.tolerance * CASE WHEN is_round THEN 10
         ELSE 1 END;
     may_expand CONSTANT boolean := cancellation <= pgfcm._constant('max_cancellation') AND NOT is_small
-                                   AND coalesce(clustering.m, 1) <= 2;
+                                   AND coalesce(clustering.m, 1) <= 2 AND NOT is_priced;
     has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
                                     AND (usage <> 'view' OR is_vector);
     -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
     wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
-                                      AND (is_vector OR terms >= 10 + k AND NOT is_small);
+                                      AND (is_vector OR terms >= 10 + k AND NOT is_small) AND NOT is_priced;
     may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
                                    AND NOT in_memory AND NOT is_vector
                                    AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');

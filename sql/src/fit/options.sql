@@ -40,6 +40,7 @@ BEGIN
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
                            'The default is 300.');
 
+    PERFORM pgfcm._check_sizes(options);
     rules := pgfcm._rules(options.algorithm);
     PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
                            format('algorithm %s does not take the cosine metric', options.algorithm),

@@ -191,6 +191,7 @@ BEGIN
         END IF;
     END IF;
     solution := pgfcm._find_clusters(clustering, data, prepared.sample, options);
+    solution := pgfcm._within_sizes(solution, data, prepared.sample, options);
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);

@@ -11,6 +11,7 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (model).transforms <> '{}'
+              OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
               OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
 
 -- The first part of a model that does not hold together, if any.
@@ -48,7 +49,11 @@ BEGIN
                         FROM unnest(model.transforms))),
         ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
                                       AND pgfcm._is_finite(whitener, entries)
-                                      AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
+                                      AND CASE WHEN rules.ellipsoidal
+                                                   THEN pgfcm._is_finite(shift || gain || bias, d + 2)
+                                               WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
+                                                   THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
+                                               ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
                       FROM unnest(model.clusters))),
         ('baseline', (model.baseline).histograms IS NULL OR (
             SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)

@@ -29,7 +29,8 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        pass := pgfcm._sums(data, clustering, extras);                                -- E step
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(data, clustering, extras)
+                     ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
@@ -41,6 +42,7 @@ BEGIN
             next := acceleration.next;
             solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
         END IF;
+        next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;
         solution.step := step;
         EXIT WHEN solution.outcome IS NOT NULL;

@@ -15,6 +15,9 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    PERFORM pgfcm._require(model.covariance IS NOT NULL OR model.clusters[1].bias IS NULL,
+                           format('model %L has bounded sizes, which learning online cannot keep', model.name),
+                           'Call pgfcm.refit when the rows have changed.');
     model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
     model.features := pgfcm._adapt(model.features, source, model.name);
     RETURN model;

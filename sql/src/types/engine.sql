@@ -80,7 +80,8 @@ CREATE TYPE pgfcm._pass AS (
     crisp_share float8,
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
-    closest float8
+    closest float8,
+    prices float8[]      -- under bounds: those that the clusters need
 );
 
 -- What the batch loop is to do.
@@ -91,7 +92,21 @@ CREATE TYPE pgfcm._goal AS (
     max_iter int,
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
-    to_beat float8    -- K-means gives up if it will not get its objective below this
+    to_beat float8,   -- K-means gives up if it will not get its objective below this
+    min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
+    max_size float8
+);
+
+-- Rows in bundles, for finding the clusters' prices.
+CREATE TYPE pgfcm._bundles AS (
+    weights float8[],
+    means pgfcm._cluster[],
+    clusters int[],    -- each bundle's
+    sizes float8[],    -- each cluster's weight
+    objective float8,
+    weight float8,
+    margin float8,     -- the least of any row
+    gap float8         -- a margin that is safe from rounding
 );
 
 -- What a coarse sample adds to its own sums, to stand in for a larger data set.

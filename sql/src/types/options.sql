@@ -5,5 +5,5 @@ CREATE TYPE pgfcm._options AS (
     covariance text, init text, centroids float8[], seed int, method text, store text,
     log text[],
     asinh text[],  -- not an argument: like log, the columns that a refit gives this transform
-    k_min int, k_max int
+    k_min int, k_max int, min_size float8, max_size float8
 );
