@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 962d1076202d02c2d4863c147d4e51b20b3c3ef1842c561cefa5793713b3e3ea';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a8c78d2ae057adc071fa156d755df04174ca63cba5fdd6a50ed47c322c9b12ae';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -182,7 +182,8 @@ CREATE TYPE pgfcm._pass AS (
     crisp_share float8,
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
-    closest float8
+    closest float8,
+    prices float8[]      -- under bounds: those that the clusters need
 );
 
 -- What the batch loop is to do.
@@ -193,7 +194,21 @@ CREATE TYPE pgfcm._goal AS (
     max_iter int,
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
-    to_beat float8    -- K-means gives up if it will not get its objective below this
+    to_beat float8,   -- K-means gives up if it will not get its objective below this
+    min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
+    max_size float8
+);
+
+-- Rows in bundles, for finding the clusters' prices.
+CREATE TYPE pgfcm._bundles AS (
+    weights float8[],
+    means pgfcm._cluster[],
+    clusters int[],    -- each bundle's
+    sizes float8[],    -- each cluster's weight
+    objective float8,
+    weight float8,
+    margin float8,     -- the least of any row
+    gap float8         -- a margin that is safe from rounding
 );
 
 -- What a coarse sample adds to its own sums, to stand in for a larger data set.
@@ -248,7 +263,7 @@ CREATE TYPE pgfcm._options AS (
     covariance text, init text, centroids float8[], seed int, method text, store text,
     log text[],
     asinh text[],  -- not an argument: like log, the columns that a refit gives this transform
-    k_min int, k_max int
+    k_min int, k_max int, min_size float8, max_size float8
 );
 $pgfcm_file$,
 
@@ -760,6 +775,206 @@ CREATE OR REPLACE FUNCTION pgfcm._spread_of(moments pgfcm._moments[]) RETURNS fl
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (SELECT sum(m.weight * pgfcm._total_variance(m)) / nullif(sum(m.weight), 0) FROM unnest(moments) AS m);
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/transport.sql
+-- The transportation problem, by successive shortest paths: loads go to k places at the least cost, and each place gets
+-- a total within its bounds. The answer is a price for each place, under which every load is where it is cheapest.
+--
+-- An extra node, k + 1, has the price 0 and takes each place's quota. A place with a positive price has its upper bound
+-- as its quota, and one with a negative price its lower. exits[a][b] is the least cost of a move from a to b.
+
+-- Dijkstra's shortest path, under the prices, to the nearest node that is short of its quota. It gives the path from
+-- that node back, or NULL if there is none, and the prices under which each of its steps costs nothing.
+CREATE OR REPLACE FUNCTION pgfcm._cheapest_path(
+    exits float8[], shortfalls boolean[], start int, INOUT prices float8[], OUT path int[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    nodes CONSTANT int := cardinality(prices);
+    lengths float8[] := array_fill('Infinity'::float8, ARRAY[nodes]);
+    previous int[] := array_fill(0, ARRAY[nodes]);
+    unseen int[] := array_remove(ARRAY(SELECT generate_series(1, nodes)), start);
+    seen int[];
+    a int := start;
+    b int;
+    nearest int;
+    shortest float8;
+    so_far float8;
+BEGIN
+    lengths[start] := 0;
+    WHILE NOT shortfalls[a] LOOP
+        seen := seen || a;
+        so_far := lengths[a] - prices[a];
+        shortest := 'Infinity';
+        FOREACH b IN ARRAY unseen LOOP
+            IF so_far + exits[a][b] + prices[b] < lengths[b] THEN
+                lengths[b] := so_far + exits[a][b] + prices[b];
+                previous[b] := a;
+            END IF;
+            IF lengths[b] < shortest THEN
+                shortest := lengths[b];
+                nearest := b;
+            END IF;
+        END LOOP;
+        IF shortest = 'Infinity' THEN
+            RETURN;
+        END IF;
+        a := nearest;
+        unseen := array_remove(unseen, a);
+    END LOOP;
+    FOREACH b IN ARRAY seen LOOP
+        prices[b] := prices[b] + shortest - lengths[b];
+    END LOOP;
+    WHILE a > 0 LOOP
+        path := path || a;
+        a := previous[a];
+    END LOOP;
+END
+$$;
+
+-- The solution leaves loads tied between places, and some of them split. This moves the prices by a hair, so that each
+-- such load is cheaper by gap where most of it is. flows[leavers[a][b]] is the load behind exits[a][b], by place.
+CREATE OR REPLACE FUNCTION pgfcm._break_ties(
+    prices float8[], exits float8[], leavers int[], flows float8[], gap float8)
+RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(prices);
+    ties CONSTANT int[] := ARRAY(
+        SELECT ARRAY[a, b] FROM generate_series(1, k) AS a, generate_series(1, k) AS b
+        WHERE CASE WHEN a <> b AND exits[a][b] + prices[b] - prices[a] < k * gap THEN a = (
+            SELECT j FROM generate_series(1, k) AS j ORDER BY flows[leavers[a][b]][j] DESC, j LIMIT 1) END);
+    before float8[];
+    tie int[];
+BEGIN
+    FOR sweep IN 1..k LOOP
+        EXIT WHEN prices = before OR ties = '{}';
+        before := prices;
+        FOREACH tie SLICE 1 IN ARRAY ties LOOP
+            prices[tie[2]] := greatest(prices[tie[2]], prices[tie[1]] - exits[tie[1]][tie[2]] + gap);
+        END LOOP;
+    END LOOP;
+    RETURN prices;
+END
+$$;
+
+-- Load i weighs weights[i] and costs costs[i][j] a unit at place j. Under the given prices, it is at places[i]. Under
+-- the new ones, flows[i][j] of it are at j.
+CREATE OR REPLACE FUNCTION pgfcm._transport(
+    weights float8[], costs float8[], places int[], lows float8[], highs float8[], gap float8,
+    INOUT prices float8[], OUT flows float8[])
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    k CONSTANT int := cardinality(prices);
+    n CONSTANT int := cardinality(weights);
+    sink CONSTANT int := k + 1;
+    crumb CONSTANT float8 := 1e-12 * (SELECT sum(weight) FROM unnest(weights) AS weight);
+    members int[] := array_fill(0, ARRAY[k, n]);  -- the loads that have been at each place
+    counts int[] := array_fill(0, ARRAY[k]);
+    is_listed boolean[] := array_fill(false, ARRAY[n, k]);
+    exits float8[] := array_fill('Infinity'::float8, ARRAY[sink, sink]);
+    leavers int[] := array_fill(0, ARRAY[k, k]);
+    excess float8[] := array_fill(0::float8, ARRAY[sink]);
+    shortfalls boolean[];
+    quotas float8[];
+    arrivals int[] := ARRAY(SELECT ARRAY[i, place] FROM unnest(places) WITH ORDINALITY AS load (place, i));
+    route record;
+    path int[];
+    amount float8;
+    start int;
+    a int;
+    b int;
+    i int;
+    other int;
+BEGIN
+    flows := array_fill(0::float8, ARRAY[n, k]);
+    FOR t IN 1..n LOOP
+        flows[t][places[t]] := weights[t];
+        excess[places[t]] := excess[places[t]] + weights[t];
+    END LOOP;
+    FOR j IN 1..k LOOP
+        quotas[j] := CASE WHEN prices[j] > k * gap THEN highs[j] WHEN prices[j] < -k * gap THEN lows[j]
+                          ELSE least(greatest(excess[j], lows[j]), highs[j]) END;
+        excess[j] := excess[j] - quotas[j];
+        excess[sink] := excess[sink] - excess[j];
+    END LOOP;
+    prices[sink] := 0;
+
+    FOR shipment IN 1..20 * (n + k) LOOP  -- far more than it takes
+        -- A load that has arrived may be the cheapest way out.
+        FOR t IN 1..coalesce(array_length(arrivals, 1), 0) LOOP
+            i := arrivals[t][1];
+            a := arrivals[t][2];
+            IF NOT is_listed[i][a] THEN
+                is_listed[i][a] := true;
+                counts[a] := counts[a] + 1;
+                members[a][counts[a]] := i;
+            END IF;
+            FOR j IN 1..k LOOP
+                IF costs[i][j] - costs[i][a] < exits[a][j] THEN
+                    exits[a][j] := costs[i][j] - costs[i][a];
+                    leavers[a][j] := i;
+                END IF;
+            END LOOP;
+        END LOOP;
+        arrivals := '{}';
+
+        start := sink;
+        FOR j IN 1..k LOOP
+            exits[j][sink] := CASE WHEN quotas[j] < highs[j] - crumb THEN 0 ELSE 'Infinity'::float8 END;
+            exits[sink][j] := CASE WHEN quotas[j] > lows[j] + crumb THEN 0 ELSE 'Infinity'::float8 END;
+            shortfalls[j] := excess[j] < -crumb;
+            start := CASE WHEN excess[j] > excess[start] THEN j ELSE start END;
+        END LOOP;
+        shortfalls[sink] := excess[sink] < -crumb;
+        EXIT WHEN excess[start] <= crumb;
+        route := pgfcm._cheapest_path(exits, shortfalls, start, prices);
+        EXIT WHEN route.path IS NULL;
+        path := route.path;
+        prices := route.prices;
+
+        amount := least(excess[start], -excess[path[1]]);
+        FOR t IN 2..cardinality(path) LOOP
+            a := path[t];
+            b := path[t - 1];
+            amount := least(amount, CASE sink WHEN b THEN highs[a] - quotas[a] WHEN a THEN quotas[b] - lows[b]
+                                              ELSE flows[leavers[a][b]][a] END);
+        END LOOP;
+        excess[start] := excess[start] - amount;
+        excess[path[1]] := excess[path[1]] + amount;
+        FOR t IN 2..cardinality(path) LOOP
+            a := path[t];
+            b := path[t - 1];
+            IF b = sink THEN
+                quotas[a] := quotas[a] + amount;
+            ELSIF a = sink THEN
+                quotas[b] := quotas[b] - amount;
+            ELSE
+                i := leavers[a][b];
+                flows[i][a] := flows[i][a] - amount;
+                flows[i][b] := flows[i][b] + amount;
+                arrivals := arrivals || ARRAY[[i, b]];
+                CONTINUE WHEN flows[i][a] > 0;
+                -- The load has left, so others take its place as the cheapest way out.
+                FOR j IN 1..k LOOP
+                    CONTINUE WHEN leavers[a][j] <> i OR j = a;
+                    exits[a][j] := 'Infinity';
+                    FOREACH other IN ARRAY members[a:a][:counts[a]] LOOP
+                        IF costs[other][j] - costs[other][a] < exits[a][j] AND flows[other][a] > 0 THEN
+                            exits[a][j] := costs[other][j] - costs[other][a];
+                            leavers[a][j] := other;
+                        END IF;
+                    END LOOP;
+                END LOOP;
+            END IF;
+        END LOOP;
+    END LOOP;
+    -- What all prices have in common would only cost digits.
+    prices := ARRAY(SELECT price - least(greatest(prices[sink], min(price) OVER ()), max(price) OVER ())
+                    FROM unnest(prices[:k]) AS price);
+    prices := pgfcm._break_ties(prices, exits, leavers, flows, gap);
 END
 $$;
 $pgfcm_file$,
@@ -3976,6 +4191,8 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    -- Prices draw borders very near to rows, so they need every digit.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
                                  AND (usage <> 'repeated' OR data.tolerance = 0
                                       OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
@@ -3993,12 +4210,12 @@ DECLARE
     may_expand_float4 CONSTANT boolean := rounding * cancellation <= data.tolerance * CASE WHEN is_round THEN 10
         ELSE 1 END;
     may_expand CONSTANT boolean := cancellation <= pgfcm._constant('max_cancellation') AND NOT is_small
-                                   AND coalesce(clustering.m, 1) <= 2;
+                                   AND coalesce(clustering.m, 1) <= 2 AND NOT is_priced;
     has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
                                     AND (usage <> 'view' OR is_vector);
     -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
     wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
-                                      AND (is_vector OR terms >= 10 + k AND NOT is_small);
+                                      AND (is_vector OR terms >= 10 + k AND NOT is_small) AND NOT is_priced;
     may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
                                    AND NOT in_memory AND NOT is_vector
                                    AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
@@ -4383,7 +4600,9 @@ $pgfcm_file$ -- src/backend/distances.sql
 -- The backend's other operations: distances between centroids, and what compares or multiplies whole data sets.
 
 -- The squared Euclidean distances from some clusters' centroids (rows) to those of a clustering (columns).
-CREATE OR REPLACE FUNCTION pgfcm._distances(clusters pgfcm._cluster[], clustering pgfcm._clustering) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._distances(
+    clusters pgfcm._cluster[], clustering pgfcm._clustering, tolerance float8 = pgfcm._constant('default_tolerance'))
+RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     few_terms CONSTANT int := 5000;  -- a loop over these is over before a query has been planned
@@ -4395,7 +4614,7 @@ BEGIN
                      FROM unnest(clusters) AS a);
     END IF;
     centroids := pgfcm._in_memory(
-        pgfcm._no_data(0, pgfcm._constant('default_tolerance')),
+        pgfcm._no_data(0, tolerance),
         ARRAY(SELECT ROW(ordinality, 1, centroid)::pgfcm._point FROM unnest(clusters) WITH ORDINALITY), false);
     RETURN pgfcm._ask_scores(NULL::float8[], centroids, pgfcm._kmeans_at(clustering, others), '{i,qs}',
                              'SELECT array_agg(qs ORDER BY i) FROM scores');
@@ -6092,7 +6311,8 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        pass := pgfcm._sums(data, clustering, extras);                                -- E step
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(data, clustering, extras)
+                     ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
@@ -6104,6 +6324,7 @@ BEGIN
             next := acceleration.next;
             solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
         END IF;
+        next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;
         solution.step := step;
         EXIT WHEN solution.outcome IS NOT NULL;
@@ -6353,6 +6574,187 @@ BEGIN
         SELECT pgfcm._fade(moments, 1 / (1 + seen)) FROM unnest((learning.clustering).moments) AS moments));
     solution.pass := pgfcm._sums(data, solution.clustering);
     RETURN solution;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/prices.sql
+-- Bounded sizes. Each cluster has a price, and a row goes to the least squared distance plus price.
+--
+-- A row's margin is how much more its second cluster would cost. One pass bundles the rows by their two clusters and
+-- by their margin, to within a factor of 2. The bundles are few whatever the size of the table: large ones deep inside
+-- the clusters, and single rows at the borders. Prices that are right for them are nearly right for the rows, and the
+-- next pass bundles more finely around the new borders.
+
+CREATE OR REPLACE FUNCTION pgfcm._prices(clustering pgfcm._clustering) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT coalesce(bias, 0) FROM unnest((clustering).clusters));
+
+CREATE OR REPLACE FUNCTION pgfcm._at_prices(clustering pgfcm._clustering, prices float8[]) RETURNS pgfcm._clustering
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    clustering.clusters := ARRAY(SELECT ROW(centroid, NULL, NULL, NULL, 1, prices[ordinality::int])::pgfcm._cluster
+                                 FROM unnest(clustering.clusters) WITH ORDINALITY);
+    RETURN clustering;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._bundle(clustering pgfcm._clustering, data pgfcm._data) RETURNS pgfcm._bundles
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    prices CONSTANT float8[] := pgfcm._prices(clustering);
+    -- A prepared query gets its prices anew for each run.
+    price_terms CONSTANT text[] := CASE WHEN pgfcm._is_in_memory(data) THEN pgfcm._each('(SELECT numbers[%s])', k)
+                                        ELSE ARRAY(SELECT pgfcm._literal(price) FROM unnest(prices) AS price) END;
+    -- A margin is safe from rounding at these shares of a small squared distance, and of the largest price.
+    of_square CONSTANT float8 := 1e-8;
+    of_price CONSTANT float8 := 1e-14;
+    others CONSTANT text[] := pgfcm._each('other%s', k);
+    rows pgfcm._rows := pgfcm._rows_from('scores', (data.source).distribution_column IS NOT NULL
+                                                   AND NOT pgfcm._is_in_memory(data));
+    found pgfcm._point[];  -- i is the cluster, and x the least margin, the mean cost and then the mean point
+    bundles pgfcm._bundles;
+BEGIN
+    rows.keep := '{w,x,cluster,cost}';
+    rows := pgfcm._layer(
+        rows, pgfcm._each('CASE WHEN cluster <> %2$s THEN qs[%2$s] + %1$s END AS other%2$s', price_terms));
+    rows := pgfcm._kept_layer(rows, 'next_cost', format('least(%s)', pgfcm._list(others)), others);
+    found := pgfcm._ask_scores(NULL::pgfcm._point[], data, clustering, '{w,x,cluster,cost,qs}', format($sql$
+        SELECT pg_catalog.array_agg(ROW(cluster, w, x)::pgfcm._point ORDER BY cluster, second, octave)
+        FROM (SELECT cluster, CASE next_cost %s END AS second,
+                     floor(ln(abs(next_cost - cost) + '1e-100') / ln('2'::float8)) AS octave,
+                     sum(w) AS w, ARRAY[min(next_cost - cost), sum(w * cost) / sum(w), %s] AS x
+              FROM %s GROUP BY 1, 2, 3) AS bundles$sql$,
+        array_to_string(pgfcm._each('WHEN %s THEN %s', others), ' '),
+        pgfcm._list(pgfcm._each('sum(w * x[%s]) / sum(w)', pgfcm._d(clustering))), pgfcm._from(rows)),
+        prices, 'repeated');
+
+    SELECT array_agg(w), array_agg(pgfcm._round_cluster(x[3:])), array_agg(i), sum(w), min(x[1]),
+           greatest(sum(w * (x[2] - prices[i])), 0),
+           greatest(of_square * percentile_disc(0.1) WITHIN GROUP (ORDER BY x[2] - prices[i]),
+                    of_price * max(abs(prices[i])), 1e-30)
+    INTO bundles.weights, bundles.means, bundles.clusters, bundles.weight, bundles.margin, bundles.objective,
+         bundles.gap
+    FROM unnest(found);
+    bundles.sizes := ARRAY(SELECT coalesce(sum(w), 0) FROM generate_series(1, k) AS j LEFT JOIN unnest(found) ON i = j
+                           GROUP BY j ORDER BY j);
+    RETURN bundles;
+END
+$$;
+
+-- The pass that there would be if the bundles went to the clusters at the least cost within these bounds, and the
+-- prices that about send them there.
+CREATE OR REPLACE FUNCTION pgfcm._deal_out(
+    bundles pgfcm._bundles, clustering pgfcm._clustering, lows float8[], highs float8[])
+RETURNS pgfcm._pass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    means CONSTANT pgfcm._cluster[] := bundles.means;
+    homes CONSTANT int[] := bundles.clusters;
+    squares CONSTANT float8[] := pgfcm._distances(means, clustering, tolerance => 0);
+    dealt CONSTANT record := pgfcm._transport(bundles.weights, squares, homes, lows, highs, bundles.gap,
+                                              pgfcm._prices(clustering));
+    flows CONSTANT float8[] := dealt.flows;
+    objective float8 := bundles.objective;
+    weight float8;
+    total float8[];
+    pass pgfcm._pass;
+BEGIN
+    FOR j IN 1..k LOOP
+        weight := 0;
+        total := array_fill(0::float8, ARRAY[pgfcm._d(clustering)]);
+        FOR i IN 1..cardinality(homes) LOOP
+            CONTINUE WHEN flows[i][j] = 0;
+            weight := weight + flows[i][j];
+            total := pgfcm._plus(total, flows[i][j], means[i].centroid);
+            objective := objective + flows[i][j] * (squares[i][j] - squares[i][homes[i]]);
+        END LOOP;
+        pass.sizes := pass.sizes || weight;
+        pass.moments := pass.moments || ROW(
+            weight, coalesce(pgfcm._times(1 / nullif(weight, 0), total), clustering.clusters[j].centroid),
+            NULL)::pgfcm._moments;
+    END LOOP;
+    pass.objective := objective;
+    pass.prices := dealt.prices;
+    RETURN pass;
+END
+$$;
+
+-- The batch loop's E step under the goal's bounds. A sample's sums are scaled up to the weight that it stands for.
+CREATE OR REPLACE FUNCTION pgfcm._bounded_sums(data pgfcm._data, clustering pgfcm._clustering, goal pgfcm._goal)
+RETURNS pgfcm._pass
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    bundles pgfcm._bundles := pgfcm._bundle(clustering, data);
+    factor CONSTANT float8 := CASE WHEN data.is_sample THEN data.weight / bundles.weight ELSE 1 END;
+    k CONSTANT int := pgfcm._k(clustering);
+    -- Without its strays, the data may fall short.
+    min_size CONSTANT float8 := least(goal.min_size, factor * bundles.weight / k);
+    pass pgfcm._pass;
+BEGIN
+    bundles.weights := pgfcm._times(factor, bundles.weights);
+    bundles.objective := factor * bundles.objective;
+    pass := pgfcm._deal_out(bundles, clustering, array_fill(min_size, ARRAY[k]), array_fill(goal.max_size, ARRAY[k]));
+    pass.rows := pgfcm._size(data);
+    RETURN pass;
+END
+$$;
+
+-- The centroids, moved by a trifle that still opens margins far over the gap. On a grid, whole lines of rows can be
+-- tied between two of them.
+CREATE OR REPLACE FUNCTION pgfcm._shaken(clustering pgfcm._clustering, gap float8, seed int) RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    reach CONSTANT float8 := 10 * sqrt(gap / pgfcm._d(clustering));
+BEGIN
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        clustering.clusters[j].centroid := pgfcm._centroid(clustering.metric, ARRAY(
+            SELECT c + reach * (pgfcm._random(seed, j, l::int) - 0.5)
+            FROM unnest(clustering.clusters[j].centroid) WITH ORDINALITY AS coordinate (c, l)));
+    END LOOP;
+    RETURN clustering;
+END
+$$;
+
+-- The clustering at prices under which every size is within the goal's bounds, and no row is so nearly tied that
+-- rounding could move it. NULL if none are found. Heavy and equal rows cannot be split, so a cluster that stays out of
+-- bounds aims further inside them, as far as the others leave room.
+CREATE OR REPLACE FUNCTION pgfcm._settle_prices(clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._clustering
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_passes CONSTANT int := 40;
+    patience CONSTANT int := 6;  -- passes before ties are suspected
+    k CONSTANT int := pgfcm._k(clustering);
+    lows float8[] := array_fill(goal.min_size, ARRAY[k]);
+    highs float8[] := array_fill(goal.max_size, ARRAY[k]);
+    bundles pgfcm._bundles;
+    size float8;
+BEGIN
+    FOR pass IN 1..most_passes LOOP
+        IF pass = patience THEN
+            clustering := pgfcm._shaken(clustering, bundles.gap, data.seed);
+        END IF;
+        bundles := pgfcm._bundle(clustering, data);
+        IF goal.min_size <= ALL (bundles.sizes) AND goal.max_size >= ALL (bundles.sizes)
+           AND bundles.margin > bundles.gap / 10 THEN
+            RETURN clustering;
+        END IF;
+        FOR j IN 1..k LOOP
+            size := bundles.sizes[j];
+            IF size > goal.max_size THEN
+                highs[j] := highs[j] - least(size - goal.max_size, highs[j] - lows[j],
+                                             (SELECT sum(high) FROM unnest(highs) AS high) - bundles.weight);
+            ELSIF size < goal.min_size THEN
+                lows[j] := lows[j] + least(goal.min_size - size, highs[j] - lows[j],
+                                           bundles.weight - (SELECT sum(low) FROM unnest(lows) AS low));
+            END IF;
+        END LOOP;
+        clustering := pgfcm._at_prices(clustering, (pgfcm._deal_out(bundles, clustering, lows, highs)).prices);
+    END LOOP;
+    RETURN NULL;
 END
 $$;
 $pgfcm_file$,
@@ -7135,7 +7537,59 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/select/fuzzifier.sql
--- Choosing m. On wide or weakly separated data, a large one draws fuzzy c-means' centroids together.
+-- Choosing m. On wide or weakly separated data, a large one draws fuzzy c-means' centroids together. A small one makes
+-- every membership 0 or 1.
+
+-- How many dimensions the rows really use in their clusters: (\u03a3\u03bb)\xb2 / \u03a3\u03bb\xb2 of their directions from the mean. That is
+-- one over the mean squared cosine between two such directions, so no covariance is needed. Rows of one cluster are
+-- not paired, because their own mean sets them against each other. NULL if there are no other pairs.
+CREATE OR REPLACE FUNCTION pgfcm._effective_dimension(seeds pgfcm._clustering, sample pgfcm._data) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most_pairs CONSTANT int := 1000;  -- the error is then a few percent
+    points CONSTANT pgfcm._point[] := sample.points;
+    moments CONSTANT pgfcm._moments[] := (pgfcm._sums(sample, seeds)).moments;
+    -- Each point's number and its cluster, in a random order.
+    scored CONSTANT int[] := pgfcm._ask_scores(NULL::int[], sample, seeds, '{i,cluster}', format(
+        'SELECT array_agg(ARRAY[i, cluster] ORDER BY pgfcm._random(%s, 0, i)) FROM scores', sample.seed));
+    point pgfcm._point;
+    last pgfcm._point;
+    cosine float8;
+    weight float8 := 0;
+    overlap float8 := 0;
+BEGIN
+    FOR t IN 1..least(cardinality(points), most_pairs) LOOP
+        point := points[scored[t][1]];
+        point.x := pgfcm._normalize(pgfcm._plus(point.x, -1, moments[scored[t][2]].mean));
+        IF scored[t][2] <> scored[t - 1][2] AND point.x IS NOT NULL AND last.x IS NOT NULL THEN
+            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x));
+            weight := weight + point.w * last.w;
+            overlap := overlap + point.w * last.w * cosine ^ 2;
+        END IF;
+        last := point;
+    END LOOP;
+    RETURN weight / nullif(overlap, 0);
+END
+$$;
+
+-- The default m counts features. Wide rows, such as embeddings, often use far fewer dimensions, and then those count.
+CREATE OR REPLACE FUNCTION pgfcm._suitable_m(start pgfcm._clustering, seeds pgfcm._clustering, sample pgfcm._data)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    wide CONSTANT int := 50;
+    far_fewer CONSTANT float8 := 0.6;  -- of the features
+    -- Centroids that are kept on a sphere cannot sink to the rows' mean, so they stay apart under a larger m.
+    softness CONSTANT float8 := CASE WHEN pgfcm._is_spherical(start.metric) THEN 10 ELSE 5 END;
+    dimension float8;
+BEGIN
+    IF pgfcm._d(start) > wide THEN
+        dimension := pgfcm._effective_dimension(seeds, pgfcm._for_starts(sample));
+    END IF;
+    RETURN CASE WHEN dimension < far_fewer * pgfcm._d(start)
+                THEN least(round((1 + softness / dimension)::numeric, 3), 2) ELSE start.m END;
+END
+$$;
 
 -- Whether two centroids have ended closer than a tenth of their distance in the seeds.
 CREATE OR REPLACE FUNCTION pgfcm._have_merged(clustering pgfcm._clustering, seeds pgfcm._clustering) RETURNS boolean
@@ -7167,13 +7621,16 @@ BEGIN
 END
 $$;
 
--- Solves from a start. If centroids merge that the seeds have apart, it lowers m and solves again, unless the user has
--- given m. better_m is then one that would keep them apart.
+-- Solves from a start, with an m that suits the sample. If centroids merge that the seeds have apart, it lowers m and
+-- solves again. An m that the user has given stays, and better_m is then one that would keep them apart.
 CREATE OR REPLACE FUNCTION pgfcm._solve_apart(
     start pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data,
     is_m_given boolean, OUT solution pgfcm._solution, OUT better_m float8)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    IF pgfcm._may_merge(start) AND NOT is_m_given THEN
+        start.m := pgfcm._suitable_m(start, seeds, sample);
+    END IF;
     LOOP
         solution := pgfcm._solve(start, data, goal, sample);
         EXIT WHEN solution.outcome = 'far_rows' OR NOT pgfcm._may_merge(start)
@@ -8640,6 +9097,7 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (model).transforms <> '{}'
+              OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
               OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
 
 -- The first part of a model that does not hold together, if any.
@@ -8677,7 +9135,11 @@ BEGIN
                         FROM unnest(model.transforms))),
         ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
                                       AND pgfcm._is_finite(whitener, entries)
-                                      AND pgfcm._is_finite(shift || gain || bias, d + 2) = rules.ellipsoidal)
+                                      AND CASE WHEN rules.ellipsoidal
+                                                   THEN pgfcm._is_finite(shift || gain || bias, d + 2)
+                                               WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
+                                                   THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
+                                               ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
                       FROM unnest(model.clusters))),
         ('baseline', (model.baseline).histograms IS NULL OR (
             SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)
@@ -9323,6 +9785,9 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._adapt_to_learn(model pgfcm._model, source pgfcm._source) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    PERFORM pgfcm._require(model.covariance IS NOT NULL OR model.clusters[1].bias IS NULL,
+                           format('model %L has bounded sizes, which learning online cannot keep', model.name),
+                           'Call pgfcm.refit when the rows have changed.');
     model.weight_column := pgfcm._weight_column(source.relation, model.weight_column, 'Cast it in a view.');
     model.features := pgfcm._adapt(model.features, source, model.name);
     RETURN model;
@@ -9539,6 +10004,7 @@ BEGIN
     PERFORM pgfcm._require(options.max_iter >= 1, format('max_iter must be at least 1, not %s', options.max_iter),
                            'The default is 300.');
 
+    PERFORM pgfcm._check_sizes(options);
     rules := pgfcm._rules(options.algorithm);
     PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
                            format('algorithm %s does not take the cosine metric', options.algorithm),
@@ -9648,11 +10114,6 @@ BEGIN
                 largest.column_name, format('%s%%', floor(100 * largest.share))
                 USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
         END IF;
-    END IF;
-    IF options.m IS NULL AND model.m < 1.05 THEN
-        RAISE NOTICE 'with % features m is %, so the memberships are nearly crisp', cardinality(model.features),
-            model.m::real
-            USING HINT = 'algorithm => ''kmeans'' finds much the same clusters sooner.';
     END IF;
 END
 $$;
@@ -9979,6 +10440,149 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/fit/sizes.sql
+-- K-means with min_size and max_size, and why they cannot always be met.
+
+CREATE OR REPLACE FUNCTION pgfcm._check_sizes(options pgfcm._options) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF num_nonnulls(options.min_size, options.max_size) > 0 THEN
+        PERFORM pgfcm._require(options.algorithm = 'kmeans',
+                               format('algorithm %s takes no min_size or max_size', options.algorithm),
+                               'Use algorithm => ''kmeans''.');
+        PERFORM pgfcm._require(
+            0 <= coalesce(options.min_size, 0) AND coalesce(options.min_size, 0) <= coalesce(options.max_size, 1e300)
+                AND coalesce(options.max_size, 0) < 'Infinity',
+            format('sizes cannot be from %s to %s', coalesce(options.min_size, 0),
+                   coalesce(options.max_size, 'Infinity')),
+            'Use finite numbers with 0 <= min_size <= max_size, or leave one out.');
+        PERFORM pgfcm._require_within('clusters of bounded size', options.k, 250,
+                                      'Cluster in two stages: first coarsely, then each cluster.');
+    END IF;
+END
+$$;
+
+-- '12 rows' or 'a weight of 12'
+CREATE OR REPLACE FUNCTION pgfcm._size_in_words(size float8, data pgfcm._data) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(CASE WHEN ((data).space).weight_column IS NULL THEN '%s rows' ELSE 'a weight of %s' END, size::numeric);
+
+CREATE OR REPLACE FUNCTION pgfcm._check_total(data pgfcm._data, k int, goal pgfcm._goal) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    total CONSTANT float8 := data.weight;
+BEGIN
+    PERFORM pgfcm._require(k * goal.min_size <= total,
+        format('min_size is too large: %s clusters need %s, and the source has %s', k,
+               pgfcm._size_in_words(k * goal.min_size, data), pgfcm._size_in_words(total, data)),
+        format('Use min_size <= %s, or fewer clusters.', (total / k)::real));
+    PERFORM pgfcm._require(k * goal.max_size >= total,
+        format('max_size is too small: %s clusters hold %s, and the source has %s', k,
+               pgfcm._size_in_words(k * goal.max_size, data), pgfcm._size_in_words(total, data)),
+        format('Use max_size >= %s, or more clusters.', (total / k)::real));
+END
+$$;
+
+-- Refuses rows at one point that alone break the bounds or, once the search has failed, blames the heaviest such rows.
+CREATE OR REPLACE FUNCTION pgfcm._check_lumps(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, has_failed boolean)
+RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    lump CONSTANT pgfcm._point := (pgfcm._ask_scores(NULL::pgfcm._point[], data, clustering, '{w,x}',
+        'SELECT ARRAY[ROW(0, w, x)::pgfcm._point]
+         FROM (SELECT sum(w) AS w, x FROM scores GROUP BY x ORDER BY 1 DESC, 2 LIMIT 1) AS heaviest'))[1];
+    space CONSTANT pgfcm._space := data.space;
+    culprit CONSTANT text := format('the point (%s) has %s, which cannot be split',
+        pgfcm._some(ARRAY(SELECT round(value::numeric, 6)::float8::text
+                          FROM unnest(pgfcm._to_source(space.features, space.transforms, space.metric, lump.x))
+                              AS value)),
+        pgfcm._size_in_words(lump.w, data));
+    hint CONSTANT text := 'Equal rows share a cluster, and a row is in one cluster with all its weight. '
+                          'Widen the bounds, or add a column that tells equal rows apart.';
+BEGIN
+    PERFORM pgfcm._require(lump.w <= goal.max_size, 'max_size is too small: ' || culprit, hint);
+    PERFORM pgfcm._require(data.weight - lump.w >= (pgfcm._k(clustering) - 1) * goal.min_size,
+                           format('min_size is too large: %s, and too little is left', culprit), hint);
+    PERFORM pgfcm._require(NOT has_failed, format('found no clusters with sizes from %s to %s: %s', goal.min_size,
+                                                  goal.max_size, culprit), hint);
+END
+$$;
+
+-- The solution from which prices are settled. The centroids make most of their way on the sample.
+CREATE OR REPLACE FUNCTION pgfcm._solve_bounded(
+    free pgfcm._solution, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    sample_eps CONSTANT float8 := 3e-4;  -- smaller gains are the sample's noise
+    start pgfcm._clustering := free.clustering;
+    rough_goal pgfcm._goal := goal;
+    rough pgfcm._solution;
+    solution pgfcm._solution;
+BEGIN
+    IF sample.is_sample AND goal.method = 'auto' THEN
+        rough_goal.eps := greatest(goal.eps, sample_eps);
+        rough := pgfcm._iterate(start, sample, rough_goal);
+        start := rough.next;
+    END IF;
+    solution := pgfcm._iterate(start, data, goal);
+    solution.history := free.history || rough.history || solution.history;
+    solution.clustering := pgfcm._at_prices(solution.clustering, (solution.pass).prices);
+    RETURN solution;
+END
+$$;
+
+-- From K-means' free solution to one within the options' bounds, if they have any. Strays shape no centroid, but they
+-- count in the sizes.
+CREATE OR REPLACE FUNCTION pgfcm._within_sizes(
+    solution pgfcm._solution, data pgfcm._data, sample pgfcm._data, options pgfcm._options)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(solution.clustering);
+    sizes float8[] := (solution.pass).sizes;
+    whole pgfcm._data := data;
+    goal pgfcm._goal := pgfcm._goal_of(options.method, 'relative', options.eps, options.max_iter);
+    settled pgfcm._clustering;
+BEGIN
+    IF num_nonnulls(options.min_size, options.max_size) = 0 THEN
+        RETURN solution;
+    ELSIF (data.space).fences <> '{}' THEN
+        whole := pgfcm._fraction_of(data, 1);
+        whole.space.fences := NULL;
+        sizes := (pgfcm._sums(whole, solution.clustering)).sizes;
+    END IF;
+    whole.weight := (SELECT sum(size) FROM unnest(sizes) AS size);
+    goal.min_size := coalesce(options.min_size, 0);
+    goal.max_size := least(options.max_size, 2 * whole.weight);
+    IF (data.space).weight_column IS NULL THEN
+        goal.min_size := ceil(goal.min_size);
+        goal.max_size := floor(goal.max_size);
+    END IF;
+    PERFORM pgfcm._check_total(whole, k, goal);
+    IF k = 1 THEN
+        RETURN solution;
+    END IF;
+
+    solution.clustering := pgfcm._at_prices(solution.clustering, pgfcm._prices(solution.clustering));
+    IF goal.min_size > ANY (sizes) OR goal.max_size < ANY (sizes) THEN
+        IF NOT sample.is_divisible THEN
+            PERFORM pgfcm._check_lumps(solution.clustering, whole, goal, has_failed => false);
+        END IF;
+        solution := pgfcm._solve_bounded(solution, data, sample, goal);
+    END IF;
+    settled := pgfcm._settle_prices(solution.clustering, whole, goal);
+    IF settled.clusters IS NULL THEN
+        PERFORM pgfcm._check_lumps(solution.clustering, whole, goal, has_failed => true);
+    END IF;
+    solution.clustering := settled;
+    solution.pass := NULL;
+    RETURN pgfcm._with_full_pass(solution, data);
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/fit/train.sql
 -- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
 
@@ -10173,6 +10777,7 @@ BEGIN
         END IF;
     END IF;
     solution := pgfcm._find_clusters(clustering, data, prepared.sample, options);
+    solution := pgfcm._within_sizes(solution, data, prepared.sample, options);
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
@@ -11670,13 +12275,13 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
     init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
-    log text[] = NULL, k_min int = 2, k_max int = 10)
+    log text[] = NULL, k_min int = 2, k_max int = 10, min_size float8 = NULL, max_size float8 = NULL)
 RETURNS text
 LANGUAGE sql
 RETURN pgfcm._fit(source,
                   ROW(k, algorithm, columns, exclude, key, name, schema, m, eps, max_iter, scale, missing, weight,
-                      metric, covariance, init, centroids, seed, method, store, log, NULL, k_min, k_max
-                  )::pgfcm._options,
+                      metric, covariance, init, centroids, seed, method, store, log, NULL, k_min, k_max,
+                      min_size, max_size)::pgfcm._options,
                   replace, current_setting('search_path'), current_schemas(false));
 COMMENT ON FUNCTION pgfcm.fit IS 'Clusters a table or a view, writes a table of results, and returns the model''s name';
 
