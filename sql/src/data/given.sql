@@ -10,18 +10,18 @@ LANGUAGE sql IMMUTABLE STRICT
 RETURN 'features[' || l::text || ']';
 
 -- Its columns are i, the row's number, and key, weights, "features[1]", "features[2]" and so on. The key has its own
--- type again where that is built in, so that it picks the sample that a table's key would.
+-- type again where a table's would be hashed or sorted as that, so that it picks the same sample.
 CREATE OR REPLACE FUNCTION pgfcm._given_source(keys text[], key_type regtype, features float8[], weights float8[])
 RETURNS pgfcm._source
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     n CONSTANT int := cardinality(keys);
     d CONSTANT int := cardinality(features) / n;
+    kept_types CONSTANT regtype[] := '{int2,int4,int8,numeric,float4,float8,date,timestamp,timestamptz,uuid}';
     source pgfcm._source;
 BEGIN
-    SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND (typcategory IN ('N', 'D') OR typname = 'uuid')
-                THEN oid ELSE 'text'::regtype END
-    INTO source.key_type FROM pg_type WHERE oid = pgfcm._base_type(key_type);
+    key_type := pgfcm._base_type(key_type);
+    source.key_type := CASE WHEN key_type = ANY (kept_types) THEN key_type ELSE 'text' END;
     source.key := '{key}';
     source.given := ARRAY(
         SELECT ROW(i, key, w, x)::pgfcm._given_row
