@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a8c78d2ae057adc071fa156d755df04174ca63cba5fdd6a50ed47c322c9b12ae';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 817e5fc93ce4684b2a566aef2c8ac778f98562fbe10800eaa93dd5f7a598ce2d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2784,18 +2784,18 @@ LANGUAGE sql IMMUTABLE STRICT
 RETURN 'features[' || l::text || ']';
 
 -- Its columns are i, the row's number, and key, weights, "features[1]", "features[2]" and so on. The key has its own
--- type again where that is built in, so that it picks the sample that a table's key would.
+-- type again where a table's would be hashed or sorted as that, so that it picks the same sample.
 CREATE OR REPLACE FUNCTION pgfcm._given_source(keys text[], key_type regtype, features float8[], weights float8[])
 RETURNS pgfcm._source
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     n CONSTANT int := cardinality(keys);
     d CONSTANT int := cardinality(features) / n;
+    kept_types CONSTANT regtype[] := '{int2,int4,int8,numeric,float4,float8,date,timestamp,timestamptz,uuid}';
     source pgfcm._source;
 BEGIN
-    SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND (typcategory IN ('N', 'D') OR typname = 'uuid')
-                THEN oid ELSE 'text'::regtype END
-    INTO source.key_type FROM pg_type WHERE oid = pgfcm._base_type(key_type);
+    key_type := pgfcm._base_type(key_type);
+    source.key_type := CASE WHEN key_type = ANY (kept_types) THEN key_type ELSE 'text' END;
     source.key := '{key}';
     source.given := ARRAY(
         SELECT ROW(i, key, w, x)::pgfcm._given_row
