@@ -24,6 +24,16 @@ def test_the_answers_are_the_same(conn, algorithm, options):
     check_all(fit(conn, "t", 3, algorithm, exclude=["label"], **options), x, LABELS)
 
 
+def test_drift_is_counted_on_the_shards(conn):
+    model = fit(conn, distribute(conn, load_array(conn, "local", X), "t"), 3)
+    conn.execute("UPDATE t SET x2 = x2 * 100; UPDATE local SET x2 = x2 * 100")
+    here, there = (
+        conn.execute("SELECT * FROM pgfcm.drift(%s, %s)", [model.name, t]).fetchall() for t in ("local", "t")
+    )
+    assert [row[1] for row in there] == pytest.approx([row[1] for row in here])
+    assert [row[2] for row in there[:3]] == [False, True, False]
+
+
 def test_samples_of_a_keyless_table(conn):
     conn.execute("CREATE TABLE local AS SELECT i % 3 AS x, i % 2 AS part FROM generate_series(1, 9000) AS i")
     model = fit(conn, distribute(conn, "local", "t", "part"), None, columns=["x"])

@@ -91,6 +91,9 @@ def test_every_public_function_and_view_is_within_reach(conn, blobs):
     assert pgfcm.call(conn, "version") == pgfcm.__version__
     assert pgfcm.call(conn, "import_model", model.export_model(), name="copy") == "copy"
     assert pgfcm.call(conn, "predict", "copy", np.array([10, 0]))[0]["cluster"] == 2
+    placed = pgfcm.call(conn, "fit_predict", ["a", "b", "c"], np.array([[0, 1], [9, 9], [9, 8]]), 2)
+    assert [(row["key"], row["cluster"]) for row in placed] == [("a", 2), ("b", 1), ("c", 1)]
+    assert [row["drifted"] for row in model.drift()] == [False] * 3
     assert [row["w"] for row in model.w] == pytest.approx([1 / 2, 1 / 3, 1 / 6], abs=0.03)
     assert model.follow("blobs") is model.unfollow() is None
     for name in ("nothing", "_model_named", "version", "models"):
