@@ -67,7 +67,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
 BEGIN
-    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max);
+    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max,
+                                                      wants_all => true);
     PERFORM pgfcm._release_prepared();
 END
 $$;

@@ -13,7 +13,8 @@ BEGIN
     IF pgfcm._is_round(clustering) AND clustering.rule <> 'nearest' THEN
         clustering := pgfcm._polish(pgfcm._kmeans_at(clustering, clustering.clusters), evidence);
     END IF;
-    RETURN QUERY SELECT weakest, shown FROM pgfcm._groups_shown(pgfcm._gaps(clustering, evidence));
+    RETURN QUERY
+    SELECT weakest, shown FROM pgfcm._groups_shown(pgfcm._gaps(clustering, pgfcm._dithered(evidence)));
     PERFORM pgfcm._release_prepared();
 END
 $$;

@@ -24,6 +24,37 @@ BEGIN
 END
 $$;
 
+-- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such value
+-- is spread evenly over its unit, unless the sample has no other kind of feature.
+CREATE OR REPLACE FUNCTION pgfcm._dithered(sample pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    few_values CONSTANT int := 10;
+    features CONSTANT pgfcm._feature[] := (sample.space).features;
+    points pgfcm._point[] := sample.points;
+    units float8[];  -- of those features, in engine units
+    point pgfcm._point;
+    counts int[];
+BEGIN
+    SELECT array_agg(l), array_agg(features[l].factor) INTO counts, units
+    FROM generate_subscripts(features, 1) AS l
+    WHERE CASE WHEN features[l].element IS NULL THEN (
+        SELECT count(*) <= few_values AND coalesce(abs(min(step) / features[l].factor - 1) < 1e-6, true)
+        FROM (SELECT x[l] - lag(x[l]) OVER (ORDER BY x[l]) AS step FROM unnest(points) GROUP BY x[l]) AS steps) END;
+    IF counts IS NULL OR cardinality(counts) = cardinality(features) THEN
+        RETURN sample;
+    END IF;
+    FOR i IN 1..cardinality(points) LOOP
+        point := points[i];
+        FOR t IN 1..cardinality(counts) LOOP
+            point.x[counts[t]] := point.x[counts[t]] + units[t] * (pgfcm._random(sample.seed, t, i) - 0.5);
+        END LOOP;
+        points[i] := point;
+    END LOOP;
+    RETURN pgfcm._in_memory(sample, points, sample.is_sample);
+END
+$$;
+
 -- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
 CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -122,17 +153,20 @@ END
 $$;
 
 -- Gaps show groups when one is beyond doubt: all of the clusters if every link has some gap, or else the parts between
--- the clear gaps.
-CREATE OR REPLACE FUNCTION pgfcm._groups_shown(gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int)
+-- the clear gaps. They are stark if no search through many trials would find such gaps by chance.
+CREATE OR REPLACE FUNCTION pgfcm._groups_shown(
+    gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int, OUT is_stark boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     some_gap CONSTANT float8 := 2;
     clear_gap CONSTANT float8 := 3;
     beyond_doubt CONSTANT float8 := 3.5;
+    stark_gap CONSTANT float8 := 6;
 BEGIN
     SELECT min(gap), min(gap) >= some_gap,
            1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
-                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END
-    INTO weakest, all_apart, shown FROM unnest(gaps) AS gap;
+                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END,
+           min(gap) FILTER (WHERE gap >= clear_gap) >= stark_gap
+    INTO weakest, all_apart, shown, is_stark FROM unnest(gaps) AS gap;
 END
 $$;

@@ -35,7 +35,7 @@ RETURNS TABLE (k int, gaps float8[], fitted pgfcm._clustering)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
-    evidence CONSTANT pgfcm._data := pgfcm._as_evidence(sample);
+    evidence CONSTANT pgfcm._data := pgfcm._dithered(pgfcm._as_evidence(sample));
     goal CONSTANT pgfcm._goal := pgfcm._goal_of('auto', 'step', pgfcm._constant('start_tolerance'), 30);
     seeds pgfcm._clustering;
 BEGIN
@@ -56,7 +56,8 @@ END
 $$;
 
 -- The trials with their verdict. The best k is the most groups that a trial shows with a few clusters to spare, and is
--- more only where stray rows take up clusters.
+-- more only where stray rows take up clusters. Groups that take spare clusters to show must be stark, or else most of
+-- them must show in the trial of their own number too.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
 RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
@@ -67,12 +68,16 @@ DECLARE
     trial record;
 BEGIN
     FOR trial IN
-        SELECT t.k, t.fitted, weakest, shown,
-               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN all_apart THEN t.k ELSE shown END)
-                     OVER (ORDER BY merit DESC, NOT all_apart, t.k) AS is_best
-        FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
-             pgfcm._groups_shown(t.gaps),
-             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
+        WITH trials AS MATERIALIZED (
+            SELECT * FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
+                          pgfcm._groups_shown(t.gaps))
+        SELECT t.k, t.fitted, t.weakest, t.shown,
+               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN t.all_apart THEN t.k ELSE t.shown END)
+                     OVER (ORDER BY merit DESC, NOT t.all_apart, t.k) AS is_best
+        FROM trials AS t LEFT JOIN trials AS own ON own.k = t.shown,
+             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - t.shown <= spare
+                                   AND (t.all_apart OR t.is_stark OR 2 * own.shown > t.shown)
+                                  THEN t.shown ELSE 1 END) AS judged (merit)
         ORDER BY t.k
     LOOP
         k := trial.k;
@@ -113,7 +118,7 @@ BEGIN
     IF FOUND THEN
         RETURN;
     END IF;
-    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max) WHERE chosen;
+    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
     k := split.k;
     note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
     RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k

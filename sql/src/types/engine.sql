@@ -151,3 +151,6 @@ CREATE TYPE pgfcm._solution AS (
     step pgfcm._step,
     history pgfcm._iteration[]
 );
+
+-- How a number of segments divides a continuum.
+CREATE TYPE pgfcm._split AS (k int, smallest float8, largest float8, steadiness float8, useful boolean);
