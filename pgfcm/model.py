@@ -180,8 +180,8 @@ class Model:
         require_plot_extra()
         from pgfcm.report import plots, sample
 
-        with self.open() as (_, model):
-            return plots.clusters_figure(sample.project(model, max_rows), self.name)
+        with self.open() as (db, model):
+            return plots.clusters_figure(sample.project(db, model, max_rows), self.name)
 
     def drop(self) -> None:
         """Remove the model, its result table, and a frame's rows that no other model was fitted on."""

@@ -35,7 +35,9 @@ def place_sheet(db: Database, info: Row, features: list[str], sheet: Sheet) -> I
 
 
 @contextmanager
-def place_table(db: Database, info: Row, features: list[str], name: str) -> Iterator[tuple[sql.Composed, int]]:
+def place_table(
+    db: Database, info: Row, features: list[str], name: str, names: list[str]
+) -> Iterator[tuple[sql.Composed, int]]:
     """A query for a table's rows, by primary key, each followed by its results; and how many columns those have."""
     source = db.relation(name)
     columns = list(db.columns(source))
@@ -61,6 +63,7 @@ def place_table(db: Database, info: Row, features: list[str], name: str) -> Iter
             used = [column for column in columns if any(is_from(feature, column) for feature in features)]
             results = _predicted(db, info, _predict_row(info, used))
             rows = sql.SQL("{} AS source, {} AS results {}").format(source, results.relation, order)
+        results = replace(results, names=names)
         yield sql.SQL("SELECT {}, {} FROM {}").format(cells, results.select_list(), rows), len(results.fields())
 
 

@@ -27,6 +27,7 @@ class Results:
     k: int
     order: sql.Composable
     is_numbered: bool  # the key is one integer
+    names: Sequence[str] = ()  # of the clusters, if a flat table is to have them
 
     @classmethod
     def of_table(cls, db: Database, table: sql.Identifier, k: int, is_keyed: bool = True) -> Results:
@@ -46,6 +47,8 @@ class Results:
                 fields |= {f"membership_{j}": sql.SQL(f"results.memberships[{j}]") for j in range(1, self.k + 1)}
             else:
                 fields[name] = sql.Identifier("results", name)
+            if name == "cluster" and self.names:
+                fields["cluster_name"] = sql.SQL("({}::text[])[results.cluster]").format(list(self.names))
         return fields
 
     def select_list(self) -> sql.Composed:

@@ -41,6 +41,7 @@ for command in (
     admin.status,
 ):
     app.command()(command)
+app.command("name")(models.name_clusters)
 app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})(admin.psql)
 app.add_typer(admin.server, name="server")
 

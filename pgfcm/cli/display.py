@@ -4,13 +4,18 @@ import json
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 
 from pgfcm.calls import strict_json
 from pgfcm.cli.terminal import printable
+from pgfcm.database import Row
+from pgfcm.explaining import columns_of, description, named_clusters
 from pgfcm.formatting import alike
 from pgfcm.model import Model
 
 MOST_ROWS = 40  # of centroid values; a wider model is for --json and SQL
+LONGEST_EXAMPLE = 80  # characters
+EPOCH = datetime(1970, 1, 1)
 
 
 def show_json(value: object) -> None:
@@ -36,18 +41,53 @@ def _width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
 
 
-def show_model(model: Model, as_json: bool = False) -> None:
-    clusters, features = model.clusters(), model.features
+def show_model(model: Model, as_json: bool = False, text_column: str | None = None) -> None:
+    features = model.features
+    clusters = named_clusters(model, text_column)
     if as_json:
         show_json({**model.info, "features": features, "clusters": clusters})
         return
+    words = {"name": [row["name"] for row in clusters]} if any(row["name"] for row in clusters) else {}
+    words["topic" if text_column else "summary"] = list(map(description, clusters))
+    if text_column:
+        words["example"] = _example_texts(model, text_column, len(clusters))
+    sizes = [(row["cluster"], f"{row['size']:,.0f}", f"{row['share']:.1%}") for row in clusters]
+    rows = [(*size, *cells) for size, *cells in zip(sizes, *words.values(), strict=True)]
     print()
-    sizes = [(row["cluster"], f"{row['size']:,.0f}", f"{row['share']:.1%}", row["summary"]) for row in clusters]
-    show_table(["cluster", "rows", "share", "summary"], sizes, left=[3])
+    show_table(["cluster", "rows", "share", *words], rows, left=range(3, 3 + len(words)))
     print()
 
-    # A feature's values share their decimals. The table grows downwards, along the longer of its two sides.
-    by_feature = [alike(values) for values in zip(*(row["centroid"] for row in clusters), strict=True)]
+    kinds = columns_of(model)
+    embeddings = tuple(f"{name}[" for name, kind in kinds.items() if kind == "embedding")
+    values = zip(features, zip(*(row["centroid"] for row in clusters), strict=True), strict=True)
+    written = {name: _written(kinds.get(name), column) for name, column in values if not name.startswith(embeddings)}
+    if written:
+        _show_centroids(clusters, list(written), list(written.values()))
+    elif not text_column:
+        print("With --topics COLUMN, a column of texts says what each cluster is about.")
+
+
+def _example_texts(model: Model, text_column: str, k: int) -> list[str]:
+    from pgfcm.source import Source
+
+    with model.open() as (db, model):
+        source, exemplars = Source.of(db, model), model.exemplars(1)
+        column = source.spelling(text_column)
+        found = source.rows([row["key"] for row in exemplars], [column])
+    texts = {exemplar["cluster"]: row[column] for exemplar, row in zip(exemplars, found, strict=True)}
+    return [" ".join((texts.get(cluster) or "").split())[:LONGEST_EXAMPLE] for cluster in range(1, k + 1)]
+
+
+def _written(kind: str | None, values: Sequence[float]) -> list[str]:
+    """A feature's values with the same decimals, or as times."""
+    if kind == "timestamp":
+        times = [EPOCH + timedelta(seconds=round(value)) for value in values]
+        return [str(time.date() if max(times) - min(times) > timedelta(weeks=1) else time) for time in times]
+    return [str(timedelta(seconds=round(value))) for value in values] if kind == "interval" else alike(values)
+
+
+def _show_centroids(clusters: list[Row], features: list[str], by_feature: list[list[str]]) -> None:
+    """The table grows downwards, along the longer of its two sides."""
     numbers = [str(row["cluster"]) for row in clusters]
     if len(features) >= len(clusters):
         titles = ["centroid of cluster", *numbers]

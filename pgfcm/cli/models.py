@@ -18,6 +18,7 @@ from pgfcm.model import Model
 
 def models(
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", show_default=False)] = None,
+    topics: options.Topics = None,
     as_json: options.Json = False,
     database: Database = None,
     embedded: Embedded = False,
@@ -31,7 +32,7 @@ def models(
     """
     with Target(database, embedded).open() as conn:
         if model is not None:
-            display.show_model(Model(conn, model), as_json)
+            display.show_model(Model(conn, model), as_json, topics)
             return
         with connect(conn) as db:
             rows = db.rows("SELECT * FROM pgfcm.models ORDER BY name")
@@ -50,6 +51,30 @@ def models(
         display.show_table(["model", "algorithm", "source", "k", "rows", "converged", "fitted"], cells, [0, 1, 2, 5, 6])
     else:
         terminal.say("There are no models yet; `pgfcm run` fits one.")
+
+
+def name_clusters(
+    name: options.ModelName,
+    names: Annotated[
+        list[str], typer.Argument(metavar="N=NAME...", help="A cluster's number and name; N= removes it.")
+    ],
+    database: Database = None,
+    embedded: Embedded = False,
+) -> None:
+    """Name a model's clusters, for its reports and the files of -o.
+
+    \b
+    Example:
+      pgfcm name customers_fcm 1="Occasional buyers" 3="Big spenders" --embedded
+    """
+    pairs = [pair.partition("=") for pair in names]
+    if not all(number.isdecimal() and sign for number, sign, _ in pairs):
+        raise typer.BadParameter('write a number and a name, as in 1="Big spenders".', param_hint="N=NAME")
+    with Target(database, embedded).open() as conn:
+        with connect(conn) as db:
+            for number, _, given in pairs:
+                call(db, "name_cluster", name, int(number), given or None)
+        display.show_model(Model(conn, name))
 
 
 def predict(
@@ -96,22 +121,27 @@ def report(
     ] = None,
     label: Annotated[str | None, option(metavar="COLUMN", help="Known classes, to score the clusters against.")] = None,
     max_rows: Annotated[int, option(metavar="N", min=10, help="The size of the sample (5000).")] = 5000,
+    show: options.Show = None,
+    topics: options.Topics = None,
     database: Database = None,
     embedded: Embedded = False,
 ) -> None:
-    """Draw a model's clusters on one self-contained page.
+    """Describe and draw a model's clusters on one self-contained page.
 
     \b
     Examples:
       pgfcm report iris_fcm --embedded --label species
+      pgfcm report customers_fcm -d shop --show revenue,region
       pgfcm report customers_fcm -d shop -o clusters.png
     """
-    draw = report_writer(output or Path(name.replace("/", "_") + ".html"), label, max_rows)
+    draw = report_writer(output or Path(name.replace("/", "_") + ".html"), show, topics, label, max_rows)
     with Target(database, embedded).open() as conn:
         draw(Model(conn, name))
 
 
-def report_writer(path: Path, label: str | None = None, max_rows: int = 5000) -> Callable[[Model], None]:
+def report_writer(
+    path: Path, show: list[str] | None, topics: str | None, label: str | None = None, max_rows: int = 5000
+) -> Callable[[Model], None]:
     """Check now that a report can be written, and return the function that writes it."""
     options.check_output(path, None, options.REPORT_SUFFIXES)
     require_plot_extra()
@@ -120,7 +150,7 @@ def report_writer(path: Path, label: str | None = None, max_rows: int = 5000) ->
         with terminal.progress("Drawing"):
             from pgfcm.report import write_report
 
-            write_report(model, path, label, max_rows)
+            write_report(model, path, label, max_rows, options.names(show) or (), topics)
         terminal.say(f"Wrote {path}")
 
     return draw

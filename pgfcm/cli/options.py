@@ -31,6 +31,10 @@ Output = Annotated[
     Path | None,
     option("--output", "-o", metavar="FILE", help="Write every row with its results: .csv, .tsv, .parquet or .xlsx."),
 ]
+Show = Annotated[
+    list[str] | None, option(metavar="A,B", help="Report: columns outside the fit to compare clusters on.")
+]
+Topics = Annotated[str | None, option(metavar="COLUMN", help="A column of texts to describe the clusters by.")]
 
 Delimiter = Annotated[str | None, option(metavar="CHAR", help="File: what separates the cells; `tab` for a tab.")]
 Decimal = Annotated[str | None, option(metavar=".|,", help="File: the decimal mark.")]

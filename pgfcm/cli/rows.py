@@ -6,6 +6,7 @@ from pathlib import Path
 from pgfcm import placing, results
 from pgfcm.cli import terminal
 from pgfcm.database import Database
+from pgfcm.explaining import given_names
 from pgfcm.files import ReadOptions, loading, writing
 from pgfcm.files.columns import give_types
 from pgfcm.files.loading import Table
@@ -26,7 +27,7 @@ def write_table(model: Model, source: str, path: Path | None) -> None:
     with (
         terminal.progress(f"Writing {path or 'the results'}"),
         model.open() as (db, model),
-        placing.place_table(db, model.info, model.features, source) as (query, added),
+        placing.place_table(db, model.info, model.features, source, given_names(model)) as (query, added),
     ):
         rows = writing.write_query(db, query, added, path)
     _announce(rows, path)
@@ -41,7 +42,7 @@ def write_file(model: Model, file: Path, options: ReadOptions, path: Path | None
         categories = [name for name in used if results.is_category(name, features)]
         _prepare(sheet, replace(options, used=used, text=options.text + categories))
         with placing.place_sheet(db, model.info, features, sheet) as found:
-            _write(db, sheet, found, path)
+            _write(db, sheet, replace(found, names=given_names(model)), path)
 
 
 def write_fitted(model: Model, sheet: Sheet, table: Table, path: Path) -> None:
@@ -52,7 +53,7 @@ def write_fitted(model: Model, sheet: Sheet, table: Table, path: Path) -> None:
             found = results.stored(db, info, model.features)
         else:
             found = placing.assigned(db, info, table.identifier, table.key)
-        _write(db, sheet, found, path)
+        _write(db, sheet, replace(found, names=given_names(model)), path)
 
 
 def _prepare(sheet: Sheet, options: ReadOptions) -> None:

@@ -29,6 +29,8 @@ def run(
     exclude: Annotated[Names, option(metavar="A,B", help="Columns to keep out of that default.")] = None,
     output: options.Output = None,
     report: Annotated[Path | None, option(metavar="FILE", help="Also write a report (.html) or a plot (.png).")] = None,
+    show: options.Show = None,
+    topics: options.Topics = None,
     as_json: options.Json = False,
     database: Database = None,
     embedded: Embedded = False,
@@ -76,7 +78,7 @@ def run(
     """
     file = options.as_file(source)
     options.check_output(output, file)
-    draw = models.report_writer(report) if report else None
+    draw = models.report_writer(report, show, topics) if report else None
     flags: dict[str, Any] = {
         flag: names(list(v)) if isinstance(v, list | tuple) else v for flag, v in context.params.items()
     }
@@ -105,7 +107,7 @@ def run(
                 # A flag with the name of an argument of pgfcm.fit goes to it.
                 arguments = calls.require(db, "fit").types.keys() & flags.keys() - {"source"}
                 model = Model(conn, fit(db, source, **{flag: flags[flag] for flag in arguments}).name)
-        display.show_model(model, as_json)
+        display.show_model(model, as_json, topics)
         if output and cells:
             rows.write_fitted(model, cells, loaded, output)
         elif output:

@@ -72,7 +72,10 @@ def _write(sheet: Sheet, added: list[Column], path: Path | None, join: str = "")
             if suffix in (".csv", ".tsv"):
                 # The cells stay as the file had them, and the results follow its dialect.
                 values = {_defuse_name(name): _defuse(f"{column.cell}::VARCHAR") for name, column in columns.items()}
-                values |= {column.name: f"replace({column.cell}, '.', '{sheet.decimal}')" for column in added}
+                values |= {
+                    c.name: _defuse(c.cell) if c.type == "text" else f"replace({c.cell}, '.', '{sheet.decimal}')"
+                    for c in added
+                }
                 delimiter = "\t" if suffix == ".tsv" else ";" if sheet.delimiter == ";" else ","
                 query = _select(values, f"cells {join}")
                 sheet.db.execute(f"COPY ({query}) TO {literal(draft)} (FORMAT csv, DELIMITER {literal(delimiter)})")

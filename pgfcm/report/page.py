@@ -1,18 +1,17 @@
 """Gathers what the page says, and fills in its template."""
 
-import heapq
-from collections import defaultdict
+from collections.abc import Sequence
 
 import jinja2
+from psycopg import sql
 
 from pgfcm import __version__
 from pgfcm.database import Database, Row
-from pgfcm.formatting import alike, readable
+from pgfcm.formatting import readable
 from pgfcm.model import Model
-from pgfcm.report import plots, sample
+from pgfcm.report import plots, sample, segments
+from pgfcm.source import Source
 
-PROFILE_FEATURES = 10
-PROFILE_CLUSTERS = 60
 INDICES = {
     "accuracy": ("Accuracy", "share of rows in their class's cluster"),
     "ari": ("Adjusted Rand", "agreement with the classes; 0 is chance, 1 exact"),
@@ -27,8 +26,12 @@ INDICES = {
 }
 
 
-def render(db: Database, model: Model, label: str | None, max_rows: int) -> str:
-    projection = sample.project(model, max_rows)
+def render(
+    db: Database, model: Model, label: str | None, max_rows: int, outside: Sequence[str], text_column: str | None
+) -> str:
+    projection = sample.project(db, model, max_rows)
+    source = Source.of(db, model)
+    columns = segments.comparison(model, source, outside, max_rows)
     info, history = model.info, model.history
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pgfcm.report", ""),
@@ -42,13 +45,19 @@ def render(db: Database, model: Model, label: str | None, max_rows: int) -> str:
     return environment.get_template("page.html").render(
         version=__version__,
         model=info,
-        features=projection.features,
+        kinds=source.kinds,
+        skipped=_skipped_rows(db, info),
+        groups=model.separation()[0]["groups"],
+        is_map=projection.is_map,
         sampled=len(projection.points),
         has_ellipses=len(projection.components) > 1 and any(row["covariance"] for row in projection.clusters),
         is_fuzzy=any(point["membership"] < 1 for point in projection.points),
-        clusters=model.clusters(),
-        profiles=_profiles(model.describe(max_rows=max_rows)),
-        ambiguous=sample.ambiguous(db, model, projection),
+        segments=segments.segments(model, source, columns, text_column),
+        most_segments=segments.MOST_SEGMENTS,
+        columns=columns,
+        profiled=max(max_rows, segments.LEAST_PROFILED_ROWS),
+        text_column=text_column,
+        ambiguous=sample.ambiguous(model, source, projection, text_column),
         indices=_indices(model.evaluate(label, max_rows)),
         label=label,
         has_sample_steps=len({step["n"] for step in history}) > 1,
@@ -57,26 +66,11 @@ def render(db: Database, model: Model, label: str | None, max_rows: int) -> str:
     )
 
 
-def _profiles(described: list[Row]) -> dict[int, list[Row]]:
-    """For each cluster its most telling features, each with a `bar` from -1 to 1 on a scale that all share."""
-    described = [row for row in described if row["deviation"] is not None]
-    longest = max([1, *(abs(row["deviation"]) for row in described)])
-    by_feature, by_cluster = defaultdict(list), defaultdict(list)
-    for row in described:
-        by_feature[row["feature"]].append(row)
-    for rows in by_feature.values():
-        overall, *means = alike([rows[0]["overall_mean"], *(row["mean"] for row in rows)])
-        for row, mean in zip(rows, means, strict=True):
-            by_cluster[row["cluster"]].append(
-                row | {"mean": mean, "overall": overall, "bar": row["deviation"] / longest}
-            )
-    # With few features every cluster lists them all, in one order, which makes the clusters easy to compare.
-    return {
-        cluster: rows
-        if len(rows) <= PROFILE_FEATURES
-        else heapq.nlargest(PROFILE_FEATURES, rows, key=lambda row: abs(row["deviation"]))
-        for cluster, rows in sorted(by_cluster.items())[:PROFILE_CLUSTERS]
-    }
+def _skipped_rows(db: Database, info: Row) -> int:
+    """How many rows got no cluster, if there is a result table of one's own to tell."""
+    if info["owner"] != db.value("SELECT current_user") or not db.value("SELECT to_regclass(%s)", [info["result"]]):
+        return 0
+    return int(db.value(sql.SQL("SELECT count(*) FROM {} WHERE cluster IS NULL").format(db.relation(info["result"]))))
 
 
 def _indices(values: dict[str, float]) -> list[tuple[str, str, float]]:

@@ -64,7 +64,7 @@ def color(cluster: int) -> str:
 
 
 def clusters_svg(projection: Projection) -> str:
-    with _figure(8.2, 5.4) as (figure, axes):
+    with _figure(11, 5.8) as (figure, axes):
         _draw_clusters(axes, projection)
         return _svg(figure)
 
@@ -119,7 +119,7 @@ def _svg(figure: Figure) -> str:
 
 def _draw_clusters(axes: Axes, projection: Projection) -> None:
     points, k = projection.points, len(projection.clusters)
-    flat = len(projection.components) < 2  # one feature: the membership takes the other axis
+    flat = len(projection.components) < 2 and not projection.is_map  # one feature: the membership takes the other axis
     membership = np.array([point["membership"] for point in points])
     x = [point["coordinates"][0] for point in points]
     y = membership if flat else [point["coordinates"][1] for point in points]
@@ -150,11 +150,21 @@ def _draw_clusters(axes: Axes, projection: Projection) -> None:
             bbox=badge,
         )
 
-    axes.set_xlabel(_axis_title(projection, 0))
-    axes.set_ylabel("membership" if flat else _axis_title(projection, 1))
-    if not flat:
-        axes.set_aspect("equal", adjustable="datalim")  # round clusters look round
+    if projection.is_map:
+        _draw_map_axes(axes, float(np.median(y)))
+    else:
+        axes.set_xlabel(_axis_title(projection, 0))
+        axes.set_ylabel("membership" if flat else _axis_title(projection, 1))
+        axes.set_aspect("auto" if flat else "equal", adjustable="datalim")  # round clusters look round
     axes.autoscale_view()
+
+
+def _draw_map_axes(axes: Axes, latitude: float) -> None:
+    axes.set(xlabel="longitude", ylabel="latitude")
+    axes.xaxis.set_major_formatter(lambda degrees, _: f"{math.remainder(degrees, 360):zg}°")
+    axes.yaxis.set_major_formatter(lambda degrees, _: f"{degrees:zg}°" if abs(degrees) <= 90 else "")
+    # Shapes are true at the middle latitude, unless that is near a pole.
+    axes.set_aspect(1 / max(math.cos(math.radians(latitude)), 0.2), adjustable="datalim")
 
 
 def _ellipse(center: tuple[float, float], covariance: list[list[float]], tint: str) -> Ellipse:
@@ -175,6 +185,9 @@ def _ellipse(center: tuple[float, float], covariance: list[list[float]], tint: s
 def _axis_title(projection: Projection, axis: int) -> str:
     """As in `Component 1, 73% of the variance` and, below that, `mostly income - age`."""
     component = projection.components[axis]
+    title = f"Component {axis + 1}, {component['explained']:.0%} of the variance"
+    if not projection.features:
+        return title
     ranked = sorted(zip(component["loadings"], projection.features, strict=True), key=lambda pair: -abs(pair[0]))
     leading = [
         f"{'+' if loading > 0 else '-'} {name if len(name) <= 20 else name[:19] + '…'}"
@@ -182,4 +195,4 @@ def _axis_title(projection: Projection, axis: int) -> str:
         if abs(loading) >= abs(ranked[0][0]) / 2
     ]
     mostly = " ".join(leading).removeprefix("+ ")
-    return f"Component {axis + 1}, {component['explained']:.0%} of the variance\nmostly {mostly}"
+    return f"{title}\nmostly {mostly}"

@@ -1,14 +1,15 @@
-"""What the report shows of the rows: the sample that `pgfcm.project` draws, and the most ambiguous in it."""
+"""The sample that `pgfcm.project` draws, placed for a plot, and the most ambiguous rows in it."""
 
 import heapq
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from psycopg import sql
-from psycopg.types.json import Jsonb
 
 from pgfcm.database import Database, Row
 from pgfcm.model import Model
-from pgfcm.results import is_from
+from pgfcm.report.segments import plain
+from pgfcm.source import Source
 
 AMBIGUOUS_ROWS = 10
 CERTAIN = 0.99  # a membership that leaves no doubt worth showing
@@ -17,40 +18,56 @@ SHOWN_FEATURES = 5  # of an ambiguous row
 
 @dataclass(frozen=True)
 class Projection:
-    """Rows and clusters on the same principal components."""
+    """Rows and clusters on the same principal components or, on a map, by longitude and latitude."""
 
-    features: list[str]
+    features: list[str]  # none if they are an embedding's, which tell a reader nothing
     points: list[Row]  # key, cluster, membership, coordinates
     clusters: list[Row]  # cluster, center, covariance
     components: list[Row]  # component, explained, loadings
+    is_map: bool = False
 
 
-def project(model: Model, max_rows: int) -> Projection:
+def project(db: Database, model: Model, max_rows: int) -> Projection:
+    columns = model.columns
+    features = [] if any(column["kind"] == "embedding" for column in columns) else model.features
     functions = (model.project, model.project_clusters, model.components)
-    return Projection(model.features, *(function(dimensions=2, max_rows=max_rows) for function in functions))
+    points, clusters, components = (function(dimensions=2, max_rows=max_rows) for function in functions)
+    projection = Projection(features, points, clusters, components)
+    return _on_map(projection, Source.of(db, model), model) if columns[0]["metric"] == "haversine" else projection
 
 
-def ambiguous(db: Database, model: Model, projection: Projection) -> list[Row]:
-    """The rows of lowest membership: `cells` has their key and first features, and `memberships` all k."""
+def _on_map(projection: Projection, source: Source, model: Model) -> Projection:
+    rows = source.rows([point["key"] for point in projection.points], list(source.kinds))
+    places = [[x for cell in row.values() for x in (cell if isinstance(cell, list) else [cell])] for row in rows]
+    found = [(point, place) for point, place in zip(projection.points, places, strict=True) if None not in place]
+    west = _western_edge([longitude for _, (_, longitude) in found])
+
+    def placed(latitude: float, longitude: float) -> list[float]:
+        return [west + (longitude - west) % 360, latitude]
+
+    return replace(
+        projection,
+        points=[point | {"coordinates": placed(*place)} for point, place in found],
+        clusters=[row | {"center": placed(*row["centroid"]), "covariance": None} for row in model.clusters()],
+        is_map=True,
+    )
+
+
+def _western_edge(longitudes: list[float]) -> float:
+    """The map is cut in the widest stretch without a point, so that a place across the date line stays whole."""
+    ordered = sorted(longitude % 360 for longitude in longitudes) or [0]
+    west, east = max(zip(ordered, [*ordered[1:], ordered[0] + 360], strict=True), key=lambda ends: ends[1] - ends[0])
+    return math.remainder(east, 360) - (east - west) / 2
+
+
+def ambiguous(model: Model, source: Source, projection: Projection, text_column: str | None) -> list[Row]:
+    """The rows of lowest membership: `cells` has what identifies them and their first features, `memberships` all k."""
     fuzzy = [point for point in projection.points if point["membership"] < CERTAIN]
     keys = [point["key"] for point in heapq.nsmallest(AMBIGUOUS_ROWS, fuzzy, key=lambda point: point["membership"])]
     if not keys:
         return []
-    key, features = list(keys[0]), projection.features
-    if all(any(is_from(feature, name) for name in key) for feature in features):  # without a key, it is the whole row
-        key, found = [], sql.SQL("SELECT jsonb_array_elements({}) AS cells").format(Jsonb(keys))
-    else:
-        source = db.relation(model.info["source"])
-        types = db.columns(source)
-        found = sql.SQL("""SELECT to_jsonb(source.*) AS cells FROM {} AS source
-                           JOIN jsonb_to_recordset({}) AS wanted ({}) USING ({}) LIMIT 200""").format(
-            source,
-            Jsonb(keys),
-            sql.SQL(", ").join(sql.Identifier(name) + sql.SQL(f" {types[name]}") for name in key),
-            sql.SQL(", ").join(map(sql.Identifier, key)),
-        )
+    features = [name for name, kind in source.kinds.items() if kind not in ("array", "embedding")]
+    names = source.identifiers(keys[0]) + ([source.spelling(text_column)] if text_column else features[:SHOWN_FEATURES])
     query = sql.SQL("""SELECT cells, placed.memberships FROM ({}) AS found, pgfcm.predict_row({}, cells) AS placed
-                       ORDER BY placed.membership, cells LIMIT {}""").format(found, model.name, AMBIGUOUS_ROWS)
-    # No other column is shown: the page may travel further than the table.
-    names = [*key, *features[:SHOWN_FEATURES]]
-    return [row | {"cells": {n: row["cells"][n] for n in names if n in row["cells"]}} for row in db.rows(query)]
+                       ORDER BY place""").format(source.rows_sql(keys, [*names, *source.kinds]), model.name)
+    return [row | {"cells": {name: plain(row["cells"][name]) for name in names}} for row in source.db.rows(query)]

@@ -1,0 +1,32 @@
+"""What the terminal and the report both say of a model's clusters."""
+
+from pgfcm.database import Row
+from pgfcm.model import Model
+
+
+def columns_of(model: Model) -> dict[str, str]:
+    """The kind of each column that the model uses."""
+    return {row["column_name"]: row["kind"] for row in model.columns}
+
+
+def named_clusters(model: Model, text_column: str | None = None) -> list[Row]:
+    """The rows of `pgfcm.clusters`, each with its `name` if it was given one, and with a text column its `terms`."""
+    names = {row["cluster"]: row["name"] for row in model.names}
+    terms = {row["cluster"]: row["terms"] for row in model.topics(text_column)} if text_column else {}
+    return [
+        row
+        | {"name": None if names[row["cluster"]] == row["summary"] else names[row["cluster"]]}
+        | ({"terms": terms[row["cluster"]]} if terms else {})
+        for row in model.clusters()
+    ]
+
+
+def description(cluster: Row) -> str:
+    """A cluster in a few words: its topic if it has one, or else its summary."""
+    return ", ".join(cluster.get("terms", [])) or str(cluster["summary"])
+
+
+def given_names(model: Model) -> list[str]:
+    """Every cluster's name or summary, in order; nothing if none has a name."""
+    clusters = named_clusters(model)
+    return [row["name"] or row["summary"] for row in clusters] if any(row["name"] for row in clusters) else []

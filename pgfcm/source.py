@@ -1,0 +1,63 @@
+"""A source's rows by their keys, to show as examples. Only the columns that are asked for are read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from psycopg import sql
+from psycopg.types.json import Jsonb
+
+from pgfcm.database import Database, Row
+from pgfcm.explaining import columns_of
+from pgfcm.files.loading import MARKER
+from pgfcm.model import Model
+
+
+@dataclass(frozen=True)
+class Source:
+    db: Database
+    relation: sql.Identifier
+    types: dict[str, str]  # of the columns that the role may read
+    kinds: dict[str, str]  # of those that the model uses
+    is_file: bool  # its first column numbers the rows of a file that the command line loaded
+
+    @classmethod
+    def of(cls, db: Database, model: Model) -> "Source":
+        name = model.info["source"]
+        relation = db.relation(name)
+        is_file = db.value("SELECT obj_description(%s::regclass, 'pg_class')", [name]) == MARKER
+        return cls(db, relation, db.columns(relation), columns_of(model), is_file)
+
+    def spelling(self, column: str) -> str:
+        """A column's own name, which SQL has taken in any letter case."""
+        return column if column in self.types else next(c for c in self.types if c.lower() == column.lower())
+
+    def identifiers(self, key: Row) -> list[str]:
+        """The columns that tell a reader which row it is, given any row's key. Without a key that is the whole row."""
+        if self.is_file and (first := list(self.types)[1]) not in self.kinds:
+            query = sql.SQL("SELECT count(DISTINCT {}) = count(*) FROM {}").format(sql.Identifier(first), self.relation)
+            if self.db.value(query):
+                return [first]
+        return [] if self.kinds.keys() <= key.keys() else list(key)
+
+    def rows_sql(self, keys: Sequence[Row], columns: Sequence[str]) -> sql.Composed:
+        """A query for the `place` of each key, from 1, and those columns of its row as the jsonb `cells`."""
+        wanted = sql.SQL("jsonb_array_elements({}) WITH ORDINALITY AS wanted (key, place)").format(Jsonb(keys))
+        if set(columns) <= keys[0].keys():
+            return sql.SQL("SELECT place, key AS cells FROM {}").format(wanted)
+        key = [sql.Identifier(name) for name in keys[0]]
+        return sql.SQL("""
+            SELECT DISTINCT ON (wanted.place) wanted.place,
+                   (SELECT to_jsonb(cells.*) FROM (SELECT {}) AS cells) AS cells
+            FROM {} CROSS JOIN jsonb_to_record(wanted.key) AS typed ({}) JOIN {} AS source ON ({}) = ({})""").format(
+            sql.SQL(", ").join(sql.Identifier("source", name) for name in dict.fromkeys(columns)),
+            wanted,
+            sql.SQL(", ").join(sql.Identifier(name) + sql.SQL(f" {self.types[name]}") for name in keys[0]),
+            self.relation,
+            sql.SQL(", ").join(sql.SQL("source.") + name for name in key),
+            sql.SQL(", ").join(sql.SQL("typed.") + name for name in key),
+        )
+
+    def rows(self, keys: Sequence[Row], columns: Sequence[str]) -> list[Row]:
+        """Those columns for each key; they are None where it matches no row."""
+        found = dict(self.db.execute(self.rows_sql(keys, columns)).fetchall()) if keys else {}
+        return [{name: found.get(place, {}).get(name) for name in columns} for place in range(1, len(keys) + 1)]
