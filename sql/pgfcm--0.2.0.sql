@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 817e5fc93ce4684b2a566aef2c8ac778f98562fbe10800eaa93dd5f7a598ce2d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 83aea21b9d58e41d64552728ceee2b101051c65192c7b5040db456dc4844f20b';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -253,6 +253,9 @@ CREATE TYPE pgfcm._solution AS (
     step pgfcm._step,
     history pgfcm._iteration[]
 );
+
+-- How a number of segments divides a continuum.
+CREATE TYPE pgfcm._split AS (k int, smallest float8, largest float8, steadiness float8, useful boolean);
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/types/options.sql
@@ -7677,6 +7680,37 @@ BEGIN
 END
 $$;
 
+-- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such value
+-- is spread evenly over its unit, unless the sample has no other kind of feature.
+CREATE OR REPLACE FUNCTION pgfcm._dithered(sample pgfcm._data) RETURNS pgfcm._data
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    few_values CONSTANT int := 10;
+    features CONSTANT pgfcm._feature[] := (sample.space).features;
+    points pgfcm._point[] := sample.points;
+    units float8[];  -- of those features, in engine units
+    point pgfcm._point;
+    counts int[];
+BEGIN
+    SELECT array_agg(l), array_agg(features[l].factor) INTO counts, units
+    FROM generate_subscripts(features, 1) AS l
+    WHERE CASE WHEN features[l].element IS NULL THEN (
+        SELECT count(*) <= few_values AND coalesce(abs(min(step) / features[l].factor - 1) < 1e-6, true)
+        FROM (SELECT x[l] - lag(x[l]) OVER (ORDER BY x[l]) AS step FROM unnest(points) GROUP BY x[l]) AS steps) END;
+    IF counts IS NULL OR cardinality(counts) = cardinality(features) THEN
+        RETURN sample;
+    END IF;
+    FOR i IN 1..cardinality(points) LOOP
+        point := points[i];
+        FOR t IN 1..cardinality(counts) LOOP
+            point.x[counts[t]] := point.x[counts[t]] + units[t] * (pgfcm._random(sample.seed, t, i) - 0.5);
+        END LOOP;
+        points[i] := point;
+    END LOOP;
+    RETURN pgfcm._in_memory(sample, points, sample.is_sample);
+END
+$$;
+
 -- The shortest links {a, b} that join the given clusters, by Prim's algorithm.
 CREATE OR REPLACE FUNCTION pgfcm._spanning_tree(apart float8[], clusters int[]) RETURNS TABLE (a int, b int)
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -7775,18 +7809,21 @@ END
 $$;
 
 -- Gaps show groups when one is beyond doubt: all of the clusters if every link has some gap, or else the parts between
--- the clear gaps.
-CREATE OR REPLACE FUNCTION pgfcm._groups_shown(gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int)
+-- the clear gaps. They are stark if no search through many trials would find such gaps by chance.
+CREATE OR REPLACE FUNCTION pgfcm._groups_shown(
+    gaps float8[], OUT weakest float8, OUT all_apart boolean, OUT shown int, OUT is_stark boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     some_gap CONSTANT float8 := 2;
     clear_gap CONSTANT float8 := 3;
     beyond_doubt CONSTANT float8 := 3.5;
+    stark_gap CONSTANT float8 := 6;
 BEGIN
     SELECT min(gap), min(gap) >= some_gap,
            1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
-                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END
-    INTO weakest, all_apart, shown FROM unnest(gaps) AS gap;
+                    ELSE count(*) FILTER (WHERE gap >= clear_gap) END,
+           min(gap) FILTER (WHERE gap >= clear_gap) >= stark_gap
+    INTO weakest, all_apart, shown, is_stark FROM unnest(gaps) AS gap;
 END
 $$;
 $pgfcm_file$,
@@ -7829,7 +7866,7 @@ RETURNS TABLE (k int, gaps float8[], fitted pgfcm._clustering)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
-    evidence CONSTANT pgfcm._data := pgfcm._as_evidence(sample);
+    evidence CONSTANT pgfcm._data := pgfcm._dithered(pgfcm._as_evidence(sample));
     goal CONSTANT pgfcm._goal := pgfcm._goal_of('auto', 'step', pgfcm._constant('start_tolerance'), 30);
     seeds pgfcm._clustering;
 BEGIN
@@ -7850,7 +7887,8 @@ END
 $$;
 
 -- The trials with their verdict. The best k is the most groups that a trial shows with a few clusters to spare, and is
--- more only where stray rows take up clusters.
+-- more only where stray rows take up clusters. Groups that take spare clusters to show must be stark, or else most of
+-- them must show in the trial of their own number too.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
 RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
@@ -7861,12 +7899,16 @@ DECLARE
     trial record;
 BEGIN
     FOR trial IN
-        SELECT t.k, t.fitted, weakest, shown,
-               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN all_apart THEN t.k ELSE shown END)
-                     OVER (ORDER BY merit DESC, NOT all_apart, t.k) AS is_best
-        FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
-             pgfcm._groups_shown(t.gaps),
-             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - shown <= spare THEN shown ELSE 1 END) AS judged (merit)
+        WITH trials AS MATERIALIZED (
+            SELECT * FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
+                          pgfcm._groups_shown(t.gaps))
+        SELECT t.k, t.fitted, t.weakest, t.shown,
+               t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN t.all_apart THEN t.k ELSE t.shown END)
+                     OVER (ORDER BY merit DESC, NOT t.all_apart, t.k) AS is_best
+        FROM trials AS t LEFT JOIN trials AS own ON own.k = t.shown,
+             LATERAL (SELECT CASE WHEN cardinality(t.gaps) + 1 - t.shown <= spare
+                                   AND (t.all_apart OR t.is_stark OR 2 * own.shown > t.shown)
+                                  THEN t.shown ELSE 1 END) AS judged (merit)
         ORDER BY t.k
     LOOP
         k := trial.k;
@@ -7907,7 +7949,7 @@ BEGIN
     IF FOUND THEN
         RETURN;
     END IF;
-    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max) WHERE chosen;
+    SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
     k := split.k;
     note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
     RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k
@@ -7941,14 +7983,18 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     points CONSTANT pgfcm._point[] := data.points;
     total CONSTANT float8 := pgfcm._total_weight(points);
+    -- Seeds are only near a solution, and how near would pass for unsteadiness.
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of('plain', 'relative', 2e-4, 20);
     half pgfcm._data;
+    solution pgfcm._solution;
     labels int[];
     earlier int[];
     labelings int[];  -- a row for each half
     agreements float8[];
 BEGIN
     FOREACH half IN ARRAY halves LOOP
-        labels := pgfcm._ask_scores(NULL::int[], data, pgfcm._seed(clustering, k, half), '{i,cluster}',
+        solution := pgfcm._iterate(pgfcm._seed(clustering, k, half), pgfcm._for_starts(half), goal);
+        labels := pgfcm._ask_scores(NULL::int[], data, solution.next, '{i,cluster}',
                                     'SELECT array_agg(cluster ORDER BY i) FROM scores', usage => 'repeated');
         IF labelings IS NOT NULL THEN
             FOREACH earlier SLICE 1 IN ARRAY labelings LOOP
@@ -7967,35 +8013,45 @@ END
 $$;
 
 -- A row for each k. Two segments only halve the rows along their longest axis, so a useful split has more, and none is
--- a sliver or nearly all. The fewest useful segments that are about as steady as any are chosen, or else k_min.
+-- a sliver or nearly all. The choice is the fewest useful segments that are steady, or about as steady as any; else
+-- k_min. Without wants_all, the rows end where the choice is certain.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_segments(
-    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int)
+    clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, wants_all boolean)
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    fits CONSTANT int := 4;
+    fits CONSTANT int := 5;
+    fewest CONSTANT int := 3;
     least_share CONSTANT float8 := 0.05;
     most_share CONSTANT float8 := 0.75;
+    steady CONSTANT float8 := 0.65;
     noise CONSTANT float8 := 0.15;  -- two steadinesses may differ this much by chance
     data CONSTANT pgfcm._data := pgfcm._trial_data(sample, k_max);
     size CONSTANT int := pgfcm._size(data);
     reseeded pgfcm._data := data;
     halves pgfcm._data[];
+    split pgfcm._split;
+    splits pgfcm._split[];
+    enough float8;
 BEGIN
     PERFORM pgfcm._require_distinct(k_min, size);
     FOR h IN 1..fits LOOP
         reseeded.seed := hashint4(reseeded.seed);
         halves[h] := pgfcm._as_evidence(pgfcm._thinned(reseeded, greatest(size / 2, k_max)));
     END LOOP;
+    FOR count IN k_min..least(k_max, size) LOOP
+        split := ROW(count, NULL, NULL, NULL, false);
+        IF wants_all OR count >= fewest THEN
+            SELECT count, tried.*, count >= fewest AND tried.smallest >= least_share AND tried.largest <= most_share
+            INTO split FROM pgfcm._try_segments(clustering, count, data, halves) AS tried;
+        END IF;
+        splits := splits || split;
+        EXIT WHEN split.useful AND split.steadiness >= steady AND NOT wants_all;
+    END LOOP;
+    enough := (SELECT least(steady, max(s.steadiness) - noise) FROM unnest(splits) AS s WHERE s.useful);
     RETURN QUERY
-    SELECT t.k, t.smallest, t.largest, t.steadiness, t.useful,
-           t.k = coalesce(min(t.k) FILTER (WHERE t.useful AND t.steadiness >= t.best - noise) OVER (), k_min)
-    FROM (SELECT count AS k, tried.*, judged.useful, max(tried.steadiness) FILTER (WHERE judged.useful) OVER () AS best
-          FROM generate_series(k_min, least(k_max, size)) AS count,
-               pgfcm._try_segments(clustering, count, data, halves) AS tried,
-               LATERAL (SELECT count > 2 AND tried.smallest >= least_share AND tried.largest <= most_share)
-                   AS judged (useful)) AS t
-    ORDER BY t.k;
+    SELECT s.*, s.k = coalesce(min(s.k) FILTER (WHERE s.useful AND s.steadiness >= enough) OVER (), k_min)
+    FROM unnest(splits) AS s;
 END
 $$;
 $pgfcm_file$,
@@ -11007,7 +11063,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
 BEGIN
-    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max);
+    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max,
+                                                      wants_all => true);
     PERFORM pgfcm._release_prepared();
 END
 $$;
@@ -11957,7 +12014,8 @@ BEGIN
     IF pgfcm._is_round(clustering) AND clustering.rule <> 'nearest' THEN
         clustering := pgfcm._polish(pgfcm._kmeans_at(clustering, clustering.clusters), evidence);
     END IF;
-    RETURN QUERY SELECT weakest, shown FROM pgfcm._groups_shown(pgfcm._gaps(clustering, evidence));
+    RETURN QUERY
+    SELECT weakest, shown FROM pgfcm._groups_shown(pgfcm._gaps(clustering, pgfcm._dithered(evidence)));
     PERFORM pgfcm._release_prepared();
 END
 $$;
