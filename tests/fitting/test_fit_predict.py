@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.fitting.harness import CASTS, assert_close, column, fit, inventory, refused, value
+from tests.fitting.harness import assert_close, column, fit, inventory, refused, value
 from tests.support import load_array
 
+OWN_FORMS = {"weight": "weights => ws", "log": "log => ARRAY[1]"}
 ARRAYS = "(SELECT array_agg(id) AS ids, array_agg(ARRAY[x1, x2, x3]) AS xs, array_agg(w) AS ws FROM {}) AS arrays"
 
 
@@ -32,6 +33,7 @@ def place(conn, features, k, arguments=""):
         (300, "numeric", {"algorithm": "kmeans", "init": "first", "method": "exact", "scale": "minmax"}),
         (300, "int", {"algorithm": "gmm", "covariance": "diagonal", "missing": "mean", "seed": 3}),
         (300, "int", {"metric": "cosine", "m": 1.5, "weight": "w"}),
+        (300, "int", {"algorithm": "kmeans", "log": ["x1"], "min_size": 60, "max_size": 75}),
         (3000, "int", {"algorithm": "online_fuzzy"}),
         (3000, "text", {"algorithm": "kmeans", "init": "random"}),
     ],
@@ -40,10 +42,8 @@ def test_it_gives_the_results_of_fit_in_a_view_in_a_read_only_transaction(conn, 
     load(conn, rows)
     conn.execute(f"ALTER TABLE t ALTER id TYPE {key_type}")
     model = fit(conn, "t", 4, columns=["x1", "x2", "x3"], **options)
-    arguments = "".join(
-        ", weights => ws" if name == "weight" else f", {name} => '{option}'::{CASTS.get(name, 'text')}"
-        for name, option in options.items()
-    )
+    given = {name: f"{name} => '{option}'" for name, option in options.items()}
+    arguments = "".join(f", {OWN_FORMS.get(name, argument)}" for name, argument in given.items())
     shuffled = ARRAYS.format("(SELECT * FROM t ORDER BY md5(id::text)) AS shuffled")
     conn.execute(f"CREATE VIEW v AS SELECT r.* FROM {shuffled}, pgfcm.fit_predict(ids, xs, 4{arguments}) AS r")
     before = inventory(conn)
@@ -112,6 +112,7 @@ def test_centroids_give_every_group_the_same_numbers(conn):
         ("ARRAY[1], '{{{1,2}}}', 2", "matrix"),
         ("ARRAY[1, 2], '{1,2}', 2, weights => '{1}'", "1 weights"),
         ("ARRAY[1, 2], '{1,2}', 2, weights => '{1,-1}'", "weight -1"),
+        ("ARRAY[1, 2], '{1,2}', 2, log => '{2}'", "features[2]"),
         ("ARRAY[1, 2], '{1,2}', NULL", "needs k"),
         ("ARRAY[1, 2], '{1,2}', 2, 'magic'", "unknown algorithm"),
         ("ARRAY[1, 2], '{1,NULL}', 2, missing => 'error'", "features[1]"),

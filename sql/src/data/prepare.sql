@@ -9,7 +9,9 @@ DECLARE
                                      FROM unnest(pgfcm._measured_features(features)) AS l);
     name text;
 BEGIN
-    options.log := pgfcm._resolve_columns((data.source).relation, options.log);
+    IF NOT pgfcm._is_given(data.source) THEN
+        options.log := pgfcm._resolve_columns((data.source).relation, options.log);
+    END IF;
     FOREACH name IN ARRAY coalesce(options.log, '{}') LOOP
         PERFORM pgfcm._require(name = ANY (numbers), format('column %s cannot be put on a logarithmic scale', name),
                                format('log takes features that are single numbers: %s.',
