@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 83aea21b9d58e41d64552728ceee2b101051c65192c7b5040db456dc4844f20b';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum b756b000eb160c64a2d1c00b50573088a45bbac4740793fa45bebe82590947ba';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2895,7 +2895,9 @@ DECLARE
                                      FROM unnest(pgfcm._measured_features(features)) AS l);
     name text;
 BEGIN
-    options.log := pgfcm._resolve_columns((data.source).relation, options.log);
+    IF NOT pgfcm._is_given(data.source) THEN
+        options.log := pgfcm._resolve_columns((data.source).relation, options.log);
+    END IF;
     FOREACH name IN ARRAY coalesce(options.log, '{}') LOOP
         PERFORM pgfcm._require(name = ANY (numbers), format('column %s cannot be put on a logarithmic scale', name),
                                format('log takes features that are single numbers: %s.',
@@ -12303,7 +12305,8 @@ CREATE OR REPLACE FUNCTION pgfcm.fit_predict(
     keys anyarray, features float8[], k int, algorithm text = 'fcm',
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
     scale text = 'auto', missing text = 'skip', weights float8[] = NULL, metric text = NULL, covariance text = 'full',
-    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto')
+    init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto',
+    log int[] = NULL, min_size float8 = NULL, max_size float8 = NULL)
 RETURNS TABLE (key anyelement, cluster int, membership float8, memberships float8[], distance float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -12313,6 +12316,9 @@ BEGIN
     SELECT k, algorithm, m, eps, max_iter, scale, missing, metric, covariance, init, centroids, seed, method
     INTO options.k, options.algorithm, options.m, options.eps, options.max_iter, options.scale, options.missing,
          options.metric, options.covariance, options.init, options.centroids, options.seed, options.method;
+    options.log := CASE WHEN log IS NOT NULL THEN ARRAY(SELECT pgfcm._given_name(l) FROM unnest(log) AS l) END;
+    options.min_size := min_size;
+    options.max_size := max_size;
     placements := pgfcm._fit_predict(keys::text[], pg_typeof(key), features, weights, options);
     RETURN QUERY SELECT placed.key, (placement).*
                  FROM (SELECT unnest(keys) AS key, unnest(placements) AS placement) AS placed;
