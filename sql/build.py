@@ -21,7 +21,7 @@ FOLDERS: dict[str, list[str]] = {
     "util": [],
     "math": ["numbers"],
     "catalog": [],
-    "data": ["columns", "layers", "source", "features", "transforms", "metrics", "read", "sets"],
+    "data": ["columns", "layers", "source", "features", "transforms", "globe", "metrics", "read", "sets"],
     "model": ["formulas", "hooks", "clustering"],
     "backend": ["plan", "prepared", "memberships", "vector/sums"],
     "solve": ["update", "coarse"],

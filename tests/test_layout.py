@@ -40,6 +40,10 @@ def test_only_the_backend_plans_and_writes_arithmetic_on_rows():
     assert files_with(r"pgfcm\._plan\b|inner_product|l2_squared|_distances?_sql|_memberships\(rows", others) == []
 
 
+def test_one_file_tells_the_metrics_apart():
+    assert files_with(r"'(cosine|haversine)'") == ["data/metrics.sql"]
+
+
 def test_public_functions_are_in_the_folder_api():
     assert [name for name, path in DEFINED.items() if not name.startswith("_") and path.parts[0] != "api"] == []
 

@@ -43,7 +43,7 @@ def run(
     log: Annotated[Names, option(metavar="A,B", help="Columns for a logarithmic scale; by default chosen.")] = None,
     missing: Annotated[str | None, choice("For a row with a missing value", "skip", "mean", "error")] = None,
     weight: Annotated[str | None, option(metavar="COLUMN", help="A column of row weights.")] = None,
-    metric: Annotated[str | None, choice("The distance", "euclidean", "cosine")] = None,
+    metric: Annotated[str | None, choice("By default it is chosen", "euclidean", "cosine", "haversine")] = None,
     covariance: Annotated[str | None, choice("The shape of ellipsoids", "full", "diagonal")] = None,
     init: Annotated[str | None, choice("How centroids start", "auto", "kmeans++", "random", "first")] = None,
     centroids: Annotated[str | None, option(metavar="JSON", help="Starting centroids, as in [[0,0],[5,5]].")] = None,

@@ -3,7 +3,7 @@
 -- An array this long is taken for an embedding, as is every vector and whatever is compared by its direction.
 CREATE OR REPLACE FUNCTION pgfcm._is_embedding(kind text, length int, metric text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN length IS NOT NULL AND (kind = 'vector' OR metric = 'cosine' OR length >= 64);
+RETURN length IS NOT NULL AND (kind = 'vector' OR pgfcm._compares_directions(metric) OR length >= 64);
 
 -- The values of a feature that has only two, such as 0 and 1, 1 and 2, or -1 and 1; else NULL. No other whole
 -- numbers have the variance (mean - low) * (high - mean).
@@ -68,6 +68,11 @@ BEGIN
         size := fitted.sizes[j];
         share := size / total;
         centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
+        IF pgfcm._is_globe(fitted.metric) THEN
+            summary := 'around ' || pgfcm._globe_words(features, fitted.clusters[j].centroid);
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
         SELECT coalesce(string_agg(pgfcm._phrase(features[l], z, centroid[l]), ', ' ORDER BY abs(z)::real DESC, l),
                         CASE embeddings WHEN '{}' THEN 'near the average' ELSE format('cluster %s', j) END)

@@ -34,6 +34,7 @@ DECLARE
     centroids CONSTANT float8[] := (
         SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
         FROM unnest(clustering.clusters));
+    periods CONSTANT float8[] := pgfcm._periods(space);
     pivots text[];
 BEGIN
     rows.keep := '{cluster,w}';
@@ -41,8 +42,11 @@ BEGIN
     rows := pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
     pivots := ARRAY(SELECT format('(%s)[cluster]', pgfcm._literal(ARRAY(SELECT unnest(centroids[:][t:t]))))
                     FROM generate_subscripts(rows.x, 1) AS t);
+    rows.x := ARRAY(SELECT coalesce('pgfcm._wrapped(' || x || ', ' || pivot || ', ' || pgfcm._literal(period) || ')', x)
+                    FROM unnest(rows.x, pivots, periods) AS feature (x, pivot, period));
     RETURN QUERY
-    SELECT s.j, s.l, s.weight, (centroids[s.j][s.l] - f.origin) * f.factor + s.mean, s.variance
+    SELECT s.j, s.l, s.weight,
+           (pgfcm._wrapped(centroids[s.j][s.l], f.mean, periods[s.l]) - f.origin) * f.factor + s.mean, s.variance
     FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(features)), 'cluster') AS s
     JOIN unnest(features) WITH ORDINALITY AS f ON f.ordinality = s.l;
     PERFORM pgfcm._require_rows(data, FOUND::int);
@@ -63,6 +67,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
     data pgfcm._data := subject.data;
+    periods CONSTANT float8[] := pgfcm._periods(data.space);
 BEGIN
     PERFORM pgfcm._require_max_rows(max_rows);
     IF max_rows IS NOT NULL THEN
@@ -77,8 +82,9 @@ BEGIN
                sqrt(sum(weight * (variance + pgfcm._flush(p.mean - middle) ^ 2)) / sum(weight)) AS spread
         FROM members AS p GROUP BY l
     )
-    SELECT j, f.name, pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), sqrt(p.variance) / f.factor,
-           pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
+    SELECT j, f.name, pgfcm._wrapped(pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), 0, periods[l]),
+           sqrt(p.variance) / f.factor,
+           pgfcm._wrapped(pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle), 0, periods[l]),
            CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
     CROSS JOIN (SELECT *, ordinality::int AS l

@@ -35,9 +35,9 @@ BEGIN
         totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
             'SELECT array_agg(total) FROM (
                  SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
-            -- In proportion to the model's metric.
-            pgfcm._list(pgfcm._each(CASE clustering.metric WHEN 'cosine' THEN 'sum(w * qs[%s])'
-                                                           ELSE 'sum(w * sqrt(abs(qs[%s])))' END, at_once))),
+            pgfcm._list(pgfcm._each(  -- in proportion to the model's metric
+                format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric),
+                at_once))),
             clusters, 'repeated');
         rated := rated || ARRAY(
             SELECT ROW(i, greatest(points[i].w, stride),

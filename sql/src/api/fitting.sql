@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
     name text = NULL, schema name = NULL, replace boolean = false,
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
     log text[] = NULL, k_min int = 2, k_max int = 10, min_size float8 = NULL, max_size float8 = NULL)
 RETURNS text
@@ -23,13 +23,13 @@ CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
     source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
+RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none', metric => 'euclidean');
 COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
+RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none', metric => 'euclidean');
 COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text

@@ -11,7 +11,7 @@ COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a c
 CREATE OR REPLACE FUNCTION pgfcm.choose_k(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
                partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
@@ -29,7 +29,7 @@ COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends 
 CREATE OR REPLACE FUNCTION pgfcm.choose_segments(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE sql STABLE

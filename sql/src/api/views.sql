@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW pgfcm.models AS
 SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
        converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
-       jsonb_strip_nulls(options) AS options,
+       jsonb_strip_nulls(options) || jsonb_build_object('metric', metric) AS options,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
        fitted_at,
        quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
@@ -38,26 +38,13 @@ FROM pgfcm._named_models AS model,
               FROM unnest(model.moments) WITH ORDINALITY) AS share;
 COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
 
--- The size of one engine unit of each feature at a centroid, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(
-    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[])
-RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
-                    * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
-             FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
-                  unnest(features) WITH ORDINALITY AS f
-             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
-
 CREATE OR REPLACE VIEW pgfcm.r AS
-SELECT model.name AS model, moments.ordinality::int AS j, l::int,
-       pgfcm._times_square(coalesce(
-           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
-               / nullif(moments.weight, 0), 0),
-           step) AS val
+SELECT model.name AS model, moments.ordinality::int AS j, l::int, val
 FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.transforms, model.metric,
-                         model.clusters[moments.ordinality::int].centroid)) WITH ORDINALITY AS feature (step, l);
+     unnest(pgfcm._source_variances(
+         model.features, model.transforms, model.metric, model.clusters[moments.ordinality::int].centroid,
+         pgfcm._variances(ROW(moments.weight, moments.mean, moments.scatter)::pgfcm._moments)))
+     WITH ORDINALITY AS feature (val, l);
 COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.covariances AS

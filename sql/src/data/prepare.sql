@@ -43,6 +43,13 @@ DECLARE
     shapes pgfcm._shape[] := '{}';
     rest record;
 BEGIN
+    IF pgfcm._is_globe((data.space).metric) THEN
+        data.space := pgfcm._globe_space(data.space, sample.points);
+        sample := pgfcm._scaled_sample(sample, data.space);
+        data := CASE WHEN sample.is_sample THEN data ELSE sample END;
+        note := 'Clustered places on the globe, so distances are kilometers.';
+        RETURN;
+    END IF;
     IF options.scale = 'auto' OR options.log <> '{}' THEN
         shapes := pgfcm._shapes(coalesce(typical, sample));
     END IF;
@@ -102,7 +109,6 @@ BEGIN
         PERFORM pgfcm._require_within('features for full covariances', cardinality(space.features), 64,
                                       'Use covariance => ''diagonal'', or fewer features.');
     END IF;
-    space.metric := options.metric;
     space.missing := options.missing;
     space.unit := 1;
 
@@ -112,6 +118,8 @@ BEGIN
 
     size := pgfcm._sample_size(k, cardinality(space.features));
     raw := pgfcm._raw_sample(data, size);
+    data.space.metric := pgfcm._choose_metric(options, raw, for_ellipsoids);
+    PERFORM pgfcm._check_domain(data);
     scaled := pgfcm._put_in_units(data, raw, pgfcm._with_log_resolved(options, data), for_ellipsoids,
                                   CASE options.scale WHEN 'auto' THEN pgfcm._typical_sample(data, size) END);
     data := scaled.data;

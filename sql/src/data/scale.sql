@@ -37,7 +37,7 @@ BEGIN
         extra := extra || format('%s AS imputed', (pgfcm._missing_sql(rows, space.features)).missing);
         extra_names := extra_names || 'imputed'::text;
     END IF;
-    rows := pgfcm._embed_layers(rows, space.metric, terms, as_columns, extra, extra_names);
+    rows := pgfcm._embed_layers(rows, space, terms, as_columns, extra, extra_names);
     rows.filter := CASE WHEN usable_only THEN rows.is_complete END;
     RETURN rows;
 END
@@ -57,7 +57,7 @@ BEGIN
         x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
                      ELSE coalesce(feature.mean, 0) END;
     END LOOP;
-    RETURN pgfcm._embed(space.metric, x);
+    RETURN pgfcm._embed(space.metric, space.features, x);
 END
 $$;
 

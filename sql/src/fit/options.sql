@@ -11,7 +11,6 @@ BEGIN
     options.max_iter := coalesce(options.max_iter, 300);
     options.scale := coalesce(options.scale, 'auto');
     options.missing := coalesce(options.missing, 'skip');
-    options.metric := coalesce(options.metric, 'euclidean');
     options.covariance := coalesce(options.covariance, 'full');
     options.init := coalesce(options.init, 'auto');
     options.seed := coalesce(options.seed, 0);
@@ -24,7 +23,7 @@ BEGIN
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
-    PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
+    PERFORM pgfcm._require_choice('metric', coalesce(options.metric, 'euclidean'), pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
     PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
     PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
@@ -42,8 +41,8 @@ BEGIN
 
     PERFORM pgfcm._check_sizes(options);
     rules := pgfcm._rules(options.algorithm);
-    PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
-                           format('algorithm %s does not take the cosine metric', options.algorithm),
+    PERFORM pgfcm._require(pgfcm._is_spherical(options.metric) IS NOT TRUE OR NOT rules.ellipsoidal,
+                           format('algorithm %s does not take the %s metric', options.algorithm, options.metric),
                            'Use it with fcm or kmeans.');
     IF options.m IS NOT NULL THEN
         PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
@@ -83,6 +82,7 @@ CREATE OR REPLACE FUNCTION pgfcm._keep_choices(options pgfcm._options, model pgf
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     options.k := model.k;
+    options.metric := model.metric;
     options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
     options.exclude := NULL;
     options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
@@ -94,15 +94,15 @@ BEGIN
 END
 $$;
 
--- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing,
--- and the range for k matters only through the k that it gives.
+-- Whether fitting with these options is a refit of the earlier model. Saying the name, the schema or the usual metric
+-- changes nothing, and the range for k matters only through the k that it gives.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
-       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
+   AND '{"metric": "euclidean"}' || jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
+       = '{"metric": "euclidean"}' || jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void

@@ -136,7 +136,8 @@ BEGIN
         PERFORM pgfcm._require(
             'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
                 AND clusters[cardinality(clusters)].centroid IS NOT NULL,
-            format('%s cannot be a centroid', point), 'Give finite numbers, and not all zeros with the cosine metric.');
+            format('%s cannot be a centroid', point),
+            'Give finite numbers: not all zeros with the cosine metric, and degrees in range with haversine.');
     END LOOP;
     PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = k,
                            format('two of the centroids %s are equal', centroids), 'Give k different ones.');

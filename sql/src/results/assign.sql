@@ -122,6 +122,7 @@ BEGIN
     END IF;
     PERFORM pgfcm._check_copyable(source);
     model.features := pgfcm._adapt(model.features, source, model_name);
+    PERFORM pgfcm._check_domain(pgfcm._data_of(model, source, is_weighted => false));
     IF model.missing = 'error' THEN
         PERFORM pgfcm._require_complete(pgfcm._data_of(model, source, is_weighted => false));
     END IF;

@@ -30,6 +30,9 @@ BEGIN
     END IF;
     x := pgfcm._to_engine(pgfcm._space_of(model), point);
     IF x IS NULL THEN
+        IF pgfcm._is_globe(model.metric) THEN
+            PERFORM pgfcm._check_place(model.features, point, 'the row');
+        END IF;
         RETURN;
     ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
         PERFORM pgfcm._refuse_magnitude(point::text);

@@ -10,7 +10,7 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
 -- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (model).transforms <> '{}'
+RETURN CASE WHEN (model).transforms <> '{}' OR pgfcm._is_globe((model).metric)
               OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
               OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
 
@@ -18,7 +18,7 @@ RETURN CASE WHEN (model).transforms <> '{}'
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := pgfcm._dimensions(model.metric, model.features);
     entries CONSTANT int := CASE model.covariance WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d END;
 BEGIN
     RETURN (SELECT part FROM (VALUES

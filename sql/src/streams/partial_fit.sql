@@ -56,6 +56,7 @@ DECLARE
 BEGIN
     PERFORM pgfcm._check_pace(batch_size, half_life);
     adapted := pgfcm._adapt_to_learn(model, source);
+    PERFORM pgfcm._check_domain(pgfcm._data_of(adapted, source));
     learning := pgfcm._learn_source(pgfcm._nothing_learnt(pgfcm._clustering_of(model)), adapted, source, sort.columns,
                                     sort.directions, batch_size, half_life);
 
