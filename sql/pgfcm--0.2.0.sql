@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum b756b000eb160c64a2d1c00b50573088a45bbac4740793fa45bebe82590947ba';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f1cfb7ad4e19ce02d440bd588f5060c41cef22dabd83b16dad76967d290cfca5';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2133,13 +2133,226 @@ END
 $$;
 $pgfcm_file$,
 
+$pgfcm_file$ -- src/data/globe.sql
+-- Places on the globe, for the haversine metric. Two features, latitude and longitude in degrees, become the three
+-- coordinates of a point on the unit sphere: x toward longitude 0, y toward 90 east, and z toward the north pole.
+
+-- A name in lower case with its word for a coordinate in a standard form: pickupLng becomes pickup_<lon>.
+CREATE OR REPLACE FUNCTION pgfcm._coordinate_name(name text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    name := lower(regexp_replace(name COLLATE "C", '([a-z])([A-Z])', '\1_\2', 'g'));
+    name := regexp_replace(name, 'latitude|(?<![a-z])lat(?![a-z])', '<lat>');
+    RETURN regexp_replace(name, 'longitude|(?<![a-z])(lon|lng|long)(?![a-z])', '<lon>');
+END
+$$;
+
+-- Which of two features is the latitude: the first, unless their names say otherwise. Stored models rely on the answer.
+CREATE OR REPLACE FUNCTION pgfcm._latitude_feature(features pgfcm._feature[]) RETURNS int
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    first CONSTANT text := pgfcm._coordinate_name(features[1].name);
+    second CONSTANT text := pgfcm._coordinate_name(features[2].name);
+BEGIN
+    RETURN CASE WHEN first LIKE '%<lat>%' OR second LIKE '%<lon>%' THEN 1
+                WHEN first LIKE '%<lon>%' OR second LIKE '%<lat>%' OR first = 'x' AND second = 'y' THEN 2 ELSE 1 END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._are_two_numbers(features pgfcm._feature[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN cardinality(features) = 2 AND ARRAY[features[1].kind, features[2].kind] <@ '{number,real}';
+
+-- Longitudes may be counted from -180 or from 0.
+CREATE OR REPLACE FUNCTION pgfcm._is_on_globe(latitude float8, longitude float8) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN latitude BETWEEN -90::float8 AND 90::float8 AND longitude BETWEEN -180::float8 AND 360::float8;
+
+-- Whether the features are named as one pair of coordinates, and most of a raw sample's points are in range.
+CREATE OR REPLACE FUNCTION pgfcm._look_like_places(features pgfcm._feature[], points pgfcm._point[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    lat int;
+    name text;
+BEGIN
+    IF NOT pgfcm._are_two_numbers(features) THEN
+        RETURN false;
+    END IF;
+    lat := pgfcm._latitude_feature(features);
+    name := pgfcm._coordinate_name(features[lat].name);
+    RETURN name LIKE '%<lat>%' AND replace(name, '<lat>', '<lon>') = pgfcm._coordinate_name(features[3 - lat].name)
+       AND (SELECT avg(pgfcm._is_on_globe(x[lat], x[3 - lat])::int) > 0.5 FROM unnest(points));
+END
+$$;
+
+-- Coordinate 1, 2 or 3 of a place's point; NULL if it is out of range.
+CREATE OR REPLACE FUNCTION pgfcm._globe_coordinate(axis int, latitude float8, longitude float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN pgfcm._is_on_globe(latitude, longitude) THEN CASE axis
+    WHEN 1 THEN cosd(latitude) * cosd(longitude) WHEN 2 THEN cosd(latitude) * sind(longitude)
+    ELSE sind(latitude) END END;
+
+CREATE OR REPLACE FUNCTION pgfcm._globe_point(features pgfcm._feature[], place float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    lat CONSTANT int := pgfcm._latitude_feature(features);
+BEGIN
+    RETURN CASE WHEN pgfcm._is_on_globe(place[lat], place[3 - lat]) THEN ARRAY(
+        SELECT pgfcm._globe_coordinate(axis, place[lat], place[3 - lat]) FROM generate_series(1, 3) AS axis) END;
+END
+$$;
+
+-- The same as expressions.
+CREATE OR REPLACE FUNCTION pgfcm._globe_terms(features pgfcm._feature[], place text[]) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT format('pgfcm._globe_coordinate(%s, %s, %s)', axis, place[lat], place[3 - lat])
+             FROM pgfcm._latitude_feature(features) AS lat, generate_series(1, 3) AS axis ORDER BY axis);
+
+CREATE OR REPLACE FUNCTION pgfcm._in_feature_order(features pgfcm._feature[], latitude float8, longitude float8)
+RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE pgfcm._latitude_feature(features) WHEN 1 THEN ARRAY[latitude, longitude]
+                                              ELSE ARRAY[longitude, latitude] END;
+
+-- The place in the direction of a point.
+CREATE OR REPLACE FUNCTION pgfcm._globe_place(features pgfcm._feature[], x float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._in_feature_order(features, atan2d(x[3], sqrt(x[1] ^ 2 + x[2] ^ 2)), atan2d(x[2], x[1]));
+
+-- The variances of latitude and longitude around a centroid, to first order, from those of the three coordinates.
+-- Only a move to the north or the south changes z.
+CREATE OR REPLACE FUNCTION pgfcm._globe_variances(features pgfcm._feature[], centroid float8[], variances float8[])
+RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    shrinkage CONSTANT float8 := greatest(centroid[1] ^ 2 + centroid[2] ^ 2, 1e-30);  -- of a parallel, squared
+    total CONSTANT float8 := variances[1] + variances[2] + variances[3];
+    north CONSTANT float8 := least(variances[3] / shrinkage, total);
+    all_around CONSTANT float8 := 360 ^ 2 / 12;  -- the variance of longitudes that ring a pole
+BEGIN
+    RETURN pgfcm._in_feature_order(features, degrees(degrees(north)),
+                                   least(degrees(degrees((total - north) / shrinkage)), all_around));
+END
+$$;
+
+-- 17.81 S, 178.42 E
+CREATE OR REPLACE FUNCTION pgfcm._globe_words(features pgfcm._feature[], x float8[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT format('%s %s, %s %s',
+                      round(abs(place[lat])::numeric, 2), CASE WHEN place[lat] < 0 THEN 'S' ELSE 'N' END,
+                      round(abs(place[3 - lat])::numeric, 2), CASE WHEN place[3 - lat] < 0 THEN 'W' ELSE 'E' END)
+        FROM pgfcm._globe_place(features, x) AS place, pgfcm._latitude_feature(features) AS lat);
+
+-- A space with its units. The features' mean, which fills in a missing one, is the middle of a raw sample's places.
+CREATE OR REPLACE FUNCTION pgfcm._globe_space(space pgfcm._space, points pgfcm._point[]) RETURNS pgfcm._space
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    earth_radius CONSTANT float8 := 6371.0088;  -- the mean one, in kilometers
+    features pgfcm._feature[] := space.features;
+    lat CONSTANT int := pgfcm._latitude_feature(features);
+    middle CONSTANT float8[] := pgfcm._globe_place(features, ARRAY(
+        SELECT pgfcm._flush(avg(w * pgfcm._globe_coordinate(axis, pgfcm._flush(x[lat]), pgfcm._flush(x[3 - lat]))))
+        FROM unnest(points), generate_series(1, 3) AS axis GROUP BY axis ORDER BY axis));
+    feature pgfcm._feature;
+BEGIN
+    FOR l IN 1..2 LOOP
+        feature := features[l];
+        feature.mean := middle[l];
+        features[l] := feature;
+    END LOOP;
+    space.features := features;
+    space.transforms := '{}';
+    space.unit := earth_radius;
+    RETURN space;
+END
+$$;
+
+-- Refuses a place with finite coordinates that are out of range. whose names it.
+CREATE OR REPLACE FUNCTION pgfcm._check_place(features pgfcm._feature[], place float8[], whose text) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    lat CONSTANT int := pgfcm._latitude_feature(features);
+BEGIN
+    IF pgfcm._is_within(place, 'Infinity') AND NOT pgfcm._is_on_globe(place[lat], place[3 - lat]) THEN
+        RAISE EXCEPTION '% is not on the globe: % is % and % is %', whose, features[lat].name, place[lat],
+            features[3 - lat].name, place[3 - lat]
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'A latitude is from -90 to 90, and a longitude from -180 to 360. Correct it or make it NULL, '
+                         'or fit with metric => ''euclidean''.';
+    END IF;
+END
+$$;
+
+-- The same for a table's rows.
+CREATE OR REPLACE FUNCTION pgfcm._check_places(data pgfcm._data) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features CONSTANT pgfcm._feature[] := (data.space).features;
+    lat CONSTANT int := pgfcm._latitude_feature(features);
+    rows CONSTANT pgfcm._rows := pgfcm._read(
+        data, coalesce(nullif((data.source).key, '{}'), pgfcm._column_names(features)));
+    culprit CONSTANT text[] := pgfcm._select(NULL::text[], data.source, format(
+        'SELECT ARRAY[ROW(%s)::text, %s::text] FROM %s WHERE %s AND NOT pgfcm._is_on_globe(%s, %s) LIMIT 1',
+        pgfcm._list(rows.keep), rows.x_array, pgfcm._from(rows), rows.is_complete, rows.x[lat], rows.x[3 - lat]));
+BEGIN
+    PERFORM pgfcm._check_place(features, culprit[2]::float8[], 'row ' || left(culprit[1], 200));
+END
+$$;
+$pgfcm_file$,
+
 $pgfcm_file$ -- src/data/metrics.sql
 -- Metrics. The engine knows only squared Euclidean distances, so a metric says where a row's point lies, where a
--- centroid may lie, and what distance users see. Under cosine, both lie on the unit sphere.
+-- centroid may lie, and what distance users see. Under cosine and haversine, both lie on the unit sphere.
 
 CREATE OR REPLACE FUNCTION pgfcm._metrics() RETURNS text[]
 LANGUAGE sql IMMUTABLE
-RETURN '{euclidean,cosine}'::text[];
+RETURN '{euclidean,cosine,haversine}'::text[];
+
+-- The metric of a fit, given its raw sample. Places are recognized unless the options ask for what a sphere rules out.
+CREATE OR REPLACE FUNCTION pgfcm._choose_metric(options pgfcm._options, raw pgfcm._data, for_ellipsoids boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    features CONSTANT pgfcm._feature[] := (raw.space).features;
+    rescales CONSTANT boolean := options.scale NOT IN ('auto', 'none') OR coalesce(options.log, '{}') <> '{}';
+BEGIN
+    IF options.metric = 'haversine' THEN
+        PERFORM pgfcm._require(pgfcm._are_two_numbers(features),
+                               format('the haversine metric takes two numbers, not %s',
+                                      pgfcm._some(ARRAY(SELECT name FROM unnest(features)))),
+                               'Name them, as in columns => ARRAY[''latitude'', ''longitude''].');
+        PERFORM pgfcm._require(NOT rescales, 'the haversine metric takes degrees as they are',
+                               'Leave scale and log out.');
+    END IF;
+    RETURN coalesce(options.metric, CASE
+        WHEN NOT rescales AND NOT for_ellipsoids AND pgfcm._look_like_places(features, raw.points) THEN 'haversine'
+        ELSE 'euclidean' END);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._compares_directions(metric text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN metric = 'cosine';
+
+-- Whether points are places. Their features are not scaled, and one engine unit is the earth's radius.
+CREATE OR REPLACE FUNCTION pgfcm._is_globe(metric text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN metric = 'haversine';
+
+-- The number of a point's coordinates; NULL if the features do not suit the metric.
+CREATE OR REPLACE FUNCTION pgfcm._dimensions(metric text, features pgfcm._feature[]) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN metric <> 'haversine' THEN cardinality(features) WHEN pgfcm._are_two_numbers(features) THEN 3 END;
+
+-- Refuses a table with a row whose values the metric does not allow.
+CREATE OR REPLACE FUNCTION pgfcm._check_domain(data pgfcm._data) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (data.space).metric = 'haversine' THEN
+        PERFORM pgfcm._check_places(data);
+    END IF;
+END
+$$;
 
 -- On a sphere, points are seen from its center, so engine units neither move nor stretch the scaled ones.
 CREATE OR REPLACE FUNCTION pgfcm._is_spherical(metric text) RETURNS boolean
@@ -2147,22 +2360,27 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN metric <> 'euclidean';
 
 -- The point of one row, from its scaled features; NULL if it has none.
-CREATE OR REPLACE FUNCTION pgfcm._embed(metric text, x float8[]) RETURNS float8[]
+CREATE OR REPLACE FUNCTION pgfcm._embed(metric text, features pgfcm._feature[], x float8[]) RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) ELSE x END;
+RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) WHEN 'haversine' THEN pgfcm._globe_point(features, x)
+                   ELSE x END;
 
 -- The same as layers, which leave the point as x.
 CREATE OR REPLACE FUNCTION pgfcm._embed_layers(
-    rows pgfcm._rows, metric text, terms text[], as_columns boolean, extra text[], extra_names text[])
+    rows pgfcm._rows, space pgfcm._space, terms text[], as_columns boolean, extra text[], extra_names text[])
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF metric = 'cosine' THEN
+    IF space.metric = 'euclidean' THEN
+        rows := pgfcm._feature_layer(rows, 'x', terms, as_columns, extra);
+    ELSE
         terms := pgfcm._each('%s + ''1e-20'' - ''1e-20''', terms);  -- flushes what would underflow when squared
+        rows := pgfcm._feature_layer(rows, 'y', terms, as_columns OR space.metric = 'haversine', extra);
     END IF;
-    rows := pgfcm._feature_layer(rows, CASE metric WHEN 'cosine' THEN 'y' ELSE 'x' END, terms, as_columns, extra);
     rows.keep := rows.keep || extra_names;
-    IF metric = 'cosine' THEN
+    IF space.metric = 'haversine' THEN
+        rows := pgfcm._feature_layer(rows, 'x', pgfcm._globe_terms(space.features, rows.x), as_columns);
+    ELSIF space.metric = 'cosine' THEN
         rows := pgfcm._layer(
             rows, ARRAY[format('nullif(sqrt%s, ''0'') AS norm', pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)))],
             rows.x_columns);
@@ -2181,17 +2399,49 @@ RETURN CASE WHEN pgfcm._is_spherical(metric) THEN coalesce(pgfcm._normalize(mean
 CREATE OR REPLACE FUNCTION pgfcm._reported_distance(kernel text, metric text, unit float8, best float8, q float8)
 RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN metric = 'cosine' THEN best / 2 WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
+RETURN CASE WHEN metric = 'cosine' THEN best / 2
+            WHEN metric = 'haversine' THEN 2 * unit * asin(CASE WHEN best > 4 THEN 1 ELSE sqrt(best) / 2 END)
+            WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._to_source(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN pgfcm._untransform_point(transforms, ARRAY(
-    SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                       ELSE origin + x[ordinality::int] / factor END
-    FROM unnest(features) WITH ORDINALITY ORDER BY ordinality));
+RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_place(features, x) ELSE pgfcm._untransform_point(
+    transforms, ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                                         ELSE origin + x[ordinality::int] / factor END
+                      FROM unnest(features) WITH ORDINALITY ORDER BY ordinality)) END;
+
+-- The size of one engine unit of each feature at a centroid, in the source's units.
+CREATE OR REPLACE FUNCTION pgfcm._steps(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[])
+RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
+                    * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
+             FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
+                  unnest(features) WITH ORDINALITY AS f
+             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
+
+-- Each feature's variance in the source's units, from those of a cluster's points.
+CREATE OR REPLACE FUNCTION pgfcm._source_variances(
+    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[], variances float8[])
+RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_variances(features, centroid, variances) ELSE ARRAY(
+    SELECT pgfcm._times_square(variance, step)
+    FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
+
+-- After how much each feature repeats itself, as a longitude does; NULL for one that does not.
+CREATE OR REPLACE FUNCTION pgfcm._periods(space pgfcm._space) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE (space).metric WHEN 'haversine' THEN pgfcm._in_feature_order((space).features, NULL, 360) END;
+
+-- The same value, give or take whole periods, that is nearest to another.
+CREATE OR REPLACE FUNCTION pgfcm._wrapped(value float8, near float8, period float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN value - coalesce(period * round((value - near) / period), 0);
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/read.sql
@@ -2929,6 +3179,13 @@ DECLARE
     shapes pgfcm._shape[] := '{}';
     rest record;
 BEGIN
+    IF pgfcm._is_globe((data.space).metric) THEN
+        data.space := pgfcm._globe_space(data.space, sample.points);
+        sample := pgfcm._scaled_sample(sample, data.space);
+        data := CASE WHEN sample.is_sample THEN data ELSE sample END;
+        note := 'Clustered places on the globe, so distances are kilometers.';
+        RETURN;
+    END IF;
     IF options.scale = 'auto' OR options.log <> '{}' THEN
         shapes := pgfcm._shapes(coalesce(typical, sample));
     END IF;
@@ -2988,7 +3245,6 @@ BEGIN
         PERFORM pgfcm._require_within('features for full covariances', cardinality(space.features), 64,
                                       'Use covariance => ''diagonal'', or fewer features.');
     END IF;
-    space.metric := options.metric;
     space.missing := options.missing;
     space.unit := 1;
 
@@ -2998,6 +3254,8 @@ BEGIN
 
     size := pgfcm._sample_size(k, cardinality(space.features));
     raw := pgfcm._raw_sample(data, size);
+    data.space.metric := pgfcm._choose_metric(options, raw, for_ellipsoids);
+    PERFORM pgfcm._check_domain(data);
     scaled := pgfcm._put_in_units(data, raw, pgfcm._with_log_resolved(options, data), for_ellipsoids,
                                   CASE options.scale WHEN 'auto' THEN pgfcm._typical_sample(data, size) END);
     data := scaled.data;
@@ -3212,7 +3470,7 @@ BEGIN
         extra := extra || format('%s AS imputed', (pgfcm._missing_sql(rows, space.features)).missing);
         extra_names := extra_names || 'imputed'::text;
     END IF;
-    rows := pgfcm._embed_layers(rows, space.metric, terms, as_columns, extra, extra_names);
+    rows := pgfcm._embed_layers(rows, space, terms, as_columns, extra, extra_names);
     rows.filter := CASE WHEN usable_only THEN rows.is_complete END;
     RETURN rows;
 END
@@ -3232,7 +3490,7 @@ BEGIN
         x[l] := CASE WHEN point[l] * 0 = 0 THEN pgfcm._flush((point[l] - feature.origin) * feature.factor)
                      ELSE coalesce(feature.mean, 0) END;
     END LOOP;
-    RETURN pgfcm._embed(space.metric, x);
+    RETURN pgfcm._embed(space.metric, space.features, x);
 END
 $$;
 
@@ -7051,7 +7309,8 @@ BEGIN
         PERFORM pgfcm._require(
             'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
                 AND clusters[cardinality(clusters)].centroid IS NOT NULL,
-            format('%s cannot be a centroid', point), 'Give finite numbers, and not all zeros with the cosine metric.');
+            format('%s cannot be a centroid', point),
+            'Give finite numbers: not all zeros with the cosine metric, and degrees in range with haversine.');
     END LOOP;
     PERFORM pgfcm._require((SELECT count(DISTINCT centroid) FROM unnest(clusters)) = k,
                            format('two of the centroids %s are equal', centroids), 'Give k different ones.');
@@ -8374,6 +8633,7 @@ BEGIN
     END IF;
     PERFORM pgfcm._check_copyable(source);
     model.features := pgfcm._adapt(model.features, source, model_name);
+    PERFORM pgfcm._check_domain(pgfcm._data_of(model, source, is_weighted => false));
     IF model.missing = 'error' THEN
         PERFORM pgfcm._require_complete(pgfcm._data_of(model, source, is_weighted => false));
     END IF;
@@ -8631,6 +8891,9 @@ BEGIN
     END IF;
     x := pgfcm._to_engine(pgfcm._space_of(model), point);
     IF x IS NULL THEN
+        IF pgfcm._is_globe(model.metric) THEN
+            PERFORM pgfcm._check_place(model.features, point, 'the row');
+        END IF;
         RETURN;
     ELSIF 1e140::float8 < ANY (x) OR -1e140::float8 > ANY (x) THEN
         PERFORM pgfcm._refuse_magnitude(point::text);
@@ -9154,7 +9417,7 @@ RETURN CASE WHEN count IS NULL THEN numbers IS NULL
 -- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN (model).transforms <> '{}'
+RETURN CASE WHEN (model).transforms <> '{}' OR pgfcm._is_globe((model).metric)
               OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
               OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
 
@@ -9162,7 +9425,7 @@ RETURN CASE WHEN (model).transforms <> '{}'
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := cardinality(model.features);
+    d CONSTANT int := pgfcm._dimensions(model.metric, model.features);
     entries CONSTANT int := CASE model.covariance WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d END;
 BEGIN
     RETURN (SELECT part FROM (VALUES
@@ -9884,6 +10147,7 @@ DECLARE
 BEGIN
     PERFORM pgfcm._check_pace(batch_size, half_life);
     adapted := pgfcm._adapt_to_learn(model, source);
+    PERFORM pgfcm._check_domain(pgfcm._data_of(adapted, source));
     learning := pgfcm._learn_source(pgfcm._nothing_learnt(pgfcm._clustering_of(model)), adapted, source, sort.columns,
                                     sort.directions, batch_size, half_life);
 
@@ -10033,7 +10297,6 @@ BEGIN
     options.max_iter := coalesce(options.max_iter, 300);
     options.scale := coalesce(options.scale, 'auto');
     options.missing := coalesce(options.missing, 'skip');
-    options.metric := coalesce(options.metric, 'euclidean');
     options.covariance := coalesce(options.covariance, 'full');
     options.init := coalesce(options.init, 'auto');
     options.seed := coalesce(options.seed, 0);
@@ -10046,7 +10309,7 @@ BEGIN
     PERFORM pgfcm._require_choice('algorithm', options.algorithm, pgfcm._algorithms());
     PERFORM pgfcm._require_choice('scale', options.scale, '{auto,none,standard,scalars,minmax}');
     PERFORM pgfcm._require_choice('missing', options.missing, '{skip,mean,error}');
-    PERFORM pgfcm._require_choice('metric', options.metric, pgfcm._metrics());
+    PERFORM pgfcm._require_choice('metric', coalesce(options.metric, 'euclidean'), pgfcm._metrics());
     PERFORM pgfcm._require_choice('covariance', options.covariance, '{full,diagonal}');
     PERFORM pgfcm._require_choice('init', options.init, '{auto,kmeans++,random,first}');
     PERFORM pgfcm._require_choice('method', options.method, '{auto,exact}');
@@ -10064,8 +10327,8 @@ BEGIN
 
     PERFORM pgfcm._check_sizes(options);
     rules := pgfcm._rules(options.algorithm);
-    PERFORM pgfcm._require(options.metric = 'euclidean' OR NOT rules.ellipsoidal,
-                           format('algorithm %s does not take the cosine metric', options.algorithm),
+    PERFORM pgfcm._require(pgfcm._is_spherical(options.metric) IS NOT TRUE OR NOT rules.ellipsoidal,
+                           format('algorithm %s does not take the %s metric', options.algorithm, options.metric),
                            'Use it with fcm or kmeans.');
     IF options.m IS NOT NULL THEN
         PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
@@ -10105,6 +10368,7 @@ CREATE OR REPLACE FUNCTION pgfcm._keep_choices(options pgfcm._options, model pgf
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     options.k := model.k;
+    options.metric := model.metric;
     options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
     options.exclude := NULL;
     options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
@@ -10116,15 +10380,15 @@ BEGIN
 END
 $$;
 
--- Whether fitting with these options is a refit of the earlier model. Saying the name or the schema changes nothing,
--- and the range for k matters only through the k that it gives.
+-- Whether fitting with these options is a refit of the earlier model. Saying the name, the schema or the usual metric
+-- changes nothing, and the range for k matters only through the k that it gives.
 CREATE OR REPLACE FUNCTION pgfcm._is_refit(
     earlier pgfcm._model, source regclass, options pgfcm._options, result_schema text)
 RETURNS boolean
 LANGUAGE sql STABLE
 RETURN pgfcm._has_source(earlier, source) AND (earlier).result_schema IS NOT DISTINCT FROM result_schema
-   AND jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
-       = jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
+   AND '{"metric": "euclidean"}' || jsonb_strip_nulls((earlier).options) - '{name,schema,k_min,k_max}'::text[]
+       = '{"metric": "euclidean"}' || jsonb_strip_nulls(to_jsonb(options)) - '{name,schema,k_min,k_max}'::text[];
 
 CREATE OR REPLACE FUNCTION pgfcm._check_replaceable(earlier pgfcm._model, source regclass, is_refit boolean)
 RETURNS void
@@ -11078,7 +11342,7 @@ $pgfcm_file$ -- src/analysis/clusters.sql
 -- An array this long is taken for an embedding, as is every vector and whatever is compared by its direction.
 CREATE OR REPLACE FUNCTION pgfcm._is_embedding(kind text, length int, metric text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN length IS NOT NULL AND (kind = 'vector' OR metric = 'cosine' OR length >= 64);
+RETURN length IS NOT NULL AND (kind = 'vector' OR pgfcm._compares_directions(metric) OR length >= 64);
 
 -- The values of a feature that has only two, such as 0 and 1, 1 and 2, or -1 and 1; else NULL. No other whole
 -- numbers have the variance (mean - low) * (high - mean).
@@ -11143,6 +11407,11 @@ BEGIN
         size := fitted.sizes[j];
         share := size / total;
         centroid := pgfcm._to_source(fitted.features, fitted.transforms, fitted.metric, fitted.clusters[j].centroid);
+        IF pgfcm._is_globe(fitted.metric) THEN
+            summary := 'around ' || pgfcm._globe_words(features, fitted.clusters[j].centroid);
+            RETURN NEXT;
+            CONTINUE;
+        END IF;
         -- The three features that set the cluster apart most. A text column speaks through its most favored value.
         SELECT coalesce(string_agg(pgfcm._phrase(features[l], z, centroid[l]), ', ' ORDER BY abs(z)::real DESC, l),
                         CASE embeddings WHEN '{}' THEN 'near the average' ELSE format('cluster %s', j) END)
@@ -11198,6 +11467,7 @@ DECLARE
     centroids CONSTANT float8[] := (
         SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
         FROM unnest(clustering.clusters));
+    periods CONSTANT float8[] := pgfcm._periods(space);
     pivots text[];
 BEGIN
     rows.keep := '{cluster,w}';
@@ -11205,8 +11475,11 @@ BEGIN
     rows := pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
     pivots := ARRAY(SELECT format('(%s)[cluster]', pgfcm._literal(ARRAY(SELECT unnest(centroids[:][t:t]))))
                     FROM generate_subscripts(rows.x, 1) AS t);
+    rows.x := ARRAY(SELECT coalesce('pgfcm._wrapped(' || x || ', ' || pivot || ', ' || pgfcm._literal(period) || ')', x)
+                    FROM unnest(rows.x, pivots, periods) AS feature (x, pivot, period));
     RETURN QUERY
-    SELECT s.j, s.l, s.weight, (centroids[s.j][s.l] - f.origin) * f.factor + s.mean, s.variance
+    SELECT s.j, s.l, s.weight,
+           (pgfcm._wrapped(centroids[s.j][s.l], f.mean, periods[s.l]) - f.origin) * f.factor + s.mean, s.variance
     FROM pgfcm._statistics(data, rows, pivots, ARRAY(SELECT factor FROM unnest(features)), 'cluster') AS s
     JOIN unnest(features) WITH ORDINALITY AS f ON f.ordinality = s.l;
     PERFORM pgfcm._require_rows(data, FOUND::int);
@@ -11227,6 +11500,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
     data pgfcm._data := subject.data;
+    periods CONSTANT float8[] := pgfcm._periods(data.space);
 BEGIN
     PERFORM pgfcm._require_max_rows(max_rows);
     IF max_rows IS NOT NULL THEN
@@ -11241,8 +11515,9 @@ BEGIN
                sqrt(sum(weight * (variance + pgfcm._flush(p.mean - middle) ^ 2)) / sum(weight)) AS spread
         FROM members AS p GROUP BY l
     )
-    SELECT j, f.name, pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), sqrt(p.variance) / f.factor,
-           pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle),
+    SELECT j, f.name, pgfcm._wrapped(pgfcm._source_mean(f.kind, f.origin, f.factor, p.mean), 0, periods[l]),
+           sqrt(p.variance) / f.factor,
+           pgfcm._wrapped(pgfcm._source_mean(f.kind, f.origin, f.factor, overall.middle), 0, periods[l]),
            CASE WHEN spread > 1e-12 * abs(overall.middle) THEN (p.mean - overall.middle) / spread ELSE 0 * p.mean END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
     CROSS JOIN (SELECT *, ordinality::int AS l
@@ -12061,9 +12336,9 @@ BEGIN
         totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
             'SELECT array_agg(total) FROM (
                  SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
-            -- In proportion to the model's metric.
-            pgfcm._list(pgfcm._each(CASE clustering.metric WHEN 'cosine' THEN 'sum(w * qs[%s])'
-                                                           ELSE 'sum(w * sqrt(abs(qs[%s])))' END, at_once))),
+            pgfcm._list(pgfcm._each(  -- in proportion to the model's metric
+                format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric),
+                at_once))),
             clusters, 'repeated');
         rated := rated || ARRAY(
             SELECT ROW(i, greatest(points[i].w, stride),
@@ -12337,7 +12612,7 @@ CREATE OR REPLACE FUNCTION pgfcm.fit(
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL,
     name text = NULL, schema name = NULL, replace boolean = false,
     m float8 = NULL, eps float8 = 1e-4, max_iter int = 300,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     init text = 'auto', centroids float8[] = NULL, seed int = 0, method text = 'auto', store text = 'all',
     log text[] = NULL, k_min int = 2, k_max int = 10, min_size float8 = NULL, max_size float8 = NULL)
 RETURNS text
@@ -12353,13 +12628,13 @@ CREATE OR REPLACE FUNCTION pgfcm.pgfcm(
     source regclass, k int, m float8 = NULL, eps float8 = 1e-4, columns text[] = NULL)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none');
+RETURN pgfcm.fit(source, k, 'fcm', m => m, eps => eps, columns => columns, scale => 'none', metric => 'euclidean');
 COMMENT ON FUNCTION pgfcm.pgfcm IS 'Fuzzy c-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm.kmeans(source regclass, k int, eps float8 = 1e-4, columns text[] = NULL)
 RETURNS text
 LANGUAGE sql
-RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none');
+RETURN pgfcm.fit(source, k, 'kmeans', eps => eps, columns => columns, scale => 'none', metric => 'euclidean');
 COMMENT ON FUNCTION pgfcm.kmeans IS 'K-means on unscaled columns, as in the textbook';
 
 CREATE OR REPLACE FUNCTION pgfcm.refit(model text, max_moved float8 = NULL) RETURNS text
@@ -12383,7 +12658,7 @@ COMMENT ON FUNCTION pgfcm.evaluate IS 'Validity indices of a model and, with a c
 CREATE OR REPLACE FUNCTION pgfcm.choose_k(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8, calinski_harabasz float8,
                partition_coefficient float8, partition_entropy float8, xie_beni float8, log_likelihood float8,
@@ -12401,7 +12676,7 @@ COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends 
 CREATE OR REPLACE FUNCTION pgfcm.choose_segments(
     source regclass, k_min int = 2, k_max int = 10, algorithm text = 'fcm',
     columns text[] = NULL, exclude text[] = NULL, key text[] = NULL, m float8 = NULL,
-    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = 'euclidean', covariance text = 'full',
+    scale text = 'auto', missing text = 'skip', weight text = NULL, metric text = NULL, covariance text = 'full',
     seed int = 0, log text[] = NULL)
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE sql STABLE
@@ -12626,7 +12901,7 @@ $pgfcm_file$ -- src/api/views.sql
 CREATE OR REPLACE VIEW pgfcm.models AS
 SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_name) AS source, k, m, n, iterations,
        converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
-       jsonb_strip_nulls(options) AS options,
+       jsonb_strip_nulls(options) || jsonb_build_object('metric', metric) AS options,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
        fitted_at,
        quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
@@ -12661,26 +12936,13 @@ FROM pgfcm._named_models AS model,
               FROM unnest(model.moments) WITH ORDINALITY) AS share;
 COMMENT ON VIEW pgfcm.w IS 'Each cluster''s share of the weight';
 
--- The size of one engine unit of each feature at a centroid, in the source's units.
-CREATE OR REPLACE FUNCTION pgfcm._steps(
-    features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[])
-RETURNS float8[]
-LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
-                    * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
-             FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
-                  unnest(features) WITH ORDINALITY AS f
-             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
-
 CREATE OR REPLACE VIEW pgfcm.r AS
-SELECT model.name AS model, moments.ordinality::int AS j, l::int,
-       pgfcm._times_square(coalesce(
-           moments.scatter[pgfcm._diagonal(moments.scatter, cardinality(model.features), l::int)]
-               / nullif(moments.weight, 0), 0),
-           step) AS val
+SELECT model.name AS model, moments.ordinality::int AS j, l::int, val
 FROM pgfcm._named_models AS model, unnest(model.moments) WITH ORDINALITY AS moments,
-     unnest(pgfcm._steps(model.features, model.transforms, model.metric,
-                         model.clusters[moments.ordinality::int].centroid)) WITH ORDINALITY AS feature (step, l);
+     unnest(pgfcm._source_variances(
+         model.features, model.transforms, model.metric, model.clusters[moments.ordinality::int].centroid,
+         pgfcm._variances(ROW(moments.weight, moments.mean, moments.scatter)::pgfcm._moments)))
+     WITH ORDINALITY AS feature (val, l);
 COMMENT ON VIEW pgfcm.r IS 'The weighted variance of feature l in cluster j, in the source''s units';
 
 CREATE OR REPLACE VIEW pgfcm.covariances AS
