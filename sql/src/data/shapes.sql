@@ -16,26 +16,42 @@ LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT ordinality::int FROM unnest(features) WITH ORDINALITY
              WHERE element IS NULL AND kind NOT IN ('category', 'boolean'));
 
--- From a raw sample. The outermost rows count as the next ones, so that no wild value shows.
-CREATE OR REPLACE FUNCTION pgfcm._shapes(raw pgfcm._data) RETURNS pgfcm._shape[]
-LANGUAGE plpgsql STABLE AS $$
+-- The shape of a column from its different values, in order, and the share of the weight below each.
+CREATE OR REPLACE FUNCTION pgfcm._shape_of(l int, sorted float8[], below float8[], handful_share float8)
+RETURNS pgfcm._shape
+LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     steps CONSTANT int := 400;
     few_values CONSTANT int := 10;
-    outermost CONSTANT float8 := greatest(0.005, pgfcm._handful_weight(raw) / raw.weight);
-    shares CONSTANT float8[] := ARRAY(SELECT least(greatest(step / (steps - 1.0), outermost), 1 - outermost)
-                                      FROM generate_series(0, steps - 1) AS step);
+    clipped CONSTANT float8 := 0.005;  -- of the rows at each end, which differ too much from sample to sample
+    outermost CONSTANT float8 := greatest(clipped, handful_share);
+    core CONSTANT pgfcm._fence := ROW(l, sorted[width_bucket(outermost, below)],
+                                      sorted[width_bucket(1 - outermost, below)]);
+    fence CONSTANT pgfcm._fence := pgfcm._widened(core, '{}', pgfcm._constant('stray_ranges'));
+    quantiles float8[];
+    x float8;
+BEGIN
+    FOR step IN 1..steps LOOP
+        x := sorted[width_bucket(least(greatest((step - 0.5::float8) / steps, clipped), 1 - clipped) - 1e-9, below)];
+        quantiles[step] := CASE WHEN x < fence.low THEN core.low WHEN x > fence.high THEN core.high ELSE x END;
+    END LOOP;
+    RETURN ROW(l, core, ARRAY(SELECT unnest(quantiles) ORDER BY 1), cardinality(sorted) <= few_values);
+END
+$$;
+
+-- Those of all such columns, from a raw sample.
+CREATE OR REPLACE FUNCTION pgfcm._shapes(raw pgfcm._data) RETURNS pgfcm._shape[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    handful_share CONSTANT float8 := pgfcm._handful_weight(raw) / raw.weight;
     measured CONSTANT int[] := pgfcm._measured_features((raw.space).features);
 BEGIN
     RETURN ARRAY(
-        SELECT ROW(l, ARRAY(SELECT sorted[width_bucket(share * total, below)] FROM unnest(shares) AS share),
-                   cardinality(sorted) <= few_values)::pgfcm._shape
-        FROM (SELECT l, array_agg(value ORDER BY value) AS sorted, array_agg(below ORDER BY value) AS below,
-                     sum(w) AS total
-              FROM (SELECT l, x[l] AS value, sum(w) AS w,
-                           sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w) AS below
-                    FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
-              GROUP BY l) AS columns
-        ORDER BY l);
+        SELECT pgfcm._shape_of(l, array_agg(value ORDER BY value), array_agg(below ORDER BY value), handful_share)
+        FROM (SELECT l, x[l] AS value,
+                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w)) / sum(sum(w)) OVER (PARTITION BY l)
+                         AS below
+              FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
+        GROUP BY l ORDER BY l);
 END
 $$;

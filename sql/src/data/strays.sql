@@ -42,12 +42,10 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._find_fences(data pgfcm._data, shapes pgfcm._shape[]) RETURNS pgfcm._fence[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    far CONSTANT float8 := 1.5;  -- times the range of all other rows
+    far CONSTANT float8 := pgfcm._constant('stray_ranges');
     transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
     handful CONSTANT float8 := pgfcm._handful_weight(data);
-    cores CONSTANT pgfcm._fence[] := ARRAY(
-        SELECT ROW(l, quantiles[1], quantiles[cardinality(quantiles)])::pgfcm._fence FROM unnest(shapes)
-        WHERE quantiles[1] < quantiles[cardinality(quantiles)]);
+    cores CONSTANT pgfcm._fence[] := ARRAY(SELECT core FROM unnest(shapes) WHERE (core).low < (core).high);
     suspects pgfcm._point[];
 BEGIN
     IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN

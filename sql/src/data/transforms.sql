@@ -116,10 +116,10 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._is_skewed_amount(shape pgfcm._shape) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    much_skew CONSTANT float8 := 1.5;
-    many_times CONSTANT float8 := 4;
+    much_skew CONSTANT float8 := 1;
+    many_times CONSTANT float8 := 3;
 BEGIN
-    IF shape.quantiles[1] < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
+    IF (shape.core).low < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
         RETURN false;
     END IF;
     RETURN (SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x) / many_times

@@ -17,8 +17,13 @@ CREATE TYPE pgfcm._source AS (
 -- The bounds of feature l, in source units.
 CREATE TYPE pgfcm._fence AS (l int, low float8, high float8);
 
--- How the values of feature l are spread. The quantiles are evenly spaced.
-CREATE TYPE pgfcm._shape AS (l int, quantiles float8[], has_few_values boolean);
+-- How the values of feature l are spread.
+CREATE TYPE pgfcm._shape AS (
+    l int,
+    core pgfcm._fence,   -- the range of all but the outermost rows
+    quantiles float8[],  -- evenly spaced, and without wild values
+    has_few_values boolean
+);
 
 -- The recipe that turns a source's row into a point in engine units.
 CREATE TYPE pgfcm._space AS (
