@@ -31,12 +31,17 @@ def real_data(file: str, k: int) -> RealData:
 
 @cache
 def _read(file: str) -> Array:
-    """Embeddings as they are. Of a CSV file, the z-scores of the numeric columns that vary, in the complete rows."""
+    """Embeddings as they are. Of a CSV file, the z-scores of its numbers."""
     if file.endswith(".npy"):
         return np.asarray(np.load(data_file(file)), dtype=np.float32)
+    x = numbers(file)
+    return np.asarray((x - x.mean(axis=0)) / x.std(axis=0))
+
+
+def numbers(file: str) -> Array:
+    """The numeric columns of a CSV file that vary, in the complete rows."""
     table = library("pyarrow.csv").read_csv(data_file(file))
     columns = [table[name].to_numpy() for name in table.column_names if name != "ID"]
     x = np.column_stack([column for column in columns if column.dtype.kind in "if"])
     x = x[np.isfinite(x).all(axis=1)]
-    x = x[:, np.ptp(x, axis=0) > 0]
-    return np.asarray((x - x.mean(axis=0)) / x.std(axis=0))
+    return np.asarray(x[:, np.ptp(x, axis=0) > 0], dtype=float)

@@ -1,7 +1,7 @@
-"""Accuracy on labelled data.
+"""Accuracy on labelled data, and segments of business tables.
 
-The share of rows in their class's cluster under the best one-to-one matching, on z-scores with missing cells
-filled with the mean. The labels never enter the database.
+Accuracy is the share of rows in their class's cluster under the best one-to-one matching, with missing cells filled
+with the mean. The peers see z-scores, and pgfcm prepares the columns itself. The labels never enter the database.
 """
 
 import os
@@ -18,8 +18,12 @@ from benchmarks.bench import Bench, Skip, data_file, library
 from benchmarks.data import Array
 from benchmarks.markdown import Table
 from benchmarks.race import ALGORITHMS
+from benchmarks.real import numbers
 
 SEEDS, SHORT_SEEDS = 10, 1
+BUSINESS_TABLES = ("credit_cards", "marketing", "countries")
+SCALERS = ("StandardScaler", "PowerTransformer")
+SEGMENTS, SPLITS = 5, 5
 
 
 def _from_scikit_learn(name: str) -> tuple[Array, Array]:
@@ -55,6 +59,11 @@ PEERS: dict[str, Callable[[Array, int, int], Array]] = {
 
 
 def run(bench: Bench) -> None:
+    _labelled(bench)
+    _business(bench)
+
+
+def _labelled(bench: Bench) -> None:
     accuracy = library("tests.reference").indices.accuracy
     methods = [*PEERS, *ALGORITHMS]
     sets = {}
@@ -89,6 +98,53 @@ def run(bench: Bench) -> None:
                 mean = statistics.mean(map(statistics.mean, scores.values()))
                 cells = [_cell(scores[name]) for name in sets]
                 table.row(method if method in PEERS else f"`{method}`", *cells, f"{mean:.1f}")
+
+
+def _business(bench: Bench) -> None:
+    methods = [*SCALERS, "fcm", "kmeans"]
+    try:
+        tables = {
+            name: numbers(f"{name}.csv")
+            for name in BUSINESS_TABLES
+            if any(bench.wants(f"{method} {name}") for method in methods)
+        }
+    except Skip as reason:
+        print(f"\nSkipped the business tables: {reason}.")
+        return
+    splits = range(SHORT_SEEDS if bench.short else SPLITS)
+    caption = f"{SEGMENTS} segments: their least and greatest share of the rows, and the steadiness."
+    table = Table("method", *tables, caption=caption)
+    agreement = library("sklearn.metrics").adjusted_rand_score
+    for method in methods:
+        if any(bench.wants(f"{method} {name}") for name in tables):
+            cells = []
+            for x in tables.values():
+                shares = 100 * np.unique(_segments(bench, method, x, x), return_counts=True)[1] / len(x)
+                steadiness = statistics.mean(
+                    agreement(*(_segments(bench, method, half, x) for half in _halves(x, split))) for split in splits
+                )
+                cells.append(f"{shares.min():.1f}% to {shares.max():.0f}%; {steadiness:.2f}")
+            table.row(f"scikit-learn KMeans, {method}" if method in SCALERS else f"`{method}`", *cells)
+
+
+def _halves(x: Array, seed: int) -> list[Array]:
+    return np.array_split(np.random.default_rng(seed).permutation(x), 2)
+
+
+def _segments(bench: Bench, method: str, fitted: Array, x: Array) -> Array:
+    """The segment of each row of x, under a model of the fitted rows."""
+    if method in SCALERS:
+        pipeline = library("sklearn.pipeline").make_pipeline(
+            getattr(library("sklearn.preprocessing"), method)(),
+            library("sklearn.cluster").KMeans(SEGMENTS, n_init=10, random_state=0),
+        )
+        return np.asarray(pipeline.fit(fitted).predict(x))
+    with bench.conn.transaction(force_rollback=True):
+        _load(bench, "fitted", fitted)
+        _load(bench, "scored", x)
+        model = pgfcm.fit(bench.conn, "fitted", SEGMENTS, method)
+        bench.conn.execute("SELECT pgfcm.assign(%s, 'scored', 'segments')", [model.name])
+        return np.array(bench.conn.execute("SELECT cluster FROM segments ORDER BY id").fetchall()).ravel()
 
 
 def _cell(scores: list[float]) -> str:

@@ -53,7 +53,7 @@ RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summar
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    features CONSTANT pgfcm._feature[] := fitted.features;
+    features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(pgfcm._space_of(fitted));
     total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
     overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
     variances CONSTANT float8[] := pgfcm._variances(overall);

@@ -1,23 +1,5 @@
 -- Each feature's mean and standard deviation among each cluster's members, in the source's units.
 
--- The features with origins and factors for the source's own values, in place of those for transformed ones.
-CREATE OR REPLACE FUNCTION pgfcm._untransformed_features(space pgfcm._space) RETURNS pgfcm._feature[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    features pgfcm._feature[] := space.features;
-    feature pgfcm._feature;
-    t pgfcm._transform;
-BEGIN
-    FOREACH t IN ARRAY coalesce(space.transforms, '{}') LOOP
-        feature := features[t.l];
-        feature.origin := pgfcm._untransformed(t.kind, t.pivot, t.width, feature.origin);
-        feature.factor := feature.factor / pgfcm._stretch(t.kind, t.pivot, t.width, feature.origin);
-        features[t.l] := feature;
-    END LOOP;
-    RETURN features;
-END
-$$;
-
 -- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
 -- the units of those features. The values are the source's own: not filled in, transformed or normalized.
 CREATE OR REPLACE FUNCTION pgfcm._member_statistics(clustering pgfcm._clustering, data pgfcm._data)

@@ -20,6 +20,8 @@ BEGIN
                 WHEN base.oid = 'bool'::regtype THEN 'boolean'
                 WHEN base.oid = ANY ('{date,timestamp}'::regtype[]) THEN 'timestamp'
                 WHEN base.oid = 'timestamptz'::regtype THEN 'timestamptz'
+                WHEN base.oid = 'interval'::regtype THEN 'interval'
+                WHEN base.oid = 'money'::regtype THEN 'money'
                 WHEN base.typcategory IN ('S', 'E') THEN 'category'
                 WHEN base.typname IN ('vector', 'halfvec')
                  AND base.typnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'vector')
@@ -133,7 +135,7 @@ BEGIN
                     WHEN c.name = ANY (key) THEN 'key'
                     WHEN c.name = weight THEN 'weight'
                     WHEN shape.packed THEN NULL
-                    WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
+                    WHEN c.is_array OR (c.kind IN ('number', 'real', 'interval', 'money')) IS NOT TRUE THEN c.type_name
                     WHEN c.name = ANY (counters) THEN 'serial'
                     WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
                     WHEN lower(c.name) = 'i' AND key = '{}'  -- row numbers that repeat
@@ -147,7 +149,9 @@ BEGIN
 END
 $$;
 
+-- The automatic choice's columns that cast to numbers, for the paper's functions.
 CREATE OR REPLACE FUNCTION pgfcm._automatic_columns(source regclass) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN ARRAY(SELECT name FROM pgfcm._column_choice(source, pgfcm._key_columns(source), NULL, NULL)
-             WHERE reason IS NULL);
+             WHERE reason IS NULL
+               AND name NOT IN (SELECT c.name FROM pgfcm._columns(source) AS c WHERE kind IN ('interval', 'money')));

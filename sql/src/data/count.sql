@@ -84,7 +84,11 @@ DECLARE
     counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
-    missing bigint[] := array_fill(incomplete, ARRAY[space.features[cardinality(space.features)].slot]);
+    way_out CONSTANT text := concat(
+        'leave those columns out with exclude',
+        CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END, '.');
+    holes text;
+    missing bigint[] := array_fill(0, ARRAY[space.features[cardinality(space.features)].slot]);
 BEGIN
     PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
     IF counts.usable = 0 THEN
@@ -95,17 +99,18 @@ BEGIN
     PERFORM pgfcm._require(counts.weight > 0, format('every weight in column %s is 0', space.weight_column),
                            'Give some rows a positive weight.');
 
-    note := nullif(concat_ws(' ',
-        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
-        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
-    IF incomplete > worrying_share * counts.all_rows AND NOT pgfcm._is_given(data.source) THEN
+    IF incomplete > 0 AND NOT pgfcm._is_given(data.source) THEN
         missing := pgfcm._missing_counts(data);
-        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
-            pgfcm._missing_by_column(data, missing)
-            USING DETAIL = note,
-                  HINT = concat('Leave those columns out with exclude',
-                                CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
-                                '.');
+        holes := pgfcm._missing_by_column(data, missing);
+    END IF;
+    note := nullif(concat_ws(' ',
+        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values in ' || holes
+            || '. To keep them, ' || way_out,
+        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+    IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
+            USING DETAIL = format('The fit skips %s of them.', counts.all_rows - counts.usable),
+                  HINT = 'You can ' || way_out;
     END IF;
     data.all_rows := counts.all_rows;
     data.missing_shares := pgfcm._times(1::float8 / counts.all_rows, missing);

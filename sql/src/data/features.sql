@@ -26,6 +26,37 @@ BEGIN
 END
 $$;
 
+-- Whether a column has at least two values, and so few that they are categories and not names.
+CREATE OR REPLACE FUNCTION pgfcm._has_few_levels(source pgfcm._source, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most CONSTANT int := 20;
+BEGIN
+    RETURN pgfcm._select(NULL::boolean, source, format(
+        'SELECT count(*) BETWEEN 2 AND %3$s AND sum(size)::int8 >= 2 * count(*)
+         FROM (SELECT count(*) AS size FROM %2$s WHERE %1$I IS NOT NULL GROUP BY %1$I::text COLLATE "C"
+               LIMIT %3$s + 1) AS levels', name, source.sql, most));
+END
+$$;
+
+-- The automatic choice. A source without numbers is clustered on its categories.
+CREATE OR REPLACE FUNCTION pgfcm._default_columns(
+    source pgfcm._source, weight text, exclude text[], OUT used text[], OUT left_out text[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT coalesce(array_agg(name ORDER BY number) FILTER (WHERE is_used), '{}'),
+           array_agg(format('%s (%s)', name, reason) ORDER BY number) FILTER (WHERE NOT is_used)
+    INTO used, left_out
+    FROM (SELECT number, name, reason,
+                 CASE WHEN bool_or(reason IS NULL) OVER () THEN reason IS NULL
+                      WHEN kind IN ('category', 'boolean') AND reason = type_name
+                       AND NOT pgfcm._looks_like_identifier(name) THEN pgfcm._has_few_levels(source, name)
+                      ELSE false END AS is_used
+          FROM pgfcm._column_choice(source.relation, source.key, weight, exclude)
+          JOIN pgfcm._columns(source.relation) USING (name) OFFSET 0) AS choice;
+END
+$$;
+
 -- The columns to use, and a sentence about that choice.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
     source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
@@ -37,13 +68,8 @@ DECLARE
     packed text[];
 BEGIN
     IF options.columns IS NULL THEN
-        SELECT coalesce(array_agg(name) FILTER (WHERE reason IS NULL), '{}'),
-               array_agg(format('%s (%s)', name, reason)) FILTER (WHERE reason IS NOT NULL)
-        INTO used, left_out
-        FROM pgfcm._column_choice(source.relation, source.key,
-                                  (pgfcm._resolve_columns(source.relation,
-                                                          array_remove(ARRAY[options.weight], NULL)))[1],
-                                  exclude);
+        SELECT * INTO used, left_out FROM pgfcm._default_columns(
+            source, (pgfcm._resolve_columns(source.relation, array_remove(ARRAY[options.weight], NULL)))[1], exclude);
     ELSE
         used := ARRAY(SELECT name FROM unnest(pgfcm._resolve_columns(source.relation, options.columns)) AS name
                       WHERE name <> ALL (exclude));
@@ -60,7 +86,8 @@ BEGIN
 
     IF options.columns IS NULL THEN
         PERFORM pgfcm._require(used <> '{}',
-            format('%s has no numeric column to cluster on', pgfcm._qualified(source.relation)),
+            format('%s has no numeric column to cluster on, and no text column of few values',
+                   pgfcm._qualified(source.relation)),
             format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
         packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
                         WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
@@ -131,7 +158,7 @@ BEGIN
         IF c.kind IS NULL THEN
             RAISE EXCEPTION 'column % is of type %, which cannot be a feature', c.name, c.type_name
                 USING ERRCODE = 'datatype_mismatch',
-                      HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
+                      HINT = 'Use numbers, arrays of them, vectors, money, booleans, times, intervals, text or enums.';
         END IF;
         feature := pgfcm._unscaled_feature(c.name, c.slot, c.kind);
 

@@ -60,8 +60,7 @@ BEGIN
         data := rest.data;
         sample := rest.raw;
     END IF;
-    data.space := pgfcm._choose_units(data, sample, options.scale,
-                                      ARRAY(SELECT l FROM unnest(shapes) WHERE has_few_values), for_ellipsoids);
+    data.space := pgfcm._choose_units(data, sample, options.scale, pgfcm._coarse_features(shapes), for_ellipsoids);
     sample := pgfcm._scaled_sample(sample, data.space);
     data := CASE WHEN sample.is_sample THEN data ELSE sample END;
     note := pgfcm._preparation_note(data.space, all_rows - data.rows);

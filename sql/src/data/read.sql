@@ -60,6 +60,7 @@ BEGIN
                 ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
                             string_agg(format('source.%I%s', name,
                                               CASE WHEN kind = 'vector' THEN '::real[]'
+                                                   WHEN kind = 'money' THEN '::numeric'
                                                    WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
                                                    THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
                             seed) END

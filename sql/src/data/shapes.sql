@@ -55,3 +55,10 @@ BEGIN
         GROUP BY l ORDER BY l);
 END
 $$;
+
+-- The features that are like flags: they take few values, or one value in nine rows of ten.
+CREATE OR REPLACE FUNCTION pgfcm._coarse_features(shapes pgfcm._shape[]) RETURNS int[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT l FROM unnest(shapes)
+             WHERE has_few_values OR EXISTS (SELECT FROM unnest(quantiles) AS x GROUP BY x
+                                             HAVING count(*) >= 0.9 * cardinality(quantiles)));

@@ -55,7 +55,7 @@ END
 $$;
 
 -- The table's space with every feature's units. Ellipsoids need each feature's variance, for their floor.
--- The coarse features are numbers that take few values.
+-- The coarse features are numbers that are like flags.
 CREATE OR REPLACE FUNCTION pgfcm._choose_units(
     data pgfcm._data, raw pgfcm._data, scaling text, coarse int[], for_ellipsoids boolean)
 RETURNS pgfcm._space
@@ -64,7 +64,7 @@ DECLARE
     space pgfcm._space := data.space;
     rough CONSTANT record := pgfcm._magnitudes(raw.points, space.transforms);
     has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(space.features) WHERE element IS NULL);
-    widest_range CONSTANT float8 := 4;  -- of a column with few values, in scaled units: a rare flag is no cluster
+    widest_range CONSTANT float8 := 4;  -- of a flag, in scaled units, so that a rare one makes no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
     needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')

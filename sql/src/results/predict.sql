@@ -104,6 +104,8 @@ BEGIN
             WHEN 'boolean' THEN word::boolean::int
             WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
             WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
+            WHEN 'interval' THEN date_part('epoch', word::interval)
+            WHEN 'money' THEN CASE jsonb_typeof(value) WHEN 'string' THEN word::money::numeric ELSE word::numeric END
             WHEN 'number' THEN word::float8
             ELSE word::real END);
     END LOOP;

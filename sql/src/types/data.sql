@@ -53,7 +53,7 @@ CREATE TYPE pgfcm._data AS (
     weight float8,            -- and their weight
     is_complete boolean,      -- the source has no other rows
     all_rows bigint,          -- with those others
-    missing_shares float8[],  -- for each column: at most this share of all rows has no value
+    missing_shares float8[],  -- for each column, the share of all rows that have no value
     bias float8,              -- the share of the weight that a hash of values may have missed
     is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
     has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
