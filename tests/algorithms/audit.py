@@ -10,12 +10,13 @@ from sklearn.cluster import KMeans
 
 from tests import reference
 from tests.reference import CRISP, ELLIPSOIDAL
-from tests.reference.features import variance
+from tests.reference.features import slopes, transform, variance
 from tests.reference.model import FLOOR, squared_distances
 
 ROUNDINGS = 4  # that a value may go through on its way into a distance
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 PREDICTED_ROWS = 12
+HANDFUL = 10  # the most strays at one end of a column
 NEGLIGIBLE = 1e-20  # of the rows' summed squares: an objective below it is a perfect fit
 STOP_ON_OBJECTIVE = ("kmeans", "gmm", "mahalanobis_kmeans")
 SQUARED_ERRORS = ("kmeans", "fcm", "gustafson_kessel")  # the other objectives are sums of logarithms
@@ -35,12 +36,13 @@ FLOAT4 = Precision(1e-4, 1e-5, SINGLE)
 
 def stored_model(model, z, weights=None):
     """A fitted model's parameters as a reference model. z are the scaled rows that it was fitted on."""
-    covariances = model.covariances() / np.outer(model.scale, model.scale)
+    steps = model.scale / slopes(model.centroids, model.transforms)
+    covariances = model.covariances() / steps[:, :, None] / steps[:, None, :]
     variances = variance(z, weights)
     if model.algorithm in ELLIPSOIDAL and model.algorithm != "robust_gmm":
         # The floor may come from a sample. Where nothing is shrunk, the views tell what it is.
-        floors = np.diagonal(covariances, axis1=1, axis2=2) - model.r / model.scale**2
-        variances = floors[model.r.argmin(axis=0), np.arange(model.d)] / FLOOR
+        floors = np.diagonal(covariances, axis1=1, axis2=2) - model.r / steps**2
+        variances = floors[(model.r / steps**2).argmin(axis=0), np.arange(model.d)] / FLOOR
     return reference.Model(
         model.algorithm,
         totals=model.w,
@@ -67,7 +69,9 @@ class Audit:
         self.model, self.precision, self.eps = model, precision, model.options["eps"]
         self.complete = np.isfinite(x).all(axis=1)
         self.x = x[self.complete]
-        self.fitted_x, self.weights = taking_part(x, weights)
+        weights = (np.ones(len(x)) if weights is None else weights)[self.complete]
+        self.strays = self._wildest(weights, len(self.x) - model.n if model.options["scale"] == "auto" else 0)
+        self.fitted_x, self.weights = taking_part(np.delete(self.x, self.strays, 0), np.delete(weights, self.strays))
         self.z = self._scaled(self.fitted_x)
         self.stored = stored_model(model, self.z, self.weights)
 
@@ -80,8 +84,13 @@ class Audit:
         self.check_warnings(notices)
 
     def check_scaling(self):
-        assert self.model.n == len(self.x), f"n is {self.model.n}, and {len(self.x)} rows are complete"
-        _, center, spread = reference.scale(self.fitted_x, self.model.options["scale"], self.weights)
+        assert self.model.n == len(self.x) - len(self.strays), f"n is {self.model.n} of {len(self.x)} complete rows"
+        assert len(self.strays) <= 3 * HANDFUL
+        how, values = self.model.options["scale"], transform(self.fitted_x, self.model.transforms)
+        _, center, spread = reference.scale(values, how.replace("auto", "standard"), self.weights)
+        if how == "auto":
+            as_flag = np.maximum(spread, np.ptp(values, axis=0) / 4)
+            spread = np.where(np.isclose(self.model.scale, as_flag, rtol=1e-8, atol=0), as_flag, spread)
         assert_allclose(self.model.scale, spread, rtol=1e-8, err_msg="scale")
         assert_allclose(self.model.center / spread, center / spread, rtol=1e-10, atol=1e-8, err_msg="center")
 
@@ -159,7 +168,15 @@ class Audit:
         return self.model.conn.execute(query, binary=True).fetchall()
 
     def _scaled(self, x):
-        return (x - self.model.center) / self.model.scale
+        return self.model.scaled(x)
+
+    def _wildest(self, weights, count):
+        """The rows that lie farthest beyond all but a handful, in units of those rows' range."""
+        z = self._scaled(self.x)
+        share = (min(max(len(z) // 50, 1), HANDFUL) + 0.01) / len(z)
+        low, high = np.quantile(z, [share, 1 - share], axis=0, weights=weights, method="inverted_cdf")
+        beyond = np.maximum(low - z, z - high) / np.where(high > low, high - low, np.inf)
+        return np.argsort(-beyond.max(axis=1))[:count]
 
     def _check_rows(self, source, x, rows):
         clusters, distances, *fuzzy = (np.array(cells, dtype=float) for cells in zip(*rows, strict=True))

@@ -111,6 +111,8 @@ def draw(seed):
     if random.random() < 0.3:
         gaps = random.choice(n, n // 30)
         x[gaps, random.integers(d, size=len(gaps))] = np.nan
+    if options["scale"] == "standard" and seed % 3:
+        options["scale"] = "auto"
     return Case(seed, x, kinds, _weights(random, n), k, algorithm, options)
 
 

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from psycopg import sql
 from psycopg.rows import dict_row, namedtuple_row
 
+from tests.reference.features import transform
+
 CASTS = {
     **dict.fromkeys(["k", "k_min", "k_max", "max_iter", "seed"], "int"),
     **dict.fromkeys(["m", "eps", "min_size", "max_size"], "float8"),
@@ -52,6 +54,7 @@ class Fitted:
         self.center = self._read("center", "features", "l")
         self.scale = self._read("scale", "features", "l")
         self.features = column(conn, "SELECT name FROM pgfcm.features WHERE model = %s ORDER BY l", name)
+        self.transforms = column(conn, "SELECT transform FROM pgfcm.features WHERE model = %s ORDER BY l", name)
 
     def _read(self, field, relation, order):
         query = f"SELECT array_agg({field} ORDER BY {order}) FROM pgfcm.{relation} WHERE model = %s"
@@ -59,7 +62,10 @@ class Fitted:
 
     @property
     def scaled_centroids(self):
-        return (self.centroids - self.center) / self.scale
+        return self.scaled(self.centroids)
+
+    def scaled(self, x):
+        return (transform(x, self.transforms) - self.center) / self.scale
 
     def covariances(self):
         """k x d x d, in the source's units."""

@@ -26,6 +26,7 @@ def test_skipped_rows_play_no_part_and_get_null_results(conn, notices, holed, al
     options = {"scale": "standard", "max_iter": 3, "eps": 1, **STEPWISE}
     model = fit(conn, holed, 2, algorithm, **options)
     assert "4 rows" in said(notices) and not said(notices, "WARNING")
+    assert any(f"in {name} (4). To keep them" in said(notices) for name in ("x2", "v"))
     clean = fit(conn, load_array(conn, "clean", X[~INCOMPLETE]), 2, algorithm, **options)
     assert model.n == 96
     assert_close(model.scale, clean.scale)

@@ -30,6 +30,8 @@ KINDS = {
     "date": ("date", "'2020-02-27'::date + id"),
     "timestamp": ("timestamp", "'2020-03-28 00:00:00.25'::timestamp + id * '5 hours'::interval"),
     "timestamptz": ("timestamptz", "'2020-03-28Z'::timestamptz + id * '5 hours'::interval"),
+    "interval": ("interval", "id * '1 mon 2 days 00:00:03.5'::interval"),
+    "money": ("money", "(id * 61.37 - 500)::money"),
     "array": ("float8[]", "ARRAY[x2, x3]"),
 }
 

@@ -32,7 +32,8 @@ MODELS = {
     "wide": "columns => '{spectrum}', scale => 'none'",
     "wide_ellipsoids": "algorithm => 'gmm', columns => '{spectrum}', covariance => 'diagonal'",
     "vectors": "columns => '{direction}', metric => 'cosine'",
-    "automatic": "exclude => '{embedding, spectrum, direction, rating}'",
+    "skewed": "columns => '{x, y, spend, embedding}'",
+    "automatic": "exclude => '{embedding, spectrum, direction, rating, spend}'",
 }
 # Three groups of 60, 40 and 20 rows, which every column tells apart.
 CUSTOMERS = """
@@ -41,6 +42,7 @@ CUSTOMERS = """
            (20 * g + i % 4)::numeric(6, 2) AS price, g = 1 AS member, date '2000-01-01' + 400 * g + i % 9 AS born,
            timestamptz '2020-01-01 00:00+00' + (30 * g + i % 3) * interval '1 day' AS seen,
            (ARRAY['free', 'pro', 'team'])[g + 1] AS plan, nullif(3 * g + i % 2, 4) AS rating, 1 + i % 3 AS visits,
+           round(exp(i % 40 / 5.0)) AS spend,
            ARRAY[cos(g) + sin(i) / 20, sin(g) + cos(i) / 20, 0.1] AS embedding,
            ARRAY(SELECT cos(g * l) + sin(i * l) / 20 FROM generate_series(1, 300) AS l) AS spectrum,
            ARRAY[cos(g), sin(g), sin(i) / 20]::real[] AS direction
@@ -161,10 +163,12 @@ def test_a_model_predicts_as_before_and_refits(upgraded, alice, name):
     for relation in (f"{name}_live", "assigned"):
         np.testing.assert_allclose(scores(alice, relation), before, rtol=1e-6)
 
-    features = f"SELECT name FROM pgfcm.features WHERE model = '{name}' ORDER BY l"
-    names = column(alice, features)
+    features = f"SELECT name, round(scale::numeric, 6), transform FROM pgfcm.features WHERE model = '{name}' ORDER BY l"
+    scaling = rows(alice, features)
     alice.execute(f"SELECT pgfcm.refit('{name}')")
-    assert column(alice, features) == names
+    if name == "skewed":
+        alice.execute("SELECT pgfcm.refit('skewed')")
+    assert rows(alice, features) == scaling
     np.testing.assert_array_equal(scores(alice, name)[:, 0], before[:, 0])
     np.testing.assert_allclose(scores(alice, f"{name}_live"), scores(alice, name), rtol=1e-6)
 

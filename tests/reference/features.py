@@ -1,5 +1,7 @@
 """From a table's numbers to the rows that the algorithms see."""
 
+import re
+
 import numpy as np
 
 
@@ -35,6 +37,26 @@ def scale(x, how="standard", weights=None):
     else:
         raise ValueError(f"unknown scaling {how!r}")
     return (x - center) / spread, center, spread
+
+
+def transform(x, formulas):
+    """Each column under its formula from pgfcm.features, or as it is under None."""
+    return np.column_stack([_transform(v, formula)[0] for v, formula in zip(as_rows(x).T, formulas, strict=True)])
+
+
+def slopes(x, formulas):
+    """The derivatives of those transforms at each value."""
+    return np.column_stack([_transform(v, formula)[1] for v, formula in zip(as_rows(x).T, formulas, strict=True)])
+
+
+def _transform(x, formula):
+    if formula is None:
+        return x, np.ones_like(x)
+    if log := re.fullmatch(r"ln\(x \+ (\S+)\)", formula):
+        width = float(log[1])
+        return np.log(width) + np.sign(x) * np.log1p(np.abs(x) / width), 1 / (np.abs(x) + width)
+    pivot, width = map(float, re.fullmatch(r"asinh\(\(x - (\S+)\) / (\S+)\)", formula).groups())
+    return np.arcsinh((x - pivot) / width), 1 / np.hypot(x - pivot, width)
 
 
 def first_distinct(x, k):

@@ -56,9 +56,9 @@ BEGIN
 END
 $$;
 
--- The features that are like flags: they take few values, or one value in nine rows of ten.
+-- The features that are like flags: they take two values, or the same one in 95% of the rows.
 CREATE OR REPLACE FUNCTION pgfcm._coarse_features(shapes pgfcm._shape[]) RETURNS int[]
 LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT l FROM unnest(shapes)
-             WHERE has_few_values OR EXISTS (SELECT FROM unnest(quantiles) AS x GROUP BY x
-                                             HAVING count(*) >= 0.9 * cardinality(quantiles)));
+             WHERE (SELECT count(*) <= 2 OR max(size) >= 0.95 * sum(size)
+                    FROM (SELECT count(*) AS size FROM unnest(quantiles) AS x GROUP BY x) AS different));

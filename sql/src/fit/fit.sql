@@ -117,6 +117,9 @@ BEGIN
     model.store := options.store;
     model.learnt := 0;
     model.options := asked;
+    IF kept.id IS NOT NULL AND kept.transforms IS NULL THEN
+        model.transforms := NULL;  -- so that the next refit keeps 0.1.0's scaling too
+    END IF;
     is_refit := is_refit AND model.k = earlier.k;
     IF is_refit THEN
         model.names := earlier.names;
