@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f1cfb7ad4e19ce02d440bd588f5060c41cef22dabd83b16dad76967d290cfca5';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1a46faabb0a35cc7fa1ba6563390ae9f3582c0578d425bb26d5e254af78d875d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -41,8 +41,13 @@ CREATE TYPE pgfcm._source AS (
 -- The bounds of feature l, in source units.
 CREATE TYPE pgfcm._fence AS (l int, low float8, high float8);
 
--- How the values of feature l are spread. The quantiles are evenly spaced.
-CREATE TYPE pgfcm._shape AS (l int, quantiles float8[], has_few_values boolean);
+-- How the values of feature l are spread.
+CREATE TYPE pgfcm._shape AS (
+    l int,
+    core pgfcm._fence,   -- the range of all but the outermost rows
+    quantiles float8[],  -- evenly spaced, and without wild values
+    has_few_values boolean
+);
 
 -- The recipe that turns a source's row into a point in engine units.
 CREATE TYPE pgfcm._space AS (
@@ -72,7 +77,7 @@ CREATE TYPE pgfcm._data AS (
     weight float8,            -- and their weight
     is_complete boolean,      -- the source has no other rows
     all_rows bigint,          -- with those others
-    missing_shares float8[],  -- for each column: at most this share of all rows has no value
+    missing_shares float8[],  -- for each column, the share of all rows that have no value
     bias float8,              -- the share of the weight that a hash of values may have missed
     is_divisible boolean,     -- a hash picks fair samples: no value or key is repeated heavily
     has_heavy_tail boolean,   -- a few far rows hold much of the error, and these points have them
@@ -309,6 +314,7 @@ RETURN CASE name
     WHEN 'max_cancellation' THEN 1e5       -- expanded squares in float8 then keep eleven digits
     WHEN 'covariance_floor' THEN 1e-6      -- of a feature's variance, as scikit-learn's reg_covar is on z-scores
     WHEN 'wild_deviation' THEN 10          -- times the 10% to 90% range: only placeholders inflate a deviation so
+    WHEN 'stray_ranges' THEN 1.5           -- a stray lies this many times the other rows' range beyond that range
 
     -- Planning. A term is one feature, or one entry of a covariance, for one cluster.
     WHEN 'max_columns' THEN 800            -- half of the 1,664 columns that a layer can hold
@@ -1422,6 +1428,8 @@ BEGIN
                 WHEN base.oid = 'bool'::regtype THEN 'boolean'
                 WHEN base.oid = ANY ('{date,timestamp}'::regtype[]) THEN 'timestamp'
                 WHEN base.oid = 'timestamptz'::regtype THEN 'timestamptz'
+                WHEN base.oid = 'interval'::regtype THEN 'interval'
+                WHEN base.oid = 'money'::regtype THEN 'money'
                 WHEN base.typcategory IN ('S', 'E') THEN 'category'
                 WHEN base.typname IN ('vector', 'halfvec')
                  AND base.typnamespace = (SELECT extnamespace FROM pg_extension WHERE extname = 'vector')
@@ -1535,7 +1543,7 @@ BEGIN
                     WHEN c.name = ANY (key) THEN 'key'
                     WHEN c.name = weight THEN 'weight'
                     WHEN shape.packed THEN NULL
-                    WHEN c.is_array OR (c.kind IN ('number', 'real')) IS NOT TRUE THEN c.type_name
+                    WHEN c.is_array OR (c.kind IN ('number', 'real', 'interval', 'money')) IS NOT TRUE THEN c.type_name
                     WHEN c.name = ANY (counters) THEN 'serial'
                     WHEN c.name = ANY (foreign_keys) THEN 'foreign key'
                     WHEN lower(c.name) = 'i' AND key = '{}'  -- row numbers that repeat
@@ -1549,10 +1557,12 @@ BEGIN
 END
 $$;
 
+-- The automatic choice's columns that cast to numbers, for the paper's functions.
 CREATE OR REPLACE FUNCTION pgfcm._automatic_columns(source regclass) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN ARRAY(SELECT name FROM pgfcm._column_choice(source, pgfcm._key_columns(source), NULL, NULL)
-             WHERE reason IS NULL);
+             WHERE reason IS NULL
+               AND name NOT IN (SELECT c.name FROM pgfcm._columns(source) AS c WHERE kind IN ('interval', 'money')));
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/data/layers.sql
@@ -1760,6 +1770,37 @@ BEGIN
 END
 $$;
 
+-- Whether a column has at least two values, and so few that they are categories and not names.
+CREATE OR REPLACE FUNCTION pgfcm._has_few_levels(source pgfcm._source, name text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most CONSTANT int := 20;
+BEGIN
+    RETURN pgfcm._select(NULL::boolean, source, format(
+        'SELECT count(*) BETWEEN 2 AND %3$s AND sum(size)::int8 >= 2 * count(*)
+         FROM (SELECT count(*) AS size FROM %2$s WHERE %1$I IS NOT NULL GROUP BY %1$I::text COLLATE "C"
+               LIMIT %3$s + 1) AS levels', name, source.sql, most));
+END
+$$;
+
+-- The automatic choice. A source without numbers is clustered on its categories.
+CREATE OR REPLACE FUNCTION pgfcm._default_columns(
+    source pgfcm._source, weight text, exclude text[], OUT used text[], OUT left_out text[])
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT coalesce(array_agg(name ORDER BY number) FILTER (WHERE is_used), '{}'),
+           array_agg(format('%s (%s)', name, reason) ORDER BY number) FILTER (WHERE NOT is_used)
+    INTO used, left_out
+    FROM (SELECT number, name, reason,
+                 CASE WHEN bool_or(reason IS NULL) OVER () THEN reason IS NULL
+                      WHEN kind IN ('category', 'boolean') AND reason = type_name
+                       AND NOT pgfcm._looks_like_identifier(name) THEN pgfcm._has_few_levels(source, name)
+                      ELSE false END AS is_used
+          FROM pgfcm._column_choice(source.relation, source.key, weight, exclude)
+          JOIN pgfcm._columns(source.relation) USING (name) OFFSET 0) AS choice;
+END
+$$;
+
 -- The columns to use, and a sentence about that choice.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
     source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
@@ -1771,13 +1812,8 @@ DECLARE
     packed text[];
 BEGIN
     IF options.columns IS NULL THEN
-        SELECT coalesce(array_agg(name) FILTER (WHERE reason IS NULL), '{}'),
-               array_agg(format('%s (%s)', name, reason)) FILTER (WHERE reason IS NOT NULL)
-        INTO used, left_out
-        FROM pgfcm._column_choice(source.relation, source.key,
-                                  (pgfcm._resolve_columns(source.relation,
-                                                          array_remove(ARRAY[options.weight], NULL)))[1],
-                                  exclude);
+        SELECT * INTO used, left_out FROM pgfcm._default_columns(
+            source, (pgfcm._resolve_columns(source.relation, array_remove(ARRAY[options.weight], NULL)))[1], exclude);
     ELSE
         used := ARRAY(SELECT name FROM unnest(pgfcm._resolve_columns(source.relation, options.columns)) AS name
                       WHERE name <> ALL (exclude));
@@ -1794,7 +1830,8 @@ BEGIN
 
     IF options.columns IS NULL THEN
         PERFORM pgfcm._require(used <> '{}',
-            format('%s has no numeric column to cluster on', pgfcm._qualified(source.relation)),
+            format('%s has no numeric column to cluster on, and no text column of few values',
+                   pgfcm._qualified(source.relation)),
             format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
         packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
                         WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
@@ -1865,7 +1902,7 @@ BEGIN
         IF c.kind IS NULL THEN
             RAISE EXCEPTION 'column % is of type %, which cannot be a feature', c.name, c.type_name
                 USING ERRCODE = 'datatype_mismatch',
-                      HINT = 'Use numbers, arrays of them, vectors, booleans, dates, timestamps, text or enums.';
+                      HINT = 'Use numbers, arrays of them, vectors, money, booleans, times, intervals, text or enums.';
         END IF;
         feature := pgfcm._unscaled_feature(c.name, c.slot, c.kind);
 
@@ -2034,101 +2071,21 @@ CREATE OR REPLACE FUNCTION pgfcm._transformed_columns(space pgfcm._space, wanted
 LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT (space).features[l].column_name FROM unnest((space).transforms) WHERE kind = wanted ORDER BY l);
 
--- Values as shares of the way from the first to the last, so that their powers stay in range. They are sorted.
-CREATE OR REPLACE FUNCTION pgfcm._stretched(sorted float8[]) RETURNS SETOF float8
-LANGUAGE sql IMMUTABLE
-BEGIN ATOMIC
-    SELECT pgfcm._flush((x - sorted[1]) / nullif(sorted[cardinality(sorted)] - sorted[1], 0)) FROM unnest(sorted) AS x;
-END;
-
--- NULL if the values are equal.
-CREATE OR REPLACE FUNCTION pgfcm._skewness(sorted float8[]) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN (SELECT (avg(u * u * u) - 3 * avg(u) * var_pop(u) - avg(u) ^ 3) / stddev_pop(u) ^ 3
-            FROM pgfcm._stretched(sorted) AS u);
-END
-$$;
-
--- The logarithm that leaves a column with little skew, or else the strongest that is worth taking.
-CREATE OR REPLACE FUNCTION pgfcm._log_for(shape pgfcm._shape) RETURNS pgfcm._transform
+-- The features with origins and factors for the source's own values, in place of those for transformed ones.
+CREATE OR REPLACE FUNCTION pgfcm._untransformed_features(space pgfcm._space) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    little_skew CONSTANT float8 := 0.5;
-    width float8;
-    least_width float8;
+    features pgfcm._feature[] := space.features;
+    feature pgfcm._feature;
+    t pgfcm._transform;
 BEGIN
-    SELECT coalesce(percentile_disc(0.99) WITHIN GROUP (ORDER BY abs(x)), 1),
-           coalesce(percentile_disc(0.1) WITHIN GROUP (ORDER BY abs(x)), 1)
-    INTO width, least_width FROM unnest(shape.quantiles) AS x WHERE x <> 0;
-    WHILE width > least_width AND little_skew < pgfcm._skewness(
-        ARRAY(SELECT pgfcm._transformed('log', 0, width, x) FROM unnest(shape.quantiles) AS x))
-    LOOP
-        width := greatest(width / 2, least_width);
+    FOREACH t IN ARRAY coalesce(space.transforms, '{}') LOOP
+        feature := features[t.l];
+        feature.origin := pgfcm._untransformed(t.kind, t.pivot, t.width, feature.origin);
+        feature.factor := feature.factor / pgfcm._stretch(t.kind, t.pivot, t.width, feature.origin);
+        features[t.l] := feature;
     END LOOP;
-    RETURN ROW(shape.l, 'log'::text, 0::float8, width);
-END
-$$;
-
--- Skew that comes from clusters of unequal size is left alone: its large values are not many times the usual one.
-CREATE OR REPLACE FUNCTION pgfcm._is_skewed_amount(shape pgfcm._shape) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    much_skew CONSTANT float8 := 1.5;
-    many_times CONSTANT float8 := 4;
-BEGIN
-    IF shape.quantiles[1] < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
-        RETURN false;
-    END IF;
-    RETURN (SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x) / many_times
-                   > percentile_disc(0.5) WITHIN GROUP (ORDER BY x)
-            FROM unnest(shape.quantiles) AS x WHERE x > 0);
-END
-$$;
-
--- A column's standard deviation when this share of its rows at each end is moved in to the next value.
-CREATE OR REPLACE FUNCTION pgfcm._clipped_deviation(shape pgfcm._shape, share float8) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    n CONSTANT int := cardinality(shape.quantiles);
-    low CONSTANT float8 := shape.quantiles[1 + floor(share * n)];
-    high CONSTANT float8 := shape.quantiles[n - floor(share * n)];
-BEGIN
-    RETURN (SELECT (high - low) * stddev_pop(u)
-            FROM pgfcm._stretched(ARRAY(SELECT least(greatest(x, low), high) FROM unnest(shape.quantiles) AS x)) AS u);
-END
-$$;
-
--- The transform of each of these columns that needs one. The options may name the columns for either kind.
-CREATE OR REPLACE FUNCTION pgfcm._choose_transforms(
-    shapes pgfcm._shape[], features pgfcm._feature[], options pgfcm._options)
-RETURNS pgfcm._transform[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    tail_share CONSTANT float8 := 0.05;
-    heavy CONSTANT float8 := 1.5;         -- tails are, if they multiply the deviation by this
-    linear_within CONSTANT float8 := 3;   -- deviations of the rest
-    transforms pgfcm._transform[] := '{}';
-    shape pgfcm._shape;
-    name text;
-    is_free boolean;
-    deviation float8;
-BEGIN
-    FOREACH shape IN ARRAY shapes LOOP
-        name := features[shape.l].column_name;
-        is_free := options.scale = 'auto' AND NOT shape.has_few_values;
-        IF coalesce(name = ANY (options.log), is_free AND pgfcm._is_skewed_amount(shape)) THEN
-            transforms := transforms || pgfcm._log_for(shape);
-        ELSIF coalesce(name = ANY (options.asinh), is_free) THEN
-            deviation := pgfcm._clipped_deviation(shape, tail_share);
-            IF options.asinh IS NOT NULL OR pgfcm._clipped_deviation(shape, 0) > heavy * deviation THEN
-                transforms := transforms || ROW(
-                    shape.l, 'asinh', shape.quantiles[cardinality(shape.quantiles) / 2],
-                    linear_within * coalesce(deviation, pgfcm._clipped_deviation(shape, 0), 1))::pgfcm._transform;
-            END IF;
-        END IF;
-    END LOOP;
-    RETURN transforms;
+    RETURN features;
 END
 $$;
 $pgfcm_file$,
@@ -2507,6 +2464,7 @@ BEGIN
                 ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
                             string_agg(format('source.%I%s', name,
                                               CASE WHEN kind = 'vector' THEN '::real[]'
+                                                   WHEN kind = 'money' THEN '::numeric'
                                                    WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
                                                    THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
                             seed) END
@@ -2991,7 +2949,11 @@ DECLARE
     counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
-    missing bigint[] := array_fill(incomplete, ARRAY[space.features[cardinality(space.features)].slot]);
+    way_out CONSTANT text := concat(
+        'leave those columns out with exclude',
+        CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END, '.');
+    holes text;
+    missing bigint[] := array_fill(0, ARRAY[space.features[cardinality(space.features)].slot]);
 BEGIN
     PERFORM pgfcm._require_valid_weights(counts.bad_weights, space.weight_column, counts.bad_weight);
     IF counts.usable = 0 THEN
@@ -3002,17 +2964,18 @@ BEGIN
     PERFORM pgfcm._require(counts.weight > 0, format('every weight in column %s is 0', space.weight_column),
                            'Give some rows a positive weight.');
 
-    note := nullif(concat_ws(' ',
-        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values.',
-        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
-    IF incomplete > worrying_share * counts.all_rows AND NOT pgfcm._is_given(data.source) THEN
+    IF incomplete > 0 AND NOT pgfcm._is_given(data.source) THEN
         missing := pgfcm._missing_counts(data);
-        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows,
-            pgfcm._missing_by_column(data, missing)
-            USING DETAIL = note,
-                  HINT = concat('Leave those columns out with exclude',
-                                CASE space.missing WHEN 'skip' THEN ', or fill them in with missing => ''mean''' END,
-                                '.');
+        holes := pgfcm._missing_by_column(data, missing);
+    END IF;
+    note := nullif(concat_ws(' ',
+        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values in ' || holes
+            || '. To keep them, ' || way_out,
+        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+    IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
+        RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
+            USING DETAIL = format('The fit skips %s of them.', counts.all_rows - counts.usable),
+                  HINT = 'You can ' || way_out;
     END IF;
     data.all_rows := counts.all_rows;
     data.missing_shares := pgfcm._times(1::float8 / counts.all_rows, missing);
@@ -3196,8 +3159,7 @@ BEGIN
         data := rest.data;
         sample := rest.raw;
     END IF;
-    data.space := pgfcm._choose_units(data, sample, options.scale,
-                                      ARRAY(SELECT l FROM unnest(shapes) WHERE has_few_values), for_ellipsoids);
+    data.space := pgfcm._choose_units(data, sample, options.scale, pgfcm._coarse_features(shapes), for_ellipsoids);
     sample := pgfcm._scaled_sample(sample, data.space);
     data := CASE WHEN sample.is_sample THEN data ELSE sample END;
     note := pgfcm._preparation_note(data.space, all_rows - data.rows);
@@ -3534,27 +3496,165 @@ LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT ordinality::int FROM unnest(features) WITH ORDINALITY
              WHERE element IS NULL AND kind NOT IN ('category', 'boolean'));
 
--- From a raw sample. The outermost rows count as the next ones, so that no wild value shows.
-CREATE OR REPLACE FUNCTION pgfcm._shapes(raw pgfcm._data) RETURNS pgfcm._shape[]
-LANGUAGE plpgsql STABLE AS $$
+-- The shape of a column from its different values, in order, and the share of the weight below each.
+CREATE OR REPLACE FUNCTION pgfcm._shape_of(l int, sorted float8[], below float8[], handful_share float8)
+RETURNS pgfcm._shape
+LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     steps CONSTANT int := 400;
     few_values CONSTANT int := 10;
-    outermost CONSTANT float8 := greatest(0.005, pgfcm._handful_weight(raw) / raw.weight);
-    shares CONSTANT float8[] := ARRAY(SELECT least(greatest(step / (steps - 1.0), outermost), 1 - outermost)
-                                      FROM generate_series(0, steps - 1) AS step);
+    clipped CONSTANT float8 := 0.005;  -- of the rows at each end, which differ too much from sample to sample
+    outermost CONSTANT float8 := greatest(clipped, handful_share);
+    core CONSTANT pgfcm._fence := ROW(l, sorted[width_bucket(outermost, below)],
+                                      sorted[width_bucket(1 - outermost, below)]);
+    fence CONSTANT pgfcm._fence := pgfcm._widened(core, '{}', pgfcm._constant('stray_ranges'));
+    quantiles float8[];
+    x float8;
+BEGIN
+    FOR step IN 1..steps LOOP
+        x := sorted[width_bucket(least(greatest((step - 0.5::float8) / steps, clipped), 1 - clipped) - 1e-9, below)];
+        quantiles[step] := CASE WHEN x < fence.low THEN core.low WHEN x > fence.high THEN core.high ELSE x END;
+    END LOOP;
+    RETURN ROW(l, core, ARRAY(SELECT unnest(quantiles) ORDER BY 1), cardinality(sorted) <= few_values);
+END
+$$;
+
+-- Those of all such columns, from a raw sample.
+CREATE OR REPLACE FUNCTION pgfcm._shapes(raw pgfcm._data) RETURNS pgfcm._shape[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    handful_share CONSTANT float8 := pgfcm._handful_weight(raw) / raw.weight;
     measured CONSTANT int[] := pgfcm._measured_features((raw.space).features);
 BEGIN
     RETURN ARRAY(
-        SELECT ROW(l, ARRAY(SELECT sorted[width_bucket(share * total, below)] FROM unnest(shares) AS share),
-                   cardinality(sorted) <= few_values)::pgfcm._shape
-        FROM (SELECT l, array_agg(value ORDER BY value) AS sorted, array_agg(below ORDER BY value) AS below,
-                     sum(w) AS total
-              FROM (SELECT l, x[l] AS value, sum(w) AS w,
-                           sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w) AS below
-                    FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
-              GROUP BY l) AS columns
-        ORDER BY l);
+        SELECT pgfcm._shape_of(l, array_agg(value ORDER BY value), array_agg(below ORDER BY value), handful_share)
+        FROM (SELECT l, x[l] AS value,
+                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w)) / sum(sum(w)) OVER (PARTITION BY l)
+                         AS below
+              FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
+        GROUP BY l ORDER BY l);
+END
+$$;
+
+-- The features that are like flags: they take two values, or the same one in 95% of the rows.
+CREATE OR REPLACE FUNCTION pgfcm._coarse_features(shapes pgfcm._shape[]) RETURNS int[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT l FROM unnest(shapes)
+             WHERE (SELECT count(*) <= 2 OR max(size) >= 0.95 * sum(size)
+                    FROM (SELECT count(*) AS size FROM unnest(quantiles) AS x GROUP BY x) AS different));
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/data/skew.sql
+-- Choosing each column's transform from its shape.
+
+-- Values as shares of the way from the first to the last, so that their powers stay in range. They are sorted.
+CREATE OR REPLACE FUNCTION pgfcm._stretched(sorted float8[]) RETURNS SETOF float8
+LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT pgfcm._flush((x - sorted[1]) / nullif(sorted[cardinality(sorted)] - sorted[1], 0)) FROM unnest(sorted) AS x;
+END;
+
+-- NULL if the values are equal.
+CREATE OR REPLACE FUNCTION pgfcm._skewness(sorted float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT (avg(u * u * u) - 3 * avg(u) * var_pop(u) - avg(u) ^ 3) / stddev_pop(u) ^ 3
+            FROM pgfcm._stretched(sorted) AS u);
+END
+$$;
+
+-- The logarithm that leaves a column with little skew, or else the strongest that is worth taking.
+CREATE OR REPLACE FUNCTION pgfcm._log_for(shape pgfcm._shape) RETURNS pgfcm._transform
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    little_skew CONSTANT float8 := 0.5;
+    width float8;
+    least_width float8;
+BEGIN
+    SELECT coalesce(percentile_disc(0.99) WITHIN GROUP (ORDER BY abs(x)), 1),
+           coalesce(percentile_disc(0.1) WITHIN GROUP (ORDER BY abs(x)), 1)
+    INTO width, least_width FROM unnest(shape.quantiles) AS x WHERE x <> 0;
+    WHILE width > least_width AND little_skew < pgfcm._skewness(
+        ARRAY(SELECT pgfcm._transformed('log', 0, width, x) FROM unnest(shape.quantiles) AS x))
+    LOOP
+        width := greatest(width / 2, least_width);
+    END LOOP;
+    RETURN ROW(shape.l, 'log'::text, 0::float8, width);
+END
+$$;
+
+-- Whether a third of the range of these values, short of the largest few, is one gap.
+CREATE OR REPLACE FUNCTION pgfcm._has_gap(sorted float8[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    enough CONSTANT int := 40;
+    last CONSTANT int := floor(0.95 * cardinality(sorted));
+BEGIN
+    RETURN last >= enough AND EXISTS (SELECT FROM generate_series(2, last) AS i
+                                      WHERE sorted[i] - sorted[i - 1] > (sorted[last] - sorted[1]) / 3);
+END
+$$;
+
+-- Skew that comes from clusters of unequal size is left alone: there the large values lie beyond a gap, or are not
+-- many times the usual one.
+CREATE OR REPLACE FUNCTION pgfcm._is_skewed_amount(shape pgfcm._shape) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    much_skew CONSTANT float8 := 1;
+    many_times CONSTANT float8 := 3;
+BEGIN
+    IF (shape.core).low < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN (SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x) / many_times
+                   > percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AND NOT pgfcm._has_gap(array_agg(x ORDER BY x))
+            FROM unnest(shape.quantiles) AS x WHERE x > 0);
+END
+$$;
+
+-- A column's standard deviation when this share of its rows at each end is moved in to the next value.
+CREATE OR REPLACE FUNCTION pgfcm._clipped_deviation(shape pgfcm._shape, share float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    n CONSTANT int := cardinality(shape.quantiles);
+    low CONSTANT float8 := shape.quantiles[1 + floor(share * n)];
+    high CONSTANT float8 := shape.quantiles[n - floor(share * n)];
+BEGIN
+    RETURN (SELECT (high - low) * stddev_pop(u)
+            FROM pgfcm._stretched(ARRAY(SELECT least(greatest(x, low), high) FROM unnest(shape.quantiles) AS x)) AS u);
+END
+$$;
+
+-- The transform of each of these columns that needs one. The options may name the columns for either kind.
+CREATE OR REPLACE FUNCTION pgfcm._choose_transforms(
+    shapes pgfcm._shape[], features pgfcm._feature[], options pgfcm._options)
+RETURNS pgfcm._transform[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    tail_share CONSTANT float8 := 0.05;
+    heavy CONSTANT float8 := 1.5;         -- tails are, if they multiply the deviation by this
+    linear_within CONSTANT float8 := 3;   -- deviations of the rest
+    transforms pgfcm._transform[] := '{}';
+    shape pgfcm._shape;
+    name text;
+    is_free boolean;
+    deviation float8;
+BEGIN
+    FOREACH shape IN ARRAY shapes LOOP
+        name := features[shape.l].column_name;
+        is_free := options.scale = 'auto' AND NOT shape.has_few_values;
+        IF coalesce(name = ANY (options.log), is_free AND pgfcm._is_skewed_amount(shape)) THEN
+            transforms := transforms || pgfcm._log_for(shape);
+        ELSIF coalesce(name = ANY (options.asinh), is_free) THEN
+            deviation := pgfcm._clipped_deviation(shape, tail_share);
+            IF options.asinh IS NOT NULL OR pgfcm._clipped_deviation(shape, 0) > heavy * deviation THEN
+                transforms := transforms || ROW(
+                    shape.l, 'asinh', shape.quantiles[cardinality(shape.quantiles) / 2],
+                    linear_within * coalesce(deviation, pgfcm._clipped_deviation(shape, 0), 1))::pgfcm._transform;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN transforms;
 END
 $$;
 $pgfcm_file$,
@@ -3663,12 +3763,10 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._find_fences(data pgfcm._data, shapes pgfcm._shape[]) RETURNS pgfcm._fence[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    far CONSTANT float8 := 1.5;  -- times the range of all other rows
+    far CONSTANT float8 := pgfcm._constant('stray_ranges');
     transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
     handful CONSTANT float8 := pgfcm._handful_weight(data);
-    cores CONSTANT pgfcm._fence[] := ARRAY(
-        SELECT ROW(l, quantiles[1], quantiles[cardinality(quantiles)])::pgfcm._fence FROM unnest(shapes)
-        WHERE quantiles[1] < quantiles[cardinality(quantiles)]);
+    cores CONSTANT pgfcm._fence[] := ARRAY(SELECT core FROM unnest(shapes) WHERE (core).low < (core).high);
     suspects pgfcm._point[];
 BEGIN
     IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN
@@ -3773,7 +3871,7 @@ END
 $$;
 
 -- The table's space with every feature's units. Ellipsoids need each feature's variance, for their floor.
--- The coarse features are numbers that take few values.
+-- The coarse features are numbers that are like flags.
 CREATE OR REPLACE FUNCTION pgfcm._choose_units(
     data pgfcm._data, raw pgfcm._data, scaling text, coarse int[], for_ellipsoids boolean)
 RETURNS pgfcm._space
@@ -3782,7 +3880,7 @@ DECLARE
     space pgfcm._space := data.space;
     rough CONSTANT record := pgfcm._magnitudes(raw.points, space.transforms);
     has_scalars CONSTANT boolean := EXISTS (SELECT FROM unnest(space.features) WHERE element IS NULL);
-    widest_range CONSTANT float8 := 4;  -- of a column with few values, in scaled units: a rare flag is no cluster
+    widest_range CONSTANT float8 := 4;  -- of a flag, in scaled units, so that a rare one makes no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
     needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')
@@ -8965,6 +9063,8 @@ BEGIN
             WHEN 'boolean' THEN word::boolean::int
             WHEN 'timestamp' THEN date_part('epoch', word::timestamp)
             WHEN 'timestamptz' THEN date_part('epoch', word::timestamptz)
+            WHEN 'interval' THEN date_part('epoch', word::interval)
+            WHEN 'money' THEN CASE jsonb_typeof(value) WHEN 'string' THEN word::money::numeric ELSE word::numeric END
             WHEN 'number' THEN word::float8
             ELSE word::real END);
     END LOOP;
@@ -10537,6 +10637,9 @@ BEGIN
     model.store := options.store;
     model.learnt := 0;
     model.options := asked;
+    IF kept.id IS NOT NULL AND kept.transforms IS NULL THEN
+        model.transforms := NULL;  -- so that the next refit keeps 0.1.0's scaling too
+    END IF;
     is_refit := is_refit AND model.k = earlier.k;
     IF is_refit THEN
         model.names := earlier.names;
@@ -11392,7 +11495,7 @@ RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summar
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     fitted CONSTANT pgfcm._model := pgfcm._model_named(model);
-    features CONSTANT pgfcm._feature[] := fitted.features;
+    features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(pgfcm._space_of(fitted));
     total CONSTANT float8 := (SELECT nullif(sum(s), 0) FROM unnest(fitted.sizes) AS s);
     overall CONSTANT pgfcm._moments := pgfcm._overall(fitted.moments);
     variances CONSTANT float8[] := pgfcm._variances(overall);
@@ -11432,24 +11535,6 @@ $pgfcm_file$,
 
 $pgfcm_file$ -- src/analysis/describe.sql
 -- Each feature's mean and standard deviation among each cluster's members, in the source's units.
-
--- The features with origins and factors for the source's own values, in place of those for transformed ones.
-CREATE OR REPLACE FUNCTION pgfcm._untransformed_features(space pgfcm._space) RETURNS pgfcm._feature[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    features pgfcm._feature[] := space.features;
-    feature pgfcm._feature;
-    t pgfcm._transform;
-BEGIN
-    FOREACH t IN ARRAY coalesce(space.transforms, '{}') LOOP
-        feature := features[t.l];
-        feature.origin := pgfcm._untransformed(t.kind, t.pivot, t.width, feature.origin);
-        feature.factor := feature.factor / pgfcm._stretch(t.kind, t.pivot, t.width, feature.origin);
-        features[t.l] := feature;
-    END LOOP;
-    RETURN features;
-END
-$$;
 
 -- For each cluster and feature: the weight of the members that have a value, and their mean and variance in
 -- the units of those features. The values are the source's own: not filled in, transformed or normalized.
