@@ -42,10 +42,11 @@ BEGIN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
         RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
-    ELSIF 'qs' = ANY (wanted) THEN
+    ELSIF 'qs' = ANY (wanted) OR pgfcm._has_costs(clustering) THEN
+        -- A formula is inlined only if its arguments are cheap.
         rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
         costs := pgfcm._each('q%s', k);
-        columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
+        columns := CASE WHEN 'qs' = ANY (wanted) THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
     END IF;
     FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
         costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],

@@ -94,7 +94,8 @@ BEGIN
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
-        q := pgfcm._own_distance_sql(rows, plan, clustering.clusters);
+        rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
+        q := 'own_q';
         cost := format('%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters))));
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
