@@ -24,7 +24,7 @@ FOLDERS: dict[str, list[str]] = {
     "data": ["columns", "layers", "source", "features", "transforms", "globe", "metrics", "read", "sets"],
     "model": ["formulas", "hooks", "clustering"],
     "backend": ["plan", "prepared", "memberships", "vector/sums"],
-    "solve": ["update", "coarse"],
+    "solve": ["update", "coarse", "stop"],
     "init": [],
     "select": [],
     "results": ["score", "tables"],

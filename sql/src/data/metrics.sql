@@ -100,6 +100,13 @@ RETURN CASE WHEN metric = 'cosine' THEN best / 2
             WHEN metric = 'haversine' THEN 2 * unit * asin(CASE WHEN best > 4 THEN 1 ELSE sqrt(best) / 2 END)
             WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
+-- The other way, for a round cluster: SQL for the squared distance from the column distance.
+CREATE OR REPLACE FUNCTION pgfcm._q_from_result_sql(metric text, unit float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE metric WHEN 'cosine' THEN '2 * distance'
+                   WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)',
+                                                ' / ' || pgfcm._literal(nullif(unit, 1))) END;
+
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._to_source(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])

@@ -1,13 +1,12 @@
 -- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
 
--- Solves under a clustering's own algorithm, from seeds. far_q is for pgfcm._goal.
+-- Solves under a clustering's own algorithm, from seeds.
 CREATE OR REPLACE FUNCTION pgfcm._solve_from(
     clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, sample pgfcm._data, options pgfcm._options,
-    far_q float8, OUT solution pgfcm._solution, OUT better_m float8)
+    goal pgfcm._goal, OUT solution pgfcm._solution, OUT better_m float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     start CONSTANT pgfcm._clustering := pgfcm._start(clustering, seeds, data, sample, pgfcm._starts_freely(options));
-    goal pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     solved record;
 BEGIN
     IF (pgfcm._rules(clustering.algorithm)).streaming THEN
@@ -17,19 +16,24 @@ BEGIN
     ELSIF clustering.rule = 'nearest' AND pgfcm._is_in_memory(data) THEN
         goal.method := 'exact';  -- on so few rows, plain steps soon end at their rows' exact means
     END IF;
-    goal.far_q := far_q;
     solved := pgfcm._solve_apart(start, seeds, data, goal, sample, options.m IS NOT NULL);
     solution := solved.solution;
     better_m := solved.better_m;
 END
 $$;
 
--- The solution with a pass that has the clusters' sizes and variances.
+-- The solution at its final clusters, with a pass that has their sizes and variances. If it was predicted, that is the
+-- pass from a short step before.
 CREATE OR REPLACE FUNCTION pgfcm._with_full_pass(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
+    IF solution.outcome = 'predicted' THEN
+        solution.outcome := 'converged';
+        solution.clustering := solution.next;
+        solution.pass.objective := NULL;  -- the result table will tell
+    END IF;
     IF (solution.pass).moments[1].scatter IS NULL THEN
         extras.scatter := 'diagonal';
         solution.pass := pgfcm._sums(data, solution.clustering, extras);
@@ -77,11 +81,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     seeds pgfcm._clustering := pgfcm._seed(clustering, options.k, sample, options.init, options.centroids);
-    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(
-        seeds, data, sample, pgfcm._goal_of(options.method, 'step', options.eps, options.max_iter));
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
+    hopeful pgfcm._goal := goal;  -- for a table that is like its sample
+    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(seeds, data, sample, pgfcm._coarse_goal(goal, 0, 1));
     far record;
     border record;
-    far_q float8;
     looks_far boolean := false;
     solved record;
     solution pgfcm._solution;
@@ -89,22 +93,24 @@ BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
         looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
-                     OR NOT is_round AND (border.is_crossed OR (pgfcm._rules(clustering.algorithm)).streaming);
+                     OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
-        far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- beyond any Gaussian row
+        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
+        hopeful.known_far_error := 2 * border.far_error;
+        hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store);
         IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;
     END IF;
 
     IF NOT looks_far THEN
-        solved := pgfcm._solve_from(clustering, seeds, data, sample, options, far_q);
+        solved := pgfcm._solve_from(clustering, seeds, data, sample, options, hopeful);
         looks_far := (solved.solution).outcome = 'far_rows';
     END IF;
     IF looks_far THEN
         far := pgfcm._look_far(seeds, data, sample);
         sample := far.sample;
-        solved := pgfcm._solve_from(clustering, far.seeds, data, sample, options, NULL);
+        solved := pgfcm._solve_from(clustering, far.seeds, data, sample, options, goal);
     END IF;
 
     solution := pgfcm._with_full_pass(solved.solution, data);

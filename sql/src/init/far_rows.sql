@@ -10,17 +10,22 @@ BEGIN
 END
 $$;
 
--- The squared distance that the sample makes very unlikely for the other seeds' rows, and whether it has such a row.
+-- The squared distance that the sample makes very unlikely for the other seeds' rows, and the error of its rows beyond.
 CREATE OR REPLACE FUNCTION pgfcm._far_border(
-    seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT is_crossed boolean)
+    seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT far_error float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    q CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{cluster,q}', format(
-        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY q) FROM scores
-         WHERE cluster <> ALL (%L::int[])', pgfcm._rare_seeds(seeds, sample)));
+    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{w,cluster,q}', format($sql$
+        WITH usual AS MATERIALIZED (SELECT w, q FROM scores WHERE cluster <> ALL (%L::int[])),
+             border AS MATERIALIZED (
+                 SELECT greatest(q[2] + 2 * (q[2] - q[1]), 1e-12)
+                 FROM (SELECT percentile_disc('{0.5,0.995}'::float8[]) WITHIN GROUP (ORDER BY q) FROM usual) AS p (q))
+        SELECT ARRAY[(TABLE border), coalesce(sum(w * q) FILTER (WHERE q > (TABLE border)), 0) / sum(w)]
+        FROM usual$sql$,
+        pgfcm._rare_seeds(seeds, sample)));
 BEGIN
-    far_q := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
-    is_crossed := q[3] > far_q;
+    far_q := figures[1];
+    far_error := figures[2] * sample.weight;
 END
 $$;
 

@@ -79,14 +79,36 @@ END
 $$;
 
 
--- The model with the sizes that its result table shows.
+-- Whether a fit's objective can be added up from its result table.
+CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).stop <> 'membership' AND store <> 'none' AND (space).weight_column IS NULL
+   AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
+
+-- A row's part of the objective, from the columns of such a table.
+CREATE OR REPLACE FUNCTION pgfcm._stored_loss_sql(model pgfcm._model) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (model).covariance IS NULL THEN pgfcm._q_from_result_sql((model).metric, (model).unit)
+            ELSE format('(%s)[cluster] + %s * distance * distance%s',
+                        pgfcm._literal(ARRAY(SELECT bias FROM unnest((model).clusters))),
+                        pgfcm._literal((model).clusters[1].gain),
+                        CASE WHEN (model).rule <> 'nearest' THEN ' + ln(membership)' END) END;
+
+-- The model with the sizes that its result table shows, and the objective too if the fit has left that unknown.
 CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
+        'SELECT array_agg(ARRAY[coalesce(size, 0), loss] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
+         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM ONLY %s GROUP BY cluster) AS sizes
+         USING (cluster)',
+        model.k, CASE WHEN model.objective IS NULL THEN pgfcm._stored_loss_sql(model) ELSE 'NULL::float8' END,
+        pgfcm._qualified(result)));
 BEGIN
-    model.sizes := pgfcm._select(NULL::bigint[], NULL, format(
-        'SELECT array_agg(coalesce(size, 0) ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size FROM ONLY %s GROUP BY cluster) AS sizes USING (cluster)',
-        model.k, pgfcm._qualified(result)));
+    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(model.objective, sum(figures[j][2]))
+    INTO model.sizes, model.objective
+    FROM generate_series(1, model.k) AS j;
     RETURN model;
 END
 $$;

@@ -24,8 +24,8 @@ BEGIN
 END
 $$;
 
--- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such value
--- is spread evenly over its unit, unless the sample has no other kind of feature.
+-- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such
+-- value is spread evenly over its unit, unless the sample has no other kind of feature.
 CREATE OR REPLACE FUNCTION pgfcm._dithered(sample pgfcm._data) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE

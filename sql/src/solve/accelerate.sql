@@ -49,17 +49,29 @@ BEGIN
 END
 $$;
 
--- Whether a corrected step on a sample is near enough to that sample's solution, without another pass to show it.
--- It is off by a fraction of what the correction has added to the plain step.
+-- Whether a corrected step is near enough to the solution, without another pass to show it. It is off by a fraction of
+-- what the correction has added to the plain step. On a table, that takes a rule on the objective, whose gains are
+-- squares of steps, and a coarse sample that knows every cluster well.
 CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (goal).stop = 'step' AND (acceleration).damping = 0 AND (
-    (step).length < 10 * (goal).eps
-    OR pgfcm._step_length((acceleration).plain, (acceleration).next, (step).objective) * CASE ((acceleration).next).rule
-           WHEN 'nearest' THEN 1
-           ELSE least(4 * pgfcm._sampling_error((acceleration).next, (acceleration).coarse_rows),
-                      1) END < 2 * (goal).eps);
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    next CONSTANT pgfcm._clustering := acceleration.next;
+    error float8;
+BEGIN
+    IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    error := pgfcm._step_length(acceleration.plain, next, step.objective) * CASE next.rule
+        WHEN 'nearest' THEN 1 ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
+    IF goal.stop = 'step' THEN
+        RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
+    END IF;
+    RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+       AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
+           >= pgfcm._constant('rows_per_border');
+END
+$$;
 
 -- Where to go on from, after a pass at a clustering has led to next.
 CREATE OR REPLACE FUNCTION pgfcm._accelerate(

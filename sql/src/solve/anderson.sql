@@ -56,51 +56,66 @@ CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(clustering pgfcm._clustering, da
 LANGUAGE sql IMMUTABLE
 RETURN (clustering).rule <> 'nearest' OR pgfcm._size(data) >= pgfcm._k(clustering) * least(pgfcm._d(clustering), 400);
 
+-- How much of each secant cancels the residual best: least squares by the normal equations, on secants of length 1.
+CREATE OR REPLACE FUNCTION pgfcm._anderson_mix(secants pgfcm._secant[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
+    count CONSTANT int := cardinality(secants);
+    lengths CONSTANT float8[] := ARRAY(SELECT greatest(sqrt(products[1]), 1e-30) FROM unnest(secants));
+    gram float8[] := '{}';
+    mix float8[];
+    whitener float8[];
+BEGIN
+    FOR t IN 1..count LOOP
+        FOR l IN 1..t LOOP
+            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t] + CASE l WHEN t THEN ridge
+                ELSE 0 END;
+        END LOOP;
+        mix[t] := secants[t].along / lengths[t];
+    END LOOP;
+    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[count]));
+    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
+    RETURN ARRAY(SELECT share / length FROM unnest(mix, lengths) AS secant (share, length));
+END
+$$;
+
 -- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
 -- between steps, newest first. Gives the clustering to try instead of next.
 CREATE OR REPLACE FUNCTION pgfcm._anderson(
     clustering pgfcm._clustering, INOUT next pgfcm._clustering, INOUT secants pgfcm._secant[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
     result CONSTANT float8[] := pgfcm._coordinates(next);
     residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
-    difference float8[] := pgfcm._plus(residual, -1, secants[1].residual);
     recent pgfcm._secant[] := secants[2:depth];
-    scale float8;
-    gram float8[] := '{}';
+    newest pgfcm._secant;
     mix float8[];
-    whitener float8[];
-    jump float8[];
+    jumped float8[] := result;
+    forward float8 := 0;  -- the jump's end, from the clustering, along the step
 BEGIN
-    IF difference IS NOT NULL THEN
-        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
-        difference := pgfcm._times(scale, difference);
-        recent := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, secants[1].result)),
-                      1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(recent) AS older)
-                     )::pgfcm._secant || recent;
-    END IF;
-    secants := ROW(residual, result, NULL)::pgfcm._secant || recent;
-    IF difference IS NULL THEN
-        RETURN;
-    END IF;
-
-    -- Least squares by the normal equations.
-    FOR t IN 1..cardinality(recent) LOOP
-        FOR l IN 1..t LOOP
-            gram := gram || recent[l].products[t - l + 1] + CASE l WHEN t THEN ridge ELSE 0 END;
+    newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
+    IF newest.residual IS NOT NULL THEN
+        newest.result := pgfcm._plus(result, -1, secants[1].result);
+        newest.along := pgfcm._dot(newest.residual, residual);
+        newest.products := ARRAY[pgfcm._dot(newest.residual, newest.residual)];
+        FOR t IN 1..coalesce(cardinality(recent), 0) LOOP
+            newest.products := newest.products || pgfcm._dot(newest.residual, recent[t].residual);
+            recent[t].along := recent[t].along + newest.products[t + 1];
         END LOOP;
-        mix[t] := pgfcm._dot(recent[t].residual, residual);
-    END LOOP;
-    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[cardinality(recent)]));
-    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
-    jump := pgfcm._times(-mix[1], recent[1].result);
-    FOR t IN 2..cardinality(recent) LOOP
-        jump := pgfcm._plus(jump, -mix[t], recent[t].result);
-    END LOOP;
-    -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
-    next := pgfcm._at_coordinates(next, pgfcm._plus(
-        result, CASE WHEN pgfcm._dot(jump, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, jump));
+        recent := newest || recent;
+        mix := pgfcm._anderson_mix(recent);
+        FOR t IN 1..cardinality(recent) LOOP
+            jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
+        END LOOP;
+        FOR i IN 1..cardinality(result) LOOP
+            forward := forward + (jumped[i] - result[i] + residual[i]) * residual[i];
+        END LOOP;
+        -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
+        next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
+                                                 ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);
+    END IF;
+    secants := ROW(residual, result, NULL, NULL)::pgfcm._secant || recent;
 END
 $$;

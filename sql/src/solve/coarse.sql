@@ -63,7 +63,6 @@ BEGIN
     goal.stop := 'step';
     goal.eps := greatest(length, goal.shortest);
     goal.max_iter := least(goal.max_iter, max_iter);
-    goal.far_q := NULL;
     RETURN goal;
 END
 $$;

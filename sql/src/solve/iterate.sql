@@ -40,7 +40,7 @@ BEGIN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
                                               correction.target IS NOT NULL);
             next := acceleration.next;
-            solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
+            solution.outcome := CASE WHEN acceleration.is_final THEN 'predicted' END;
         END IF;
         next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;

@@ -1,5 +1,5 @@
 -- The stop rules. The textbook's look back at the last iteration. The others forecast the next, from the pass that is
--- at hand. Either way the loop ends at clusters for which it has a whole pass.
+-- at hand. Either way the loop ends at clusters for which it has a whole pass, unless its goal lets it predict.
 
 -- What the next pass should collect for its stop rule and, if it is likely to be the last over a table, for the model.
 CREATE OR REPLACE FUNCTION pgfcm._extras_for(
@@ -71,16 +71,20 @@ BEGIN
 END
 $$;
 
--- The step with the next iteration's gain in the objective: twice the update's own, since reassigning the rows gains
--- less than that. Small gains that hardly shrink are a plateau. They add up, so an accelerated fit goes on a while.
+-- What an iteration gains whose step is this long: twice the update's own gain, since reassigning the rows gains less
+-- than that. A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
+CREATE OR REPLACE FUNCTION pgfcm._gain_of_step(clustering pgfcm._clustering, length float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 2 * length ^ 2 * CASE (clustering).kernel WHEN 'gaussian' THEN 2 * (clustering).clusters[1].gain ELSE 1 END;
+
+-- The step with the next iteration's gain in the objective. Small gains that hardly shrink are a plateau. They add up,
+-- so an accelerated fit goes on for a while.
 CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
     step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    -- A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
-    step.delta := 2 * step.length ^ 2 * CASE clustering.kernel WHEN 'gaussian' THEN 2 * clustering.clusters[1].gain
-        ELSE 1 END;
+    step.delta := pgfcm._gain_of_step(clustering, step.length);
     step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
     step.converged := step.delta <= greatest(goal.eps, 1e-24)
         AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
@@ -137,7 +141,7 @@ RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE
     -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-    WHEN (pass).far_error > 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
+    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
              THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
     -- All that is still to gain is seldom five times this update's gain.

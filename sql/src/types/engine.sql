@@ -92,6 +92,8 @@ CREATE TYPE pgfcm._goal AS (
     max_iter int,
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
+    known_far_error float8,  -- besides this much of their error, which the starts have allowed for
+    may_predict boolean,     -- it may end one corrected step after its last pass
     to_beat float8,   -- K-means gives up if it will not get its objective below this
     min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
     max_size float8
@@ -128,14 +130,14 @@ CREATE TYPE pgfcm._step AS (
 );
 
 -- How an iteration's residual and its result differed from those of the one before, and the dot products of
--- the first with itself and with its like in the older secants.
-CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[]);
+-- the first: with itself and its like in the older secants, and along the latest residual.
+CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[], along float8);
 
 -- Where the accelerated steps have led, and what they have learnt on the way.
 CREATE TYPE pgfcm._acceleration AS (
     next pgfcm._clustering,
     plain pgfcm._clustering,  -- where the plain step would have led, if that is somewhere else
-    is_final boolean,         -- on a sample: next is near enough to its solution
+    is_final boolean,         -- next is near enough to the solution
     coarse_rows float8,       -- the size of the coarse sample; NULL for none
     damping float8,
     failures int,
@@ -144,7 +146,7 @@ CREATE TYPE pgfcm._acceleration AS (
 
 -- How the batch loop has ended.
 CREATE TYPE pgfcm._solution AS (
-    outcome text,                 -- converged, max_iter, far_rows or beaten
+    outcome text,                 -- converged, predicted (to have converged at next), max_iter, far_rows or beaten
     clustering pgfcm._clustering,
     pass pgfcm._pass,             -- at that clustering
     next pgfcm._clustering,       -- one step further

@@ -28,6 +28,7 @@ RETURN CASE name
     WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
+    WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'history_length' THEN 1000
     WHEN 'progress_seconds' THEN 2
 
