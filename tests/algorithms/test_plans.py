@@ -29,10 +29,12 @@ SCALAR = [
 ]
 VECTOR = [
     *(({"distances": form, "sums": "product"}, SOFT + CRISP) for form in ("direct", "expanded")),
+    ({"sums": "product", "is_centered": True}, ["fcm", "gmm", "mahalanobis_kmeans"]),
+    ({"sums": "product", "is_prepared": False}, ["fcm", "gmm", "mahalanobis_kmeans"]),
     *(({"sums": "grouped_vectors", "is_centered": centered}, ["fcm", "kmeans"]) for centered in (True, False)),
     ({"sums": "side_by_side"}, ["fcm", "gmm"]),
     ({"sums": "grouped"}, ["kmeans", "gmm"]),
-    ({"is_prepared": False}, ["fcm", "kmeans", "gmm"]),
+    ({"sums": "grouped_vectors", "is_prepared": False}, ["fcm", "kmeans"]),
 ]
 PLANS = [
     ({"backend": backend} | choices, algorithm)
@@ -115,7 +117,7 @@ def test_a_vector_column(conn, sums, algorithm):
     ids=["view", "temporary", "materialized", "secured", "partitioned", "inherited", "bloated"],
 )
 def test_blocks_of_pages_cover_every_kind_of_source(conn, definition):
-    tolerance = force(conn, {"backend": "vector", "sums": "product"})
+    tolerance = force(conn, {"backend": "vector", "sums": "product", "is_prepared": False})
     load_array(conn, "t", TABLE)
     conn.execute(definition)
     compare(conn, "s", TABLE, "fcm", tolerance)

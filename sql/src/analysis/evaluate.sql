@@ -35,13 +35,13 @@ BEGIN
         silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
                                           size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
-        PERFORM pgfcm._release_prepared();
     END IF;
     IF label IS NOT NULL THEN
         cells := pgfcm._contingency(clustering, part, label);
         indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
                            || to_jsonb(pgfcm._agreement(cells));
     END IF;
+    PERFORM pgfcm._release_prepared();
     RETURN QUERY
     SELECT name, (indices ->> name)::float8
     FROM unnest(ARRAY['objective', 'partition_coefficient', 'partition_entropy', 'xie_beni', 'silhouette',

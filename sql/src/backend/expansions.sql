@@ -30,7 +30,7 @@ $$;
 --
 --   round:            -2c, and then |c|²
 --   scalar ellipsoid: P
---   vector ellipsoid: P in the order of pgfcm._lift_sql
+--   vector ellipsoid: P in the order of pgfcm._lift
 CREATE OR REPLACE FUNCTION pgfcm._expansions(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS pgfcm._point[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE

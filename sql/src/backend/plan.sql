@@ -3,76 +3,75 @@
 --
 --   SET pgfcm.plan = '{"backend": "scalar", "search": "all"}'
 
--- How many times the terms of an expanded square exceed the distance of a typical row, at worst. That many times its
--- rounding error is lost. Infinite if it is unknown, or if magnitudes are extreme.
-CREATE OR REPLACE FUNCTION pgfcm._cancellation(clustering pgfcm._clustering) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    d CONSTANT int := pgfcm._d(clustering);
-    is_full CONSTANT boolean := clustering.covariance = 'full';
-    c pgfcm._cluster;
-    whitener float8[];
-    squares float8[];  -- of a typical row's features
-    worst float8 := 0;
-    total float8;
-    i int;
-BEGIN
-    IF pgfcm._is_round(clustering) AND (clustering.spread BETWEEN 1e-12 AND 1e18) IS NOT TRUE THEN
-        RETURN 'Infinity';
-    END IF;
-    FOREACH c IN ARRAY clustering.clusters LOOP
-        IF NOT pgfcm._is_within(c.centroid, 1e9) THEN
-            RETURN 'Infinity';
-        ELSIF c.whitener IS NULL THEN
-            total := pgfcm._dot(c.centroid, c.centroid) / clustering.spread;
-        ELSE
-            whitener := c.whitener;
-            total := 0;
-            i := 0;
-            FOR t IN 1..d LOOP
-                squares[t] := c.centroid[t] ^ 2 + c.covariance[pgfcm._diagonal(whitener, d, t)] + 1e-6;
-                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                    i := i + 1;
-                    total := total + whitener[i] * whitener[i] * squares[l];
-                END LOOP;
-            END LOOP;
-        END IF;
-        worst := greatest(worst, total);
-    END LOOP;
-    RETURN worst;
-END
-$$;
-
 -- The cheapest way to add up each cluster's rows, among those that are possible. Costs are measured nanoseconds a row.
 CREATE OR REPLACE FUNCTION pgfcm._cheapest_sums(
-    clustering pgfcm._clustering, scatter text, has_columns boolean, has_vectors boolean, has_blocks boolean,
-    forced text)
+    clustering pgfcm._clustering, scatter text, possible text[], is_centered boolean, forced text)
 RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(clustering);
     d CONSTANT int := pgfcm._d(clustering);
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
-    numbers CONSTANT int := 1 + d + CASE scatter WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d ELSE 0 END;
+    sums CONSTANT int := 1 + d + CASE scatter WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d ELSE 0 END;
     -- Grouping adds a row only to the clusters in which it has some weight. Under a large m, that is all of them.
     pairs CONSTANT float8 := CASE WHEN NOT is_soft THEN 1
                                   WHEN clustering.rule = 'ratio' AND clustering.m >= 1.4 THEN k
                                   ELSE 1 + (1 - coalesce(clustering.crisp_share, 0)) * k / 2 END;
     unnesting CONSTANT float8 := CASE WHEN is_soft THEN 60 * k + 100 * pairs ELSE 0 END;
+    per_feature CONSTANT float8 := CASE WHEN scatter IS NULL THEN 0 WHEN is_centered THEN 14 ELSE 3 END;
 BEGIN
-    RETURN (SELECT sums FROM (VALUES
-        ('grouped', true, unnesting + pairs * 18 * numbers),
-        ('side_by_side', is_soft AND has_columns AND k * (numbers + 2) <= 1500, k * 18 * numbers),
-        ('grouped_vectors', has_vectors AND scatter IS DISTINCT FROM 'full',
-         unnesting + pairs * (60 + numbers * CASE WHEN is_soft THEN 12 ELSE 6 END)),
-        ('product', has_vectors AND has_blocks AND d <= 1600,
-         35 * d + k * (35 + CASE WHEN scatter IS NULL THEN 0 ELSE 3 * d END + 0.15 * numbers))
-    ) AS ways (sums, is_possible, cost) WHERE is_possible ORDER BY sums = forced DESC NULLS LAST, cost LIMIT 1);
+    RETURN (SELECT way FROM (VALUES
+        ('grouped', true, unnesting + pairs * 18 * sums),
+        ('side_by_side', is_soft AND k * (sums + 2) <= 1500, k * 18 * sums),
+        ('grouped_vectors', scatter IS DISTINCT FROM 'full',
+         unnesting + pairs * (60 + sums * CASE WHEN is_soft THEN 12 ELSE 3 END)),
+        ('product', d <= 1600, 45 * d + k * (35 + per_feature * d + 0.15 * sums))
+    ) AS ways (way, fits, cost) WHERE fits AND way = ANY (possible)
+    ORDER BY way = forced DESC NULLS LAST, cost LIMIT 1);
+END
+$$;
+
+-- How K-means finds a row's nearest centroid: by all distances, by a guess, or in a tree of cells.
+CREATE OR REPLACE FUNCTION pgfcm._with_search(
+    plan pgfcm._plan, clustering pgfcm._clustering, size float8, has_vectors boolean, forced text)
+RETURNS pgfcm._plan
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    -- Building a tree takes as long as a few hundred rows for each cluster.
+    cells_pay CONSTANT boolean := d <= 3 AND k >= 15 * d AND size >= 20000 * d;
+    guess_may_pay CONSTANT boolean := size * k >= 200000 AND k < least(size / 100, 300)
+                                      AND d <= CASE WHEN has_vectors THEN 12 ELSE 128 END;
+    -- The share of the rows that guesses must settle.
+    enough CONSTANT float8 := CASE WHEN forced = 'guess' THEN 0 WHEN has_vectors THEN 0.9 ELSE 0.6 END;
+    guess record;
+BEGIN
+    plan.search := CASE WHEN coalesce(forced = 'cells', cells_pay) THEN 'cells' ELSE 'all' END;
+    IF clustering.spread > 0 AND coalesce(forced = 'guess', guess_may_pay) THEN
+        guess := pgfcm._guess(clustering, enough);
+        IF guess.settled >= enough THEN
+            plan.search := 'guess';
+            plan.guess_tree := guess.tree;
+            plan.guess_radii := guess.radii;
+        END IF;
+    END IF;
+    RETURN plan;
+END
+$$;
+
+-- The weight, beside a row's largest, under which it is dropped. All of those together stay under a hundredth of the
+-- tolerance, beside the smallest cluster's. It is a power of ten, so that a prepared query seldom has to change.
+CREATE OR REPLACE FUNCTION pgfcm._negligible(moments pgfcm._moments[], tolerance float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT 10 ^ floor(log(nullif(tolerance, 0) / 100 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)))
+            FROM unnest(moments));
 END
 $$;
 
 -- wants is sums, best (a row's cluster and its cost) or all (every distance). usage is once, repeated (on the same
--- points, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
+-- rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
 CREATE OR REPLACE FUNCTION pgfcm._plan(
     data pgfcm._data, clustering pgfcm._clustering, wants text, usage text, scatter text = NULL)
 RETURNS pgfcm._plan
@@ -85,96 +84,77 @@ DECLARE
     terms CONSTANT int := k * coalesce(pgfcm._covariance_entries(clustering), d);
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
-    is_round CONSTANT boolean := pgfcm._is_round(clustering);
-    -- Prices draw borders very near to rows, so they need every digit.
-    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
-    is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
-                                 AND (usage <> 'repeated' OR data.tolerance = 0
-                                      OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
     has_columns CONSTANT boolean := d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms')
                                     AND d + k <= 1500;
-
-    -- The errors of memberships in float4, from differences and from expanded squares.
-    cancellation CONSTANT float8 := pgfcm._cancellation(clustering);
-    p CONSTANT float8 := pgfcm._sharpness(clustering.m);
-    rounding CONSTANT float8 := pgfcm._constant('float4_error')
-        * CASE clustering.rule WHEN 'softmax' THEN greatest(p, 1) ELSE 1 END;
-    direct_error CONSTANT float8 := rounding * (1 + sqrt(cancellation))
-        * CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(d) END;
-    may_expand_float4 CONSTANT boolean := rounding * cancellation <= data.tolerance * CASE WHEN is_round THEN 10
-        ELSE 1 END;
-    may_expand CONSTANT boolean := cancellation <= pgfcm._constant('max_cancellation') AND NOT is_small
-                                   AND coalesce(clustering.m, 1) <= 2 AND NOT is_priced;
+    precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
+    -- Small work is not worth a digit, unless it comes many times.
+    is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
+        AND (usage <> 'repeated' OR data.tolerance = 0 OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
+    may_expand CONSTANT boolean := precise.float8_expanded AND NOT is_small;
     has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
-                                    AND (usage <> 'view' OR is_vector);
-    -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
-    wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
-                                      AND (is_vector OR terms >= 10 + k AND NOT is_small) AND NOT is_priced;
-    may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
-                                   AND NOT in_memory AND NOT is_vector
-                                   AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
-    -- The share of the rows that guesses must settle, to be quicker than all distances.
-    enough CONSTANT float8 := CASE WHEN forced.search = 'guess' THEN 0 WHEN wants_vectors THEN 0.95 ELSE 0.6 END;
-    guess record;
+        AND (usage <> 'view' OR is_vector);
+    -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
+    wants_vectors CONSTANT boolean := has_vectors AND precise.float4_direct
+        AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    is_short boolean;
 BEGIN
-    -- search: all distances, a guess, or a tree of cells.
-    plan.search := CASE WHEN may_search AND coalesce(forced.search = 'cells',
-                                                     d <= 3 AND k >= 15 * d AND size >= 2e4 * d)
-                        THEN 'cells' ELSE 'all' END;
-    IF may_search AND clustering.spread > 0 AND coalesce(forced.search = 'guess',
-        size * k >= 2e5 AND k < least(size / 100, 300) AND d <= CASE WHEN wants_vectors THEN 12 ELSE 128 END)
+    plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
+
+    plan.search := 'all';
+    IF (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest') AND NOT pgfcm._has_costs(clustering)
+       AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
+           AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
-        guess := pgfcm._guess(clustering, enough);
-        IF guess.settled >= enough THEN
-            plan.search := 'guess';
-            plan.guess_tree := guess.tree;
-            plan.guess_radii := guess.radii;
-        END IF;
+        plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
     END IF;
 
-    -- backend: scalar operators in float8, or pgvector's functions in float4.
+    -- Scalar operators in float8, or pgvector's functions in float4.
     plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
                          THEN 'vector' ELSE 'scalar' END;
     plan.vector_schema := CASE plan.backend WHEN 'vector' THEN data.vector_schema END;
 
-    -- is_prepared: one query serves many runs, and takes the clusters as parameters.
-    plan.is_prepared := in_memory AND usage = 'repeated' AND coalesce(
-        forced.is_prepared, plan.backend = 'vector' OR terms <= pgfcm._constant('max_prepared_terms'));
-    plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
+    -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
+    plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(
+        forced.is_prepared, plan.backend = 'vector' OR in_memory AND terms <= pgfcm._constant('max_prepared_terms'));
 
-    -- sums: grouped by cluster, side_by_side, grouped_vectors, or a matrix product; about the centroids or the origin.
     IF wants = 'sums' THEN
-        plan.sums := pgfcm._cheapest_sums(
-            clustering, scatter, has_columns, plan.backend = 'vector' AND (is_round OR may_expand_float4),
-            CASE WHEN in_memory THEN size <= 16000 ELSE data.pages IS NOT NULL AND NOT plan.is_lateral END
-                AND (scatter IS NULL OR may_expand_float4),
-            forced.sums);
-        plan.is_centered := plan.sums <> 'product' AND coalesce(forced.is_centered, CASE plan.sums
-            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' ELSE NOT may_expand END);
-        -- All weights that are dropped stay under a hundredth of the tolerance, beside the smallest cluster's.
+        -- pgvector adds in float4, and a vector holds 16,000 numbers, so it takes rows in short runs.
+        is_short := (in_memory OR plan.is_prepared) AND size <= pgfcm._constant('held_rows');
+        plan.in_blocks := NOT in_memory AND NOT plan.is_prepared AND NOT plan.is_lateral AND data.pages IS NOT NULL;
+        plan.sums := pgfcm._cheapest_sums(clustering, scatter, ARRAY[
+            'grouped', CASE WHEN has_columns THEN 'side_by_side' END,
+            CASE WHEN plan.backend = 'vector' THEN 'grouped_vectors' END,
+            CASE WHEN plan.backend = 'vector' AND (is_short OR plan.in_blocks)
+                  AND (scatter IS NULL OR precise.float4_centered OR forced.sums = 'product') THEN 'product' END],
+            NOT precise.float4_expanded, forced.sums);
+        plan.in_blocks := plan.in_blocks AND plan.sums IN ('product', 'grouped_vectors');
+        -- Sums about the centroids do not cancel. Those about the origin are quicker.
+        plan.is_centered := coalesce(forced.is_centered, CASE plan.sums
+            WHEN 'product' THEN scatter IS NOT NULL AND NOT precise.float4_expanded
+            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest'
+                OR NOT (is_short OR plan.in_blocks)
+            ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small THEN 10 ^ floor(log(nullif(data.tolerance, 0) / 100 * (
-                SELECT greatest(min(weight) / nullif(sum(weight), 0), 1e-9) FROM unnest(clustering.moments)))) END,
-            CASE WHEN plan.backend = 'vector' THEN 1e-15 ELSE 1e-90 END));
+            CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+            CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 
-    -- layout: the features are read as columns, as an array, or as the vector that they are.
+    -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
         WHEN has_columns AND (forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all') THEN 'columns'
         ELSE 'array' END;
 
-    -- distances: direct from differences, expanded, or looped in a function.
+    -- Distances come directly from differences, from expanded squares, or from a loop in a function.
     plan.distances := CASE
+        WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full'
-             AND coalesce(forced.distances = 'expanded', may_expand_float4 AND (k >= 3 OR plan.is_prepared))
-            THEN 'expanded' ELSE 'direct' END
+            WHEN clustering.covariance = 'full' AND coalesce(forced.distances = 'expanded',
+                precise.float4_expanded AND (k >= 3 OR plan.is_prepared)) THEN 'expanded' ELSE 'direct' END
         WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
-        WHEN clustering.covariance IS DISTINCT FROM 'diagonal'
-         AND coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
+        WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
     RETURN plan;
 END

@@ -1,19 +1,25 @@
 -- The layers from a data set's rows to points in the form that a plan's distances take.
 
--- Keeps a prepared query's points, as they are now, from one run to the next.
+-- Has the rows, as they are now, computed once and kept as held: for a second reader, or for a prepared query's next
+-- run.
 CREATE OR REPLACE FUNCTION pgfcm._hold(rows pgfcm._rows, plan pgfcm._plan) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     columns CONSTANT text[] := ARRAY(SELECT DISTINCT unnest(rows.keep || rows.inputs));
-BEGIN
     -- A short vector is stored without padding, and would be copied again for every function that takes it.
-    rows.sql := format('(WITH held AS MATERIALIZED (SELECT %s FROM %s) SELECT %s FROM held OFFSET 0) AS held',
-        pgfcm._list(columns), pgfcm._from(rows),
-        pgfcm._list(array_replace(columns, 'v', format('%s.vector(v, -1, false) AS v', plan.vector_schema))));
+    padded CONSTANT text := format('%s.vector(v, -1, false) AS v', plan.vector_schema);
+BEGIN
+    rows.held := format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows));
+    rows.sql := format('(SELECT %s FROM held OFFSET 0) AS layer', pgfcm._list(array_replace(columns, 'v', padded)));
     rows.filter := NULL;
     RETURN rows;
 END
 $$;
+
+-- A query on the rows, after what they hold.
+CREATE OR REPLACE FUNCTION pgfcm._with_held(rows pgfcm._rows, query text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce('WITH held AS MATERIALIZED (' || (rows).held || E')\n', '') || query;
 
 -- The features alone. Points in memory keep i and w, and a table's rows the carried columns, and w if they have one.
 CREATE OR REPLACE FUNCTION pgfcm._feature_rows(
@@ -48,14 +54,20 @@ CREATE OR REPLACE FUNCTION pgfcm._with_inputs(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, is_batch boolean, safe_bound float8 = NULL)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_kept CONSTANT boolean := plan.is_prepared AND NOT is_batch;  -- from one run to the next
 BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
+        IF plan.sums = 'product' AND NOT is_kept THEN
+            rows := pgfcm._hold(rows, plan);
+        END IF;
+        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
         rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
         rows.inputs := rows.inputs || 'xx'::text;
     END IF;
-    RETURN CASE WHEN plan.is_prepared AND NOT is_batch THEN pgfcm._hold(rows, plan) ELSE rows END;
+    RETURN CASE WHEN is_kept THEN pgfcm._hold(rows, plan) ELSE rows END;
 END
 $$;

@@ -1,4 +1,4 @@
--- Prepared queries on points in memory.
+-- Prepared queries on points in memory, and on small tables.
 --
 -- A fit asks the same question of the same points many times, with other clusters. Writing and planning the query, and
 -- unpacking the points, would take most of that time. A function that only reads cannot use PREPARE, so an open cursor
@@ -29,13 +29,14 @@ BEGIN
 END
 $$;
 
--- The name of the query that asks a question of these points. It is the same as long as the query's text would be.
+-- The name of the query that asks a question of this data. It is the same as long as the query's text would be.
 CREATE OR REPLACE FUNCTION pgfcm._prepared_name(
-    points_id uuid, plan pgfcm._plan, clustering pgfcm._clustering, question text)
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, question text)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm query ' || hashtextextended(concat_ws(
-    ' ', points_id, plan, (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
+    ' ', (data).points_id, (data).fraction, pgfcm._is_in_memory(data), plan,
+    (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
     pgfcm._k(clustering), pgfcm._has_costs(clustering), question), 0)::text;
 
 CREATE OR REPLACE FUNCTION pgfcm._is_prepared(wanted text) RETURNS boolean

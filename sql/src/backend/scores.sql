@@ -124,7 +124,7 @@ BEGIN
                 ELSE output END,
             output);
     END LOOP;
-    RETURN format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows));
+    RETURN pgfcm._with_held(rows, format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows)));
 END
 $$;
 
@@ -146,8 +146,7 @@ RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     plan CONSTANT pgfcm._plan := pgfcm._scores_plan(data, clustering, outputs, usage);
-    name CONSTANT text := CASE WHEN plan.is_prepared THEN pgfcm._prepared_name(data.points_id, plan, clustering,
-                                                                               query) END;
+    name CONSTANT text := CASE WHEN plan.is_prepared THEN pgfcm._prepared_name(data, plan, clustering, query) END;
 BEGIN
     IF name IS NULL OR NOT pgfcm._is_prepared(name) THEN
         query := format('WITH scores AS NOT MATERIALIZED (%s) SELECT * FROM (%s) AS query',

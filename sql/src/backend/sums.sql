@@ -52,11 +52,11 @@ CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := pgfcm._d(clustering);
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
-    in_block CONSTANT text := CASE WHEN plan.sums = 'product' AND NOT pgfcm._is_in_memory(data)
-                                   THEN pgfcm._in_block_sql() END;
-    rows pgfcm._rows := pgfcm._feature_rows(data, plan, d, '{}', true, in_block);
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true,
+                                            CASE WHEN plan.in_blocks THEN pgfcm._in_block_sql() END);
+    runs CONSTANT int := CASE WHEN plan.in_blocks THEN 1
+        ELSE ceil(pgfcm._size(data) / pgfcm._k(clustering) / pgfcm._constant('held_rows')) END;
     c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
     g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
     totals text[];
@@ -75,18 +75,21 @@ BEGIN
     END IF;
 
     IF plan.sums = 'side_by_side' THEN
-        RETURN pgfcm._sums_side_by_side(rows, plan, clustering, extras);
+        RETURN pgfcm._with_held(rows, pgfcm._sums_side_by_side(rows, plan, clustering, extras));
     ELSIF plan.sums = 'product' THEN
-        query := pgfcm._block_sql(rows, plan, clustering, extras, pgfcm._block_columns_sql(data, plan, d, in_block));
-        query := CASE WHEN in_block IS NULL THEN pgfcm._add_blocks_sql(format('(%s) AS blocks', query),
-                                                                       plan.vector_schema)
-                      ELSE pgfcm._all_blocks_sql(data, query) END;
+        query := pgfcm._product_sql(rows, plan, clustering, extras);
     ELSE
         totals := pgfcm._totals(rows, clustering, extras, CASE WHEN is_soft THEN 'c = j' END);
         rows := CASE WHEN is_soft THEN pgfcm._unnest_weights(rows, plan, clustering) ELSE rows END;
         query := CASE plan.sums
             WHEN 'grouped' THEN pgfcm._sums_grouped(rows, plan, clustering.clusters, c, g, totals, extras.scatter)
-            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter) END;
+            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter, runs) END;
+    END IF;
+    query := pgfcm._with_held(rows, query);
+    IF plan.in_blocks THEN
+        query := pgfcm._all_blocks_sql(data, plan, query);
+    ELSIF plan.sums <> 'grouped' THEN
+        query := pgfcm._add_runs_sql(format('(%s)', query), plan.vector_schema);
     END IF;
     RETURN format('SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums) FROM (%s) AS sums (j, %s)',
                   query, pgfcm._list(pgfcm._each('field%s', 10)));
@@ -129,7 +132,7 @@ BEGIN
             END LOOP;
             m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
             m.mean := CASE WHEN NOT plan.is_centered THEN e
-                           WHEN plan.sums = 'grouped_vectors'
+                           WHEN plan.sums IN ('grouped_vectors', 'product')
                                THEN pgfcm._plus(pgfcm._vector_pivot(clusters[j].centroid), 1, e)
                            ELSE pgfcm._plus(clusters[j].centroid, 1, e) END;
         END IF;
@@ -151,7 +154,7 @@ BEGIN
     IF NOT plan.is_prepared THEN
         RETURN pgfcm._ask(NULL::pgfcm._sums[], data, pgfcm._sums_sql(data, plan, clustering, extras));
     END IF;
-    name := pgfcm._prepared_name(data.points_id, plan, clustering, extras::text);
+    name := pgfcm._prepared_name(data, plan, clustering, extras::text);
     IF NOT pgfcm._is_prepared(name) THEN
         PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
     END IF;
@@ -166,13 +169,15 @@ CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clust
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- On a table, extras are asked for once.
+    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data) AND extras IS NULL
+                                THEN 'repeated' ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;
     factor float8;
 BEGIN
     extras.scatter := coalesce(extras.scatter, clustering.covariance);
-    plan := pgfcm._plan(data, clustering, 'sums', CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END,
-                        extras.scatter);
+    plan := pgfcm._plan(data, clustering, 'sums', usage, extras.scatter);
     IF plan.backend = 'scalar' THEN
         pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
     ELSE

@@ -33,6 +33,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data pgfcm._data;
 BEGIN
+    data.points_id := gen_random_uuid();
     data.fraction := 1;
     data.fits_float4 := true;
     data.is_batch := false;
@@ -117,6 +118,14 @@ RETURN (data).points IS NOT NULL;
 CREATE OR REPLACE FUNCTION pgfcm._size(data pgfcm._data) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(cardinality((data).points), (data).rows * (data).fraction);
+
+-- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there.
+CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._is_in_memory(data)
+    OR pgfcm._size(data) <= least(pgfcm._constant('held_rows'),
+                                  pgfcm._constant('held_numbers') / cardinality(((data).space).features))
+       AND ((data).source).search_path IS NULL AND ((data).source).distribution_column IS NULL;
 
 -- The single value of a query on the data's rows. One on points may read more numbers from the column numbers.
 CREATE OR REPLACE FUNCTION pgfcm._ask(type anyelement, data pgfcm._data, query text, numbers float8[] = NULL)

@@ -18,7 +18,7 @@ BEGIN
              THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]',
                          data.seed)
              ELSE '1' END),
-        ARRAY[purpose], 'repeated');
+        ARRAY[purpose], CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
 END
 $$;
 

@@ -9,7 +9,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
-    IF pgfcm._is_in_memory(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+    IF pgfcm._is_holdable(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
         RETURN extras;
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
@@ -48,19 +48,23 @@ END
 $$;
 
 -- The step with the largest change of any membership on the way to next, or an estimate of it that is at least eps.
--- Without the bound, it reads the rows, but only when the last known delta per length gives hope.
+-- Where the bound does not settle it, and is not about to, the rows are read: the sample's first, and only when the
+-- last known delta per length gives hope.
 CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
     step pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8,
     data pgfcm._data, sample pgfcm._data, eps float8)
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    bound CONSTANT float8 := CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass,
+                                                                                       separation) END;
+    -- Memberships change the faster, the smaller m is.
+    estimate CONSTANT float8 := step.length * coalesce(step.delta_per_length, 3 * sqrt(pgfcm._sharpness(clustering.m)));
+    next_bound CONSTANT float8 := bound * least(bound / nullif(step.delta, 0), 1);
 BEGIN
-    step.delta := CASE WHEN separation IS NULL THEN step.length * coalesce(step.delta_per_length, 3)
-                       ELSE pgfcm._change_bound(clustering, next, pass, separation) END;
-    -- The bound can stay loose although the centroids have all but stopped.
-    IF (CASE WHEN separation IS NULL THEN step.delta < eps
-             ELSE step.delta >= eps AND step.length <= greatest(eps / 100, 1e-13) END) THEN
-        step.delta := CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+    step.delta := coalesce(bound, estimate);
+    IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
+        step.delta := CASE WHEN NOT pgfcm._is_holdable(data) THEN pgfcm._largest_change(sample, clustering, next) END;
         IF (step.delta >= eps) IS NOT TRUE THEN
             step.delta := pgfcm._largest_change(data, clustering, next);
         END IF;

@@ -45,7 +45,7 @@ CREATE TYPE pgfcm._data AS (
     space pgfcm._space,
     fraction float8,          -- of the source's rows
     points pgfcm._point[],    -- if these are set, the source is not read
-    points_id uuid,           -- tells one set of points from another
+    points_id uuid,           -- tells one table, or set of points, from another
     fits_float4 boolean,      -- their squares do
     is_batch boolean,         -- the points are one of many batches, which share that id
     is_sample boolean,        -- it holds only some of the rows, so its sums are scaled up to the weight
@@ -75,6 +75,7 @@ CREATE TYPE pgfcm._rows AS (
     x_array text,       -- an expression for all features as one float8[]
     is_complete text,   -- the condition that a row has a finite value for each
     inputs text[],      -- the columns that distances read
+    held text,          -- a query that sql reads under that name
     is_lateral boolean,
     depth int           -- the number of lateral layers in sight
 );

@@ -40,6 +40,7 @@ CREATE TYPE pgfcm._plan AS (
     distances text,
     search text,
     sums text,
+    in_blocks boolean,
     is_centered boolean,
     negligible float8,
     is_prepared boolean,

@@ -41,14 +41,21 @@ BEGIN
 END
 $$;
 
--- All products of two elements of z, which has size of them, given zz, which is z twice. Multiplying z by itself
--- turned by 0, 1, ... size / 2 places gives every pair. An ellipsoid's distance is then one inner product.
-CREATE OR REPLACE FUNCTION pgfcm._lift_sql(size int, vector_schema text) RETURNS text
+-- Adds lifted: all products of two elements of z = (v, 1). Multiplying z by itself, turned by 0, 1, ... places up to
+-- half its length, gives every pair. An ellipsoid's distance is then one inner product.
+CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    products CONSTANT text[] := ARRAY(
+        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', s, turn + 1, d + 1)
+        FROM generate_series(0, (d + 1) / 2) AS turn);
 BEGIN
-    RETURN pgfcm._concat_sql(ARRAY(
-        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', vector_schema, turn + 1, size)
-        FROM generate_series(0, size / 2) AS turn), vector_schema);
+    rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
+    rows := pgfcm._layer(rows, ARRAY[pgfcm._concat_sql(products, s) || ' AS lifted'], rows.inputs);
+    rows.inputs := rows.inputs || 'lifted'::text;
+    RETURN rows;
 END
 $$;
 
@@ -72,7 +79,7 @@ BEGIN
 END
 $$;
 
--- Adds v and, for expanded ellipsoids, lifted. A row beyond safe_bound gets far_x, its features in float8, instead.
+-- Adds v. A row beyond safe_bound gets far_x, its features in float8, instead.
 CREATE OR REPLACE FUNCTION pgfcm._pack(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
 RETURNS pgfcm._rows
@@ -86,8 +93,7 @@ BEGIN
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
             -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
-            packed := format('%1$s.vector_add(%2$s, pg_catalog.array_fill(1e-10::real, ARRAY[%3$s])::%1$s.vector)',
-                             s, packed, d);
+            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
@@ -99,12 +105,6 @@ BEGIN
                 rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
             rows.inputs := '{v,far_x}';
         END IF;
-    END IF;
-    IF plan.distances = 'expanded' THEN
-        rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
-        rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
-        rows := pgfcm._layer(rows, ARRAY[pgfcm._lift_sql(d + 1, s) || ' AS lifted'], rows.inputs);
-        rows.inputs := rows.inputs || 'lifted'::text;
     END IF;
     RETURN rows;
 END

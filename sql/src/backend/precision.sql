@@ -1,0 +1,71 @@
+-- How many digits each kind of arithmetic would lose on a clustering.
+
+-- How many times the terms of an expanded square exceed the squared distance of a typical row, at worst: when they are
+-- taken about the origin, and about the row's own centroid. That many times their rounding error is lost. Infinite if
+-- it is unknown, or if magnitudes are extreme.
+CREATE OR REPLACE FUNCTION pgfcm._cancellation(
+    clustering pgfcm._clustering, OUT about_origin float8, OUT about_centroid float8)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    is_full CONSTANT boolean := clustering.covariance = 'full';
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    c pgfcm._cluster;
+    whitener float8[];
+    precisions float8[];  -- the diagonal of the inverse covariance
+    own float8;
+    i int;
+BEGIN
+    about_origin := CASE WHEN clustering.spread BETWEEN 1e-12 AND 1e18 OR NOT pgfcm._is_round(clustering) THEN 0
+                         ELSE 'Infinity'::float8 END;
+    about_centroid := 1;
+    FOREACH c IN ARRAY clustering.clusters LOOP
+        IF about_origin = 'Infinity' OR NOT pgfcm._is_within(c.centroid, 1e9) THEN
+            about_origin := 'Infinity';
+        ELSIF c.whitener IS NULL THEN
+            about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
+        ELSE
+            whitener := c.whitener;
+            precisions := array_fill(0::float8, ARRAY[d]);
+            i := 0;
+            FOR t IN 1..d LOOP
+                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+                    i := i + 1;
+                    precisions[l] := precisions[l] + whitener[i] * whitener[i];
+                END LOOP;
+            END LOOP;
+            SELECT sum(p * c.covariance[pgfcm._diagonal(whitener, d, l::int)]),
+                   greatest(about_origin, sum(p
+                                              * (x * x + finest + c.covariance[pgfcm._diagonal(whitener, d, l::int)])))
+            INTO own, about_origin FROM unnest(precisions, c.centroid) WITH ORDINALITY AS feature (p, x, l);
+            about_centroid := greatest(about_centroid, own);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
+-- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
+CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
+    clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
+    OUT float4_centered boolean, OUT float8_expanded boolean)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    cancellation CONSTANT record := pgfcm._cancellation(clustering);
+    is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    m CONSTANT float8 := coalesce(clustering.m, 1);
+    p CONSTANT float8 := pgfcm._sharpness(clustering.m);
+    -- A cost's error is multiplied by p on its way into a membership.
+    rounding CONSTANT float8 := pgfcm._constant('float4_error')
+                                * CASE clustering.rule WHEN 'softmax' THEN greatest(p, 1) ELSE 1 END;
+    magnification CONSTANT float8 := CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(pgfcm._d(clustering)) END;
+    -- A round cluster's variances only describe it.
+    leeway CONSTANT float8 := CASE WHEN is_round THEN 10 ELSE 1 END;
+BEGIN
+    -- A large m makes all weights too small for float4, and a row on a centroid too sensitive for expanded squares.
+    float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance AND m <= 3;
+    float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
+    float4_centered := rounding * cancellation.about_centroid <= tolerance;
+    float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2;
+END
+$$;
