@@ -61,11 +61,14 @@ DECLARE
     magnification CONSTANT float8 := CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(pgfcm._d(clustering)) END;
     -- A round cluster's variances only describe it.
     leeway CONSTANT float8 := CASE WHEN is_round THEN 10 ELSE 1 END;
+    -- Prices draw borders very near to rows, so they need every digit.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
 BEGIN
     -- A large m makes all weights too small for float4, and a row on a centroid too sensitive for expanded squares.
-    float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance AND m <= 3;
+    float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance
+                     AND m <= 3 AND NOT is_priced;
     float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
     float4_centered := rounding * cancellation.about_centroid <= tolerance;
-    float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2;
+    float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;

@@ -97,7 +97,8 @@ BEGIN
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
         hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
         hopeful.known_far_error := 2 * border.far_error;
-        hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store);
+        hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
+                               AND num_nonnulls(options.min_size, options.max_size) = 0;
         IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;

@@ -84,7 +84,7 @@ CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clust
 RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN (clustering).stop <> 'membership' AND store <> 'none' AND (space).weight_column IS NULL
-   AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
+   AND coalesce((space).fences, '{}') = '{}' AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
 
 -- A row's part of the objective, from the columns of such a table.
 CREATE OR REPLACE FUNCTION pgfcm._stored_loss_sql(model pgfcm._model) RETURNS text
