@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1a46faabb0a35cc7fa1ba6563390ae9f3582c0578d425bb26d5e254af78d875d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7e8206ab32861ef4b98827cedb26d79580e40c5e0d7e878a8a2d7018050fcef0';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -69,7 +69,7 @@ CREATE TYPE pgfcm._data AS (
     space pgfcm._space,
     fraction float8,          -- of the source's rows
     points pgfcm._point[],    -- if these are set, the source is not read
-    points_id uuid,           -- tells one set of points from another
+    points_id uuid,           -- tells one table, or set of points, from another
     fits_float4 boolean,      -- their squares do
     is_batch boolean,         -- the points are one of many batches, which share that id
     is_sample boolean,        -- it holds only some of the rows, so its sums are scaled up to the weight
@@ -99,6 +99,7 @@ CREATE TYPE pgfcm._rows AS (
     x_array text,       -- an expression for all features as one float8[]
     is_complete text,   -- the condition that a row has a finite value for each
     inputs text[],      -- the columns that distances read
+    held text,          -- a query that sql reads under that name
     is_lateral boolean,
     depth int           -- the number of lateral layers in sight
 );
@@ -147,6 +148,7 @@ CREATE TYPE pgfcm._plan AS (
     distances text,
     search text,
     sums text,
+    in_blocks boolean,
     is_centered boolean,
     negligible float8,
     is_prepared boolean,
@@ -199,6 +201,8 @@ CREATE TYPE pgfcm._goal AS (
     max_iter int,
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
+    known_far_error float8,  -- besides this much of their error, which the starts have allowed for
+    may_predict boolean,     -- it may end one corrected step after its last pass
     to_beat float8,   -- K-means gives up if it will not get its objective below this
     min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
     max_size float8
@@ -235,14 +239,14 @@ CREATE TYPE pgfcm._step AS (
 );
 
 -- How an iteration's residual and its result differed from those of the one before, and the dot products of
--- the first with itself and with its like in the older secants.
-CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[]);
+-- the first: with itself and its like in the older secants, and along the latest residual.
+CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[], along float8);
 
 -- Where the accelerated steps have led, and what they have learnt on the way.
 CREATE TYPE pgfcm._acceleration AS (
     next pgfcm._clustering,
     plain pgfcm._clustering,  -- where the plain step would have led, if that is somewhere else
-    is_final boolean,         -- on a sample: next is near enough to its solution
+    is_final boolean,         -- next is near enough to the solution
     coarse_rows float8,       -- the size of the coarse sample; NULL for none
     damping float8,
     failures int,
@@ -251,7 +255,7 @@ CREATE TYPE pgfcm._acceleration AS (
 
 -- How the batch loop has ended.
 CREATE TYPE pgfcm._solution AS (
-    outcome text,                 -- converged, max_iter, far_rows or beaten
+    outcome text,                 -- converged, predicted (to have converged at next), max_iter, far_rows or beaten
     clustering pgfcm._clustering,
     pass pgfcm._pass,             -- at that clustering
     next pgfcm._clustering,       -- one step further
@@ -323,6 +327,8 @@ RETURN CASE name
     WHEN 'planning_rows' THEN 400          -- planning a term takes as long as running it on this many rows
     WHEN 'small_work' THEN 5e5             -- rows times terms: under 10 ms, which is not worth a digit
     WHEN 'block_rows' THEN 2000            -- a block's columns stay in the processor's cache
+    WHEN 'held_rows' THEN 15000            -- a query may hold this many: a vector has room for 16,000 numbers
+    WHEN 'held_numbers' THEN 4e6           -- if they fill no more than 16 MB
     WHEN 'max_prepared' THEN 4             -- queries that stay prepared; each holds a copy of its points
 
     -- Solving
@@ -333,6 +339,7 @@ RETURN CASE name
     WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
+    WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'history_length' THEN 1000
     WHEN 'progress_seconds' THEN 2
 
@@ -2360,6 +2367,13 @@ RETURN CASE WHEN metric = 'cosine' THEN best / 2
             WHEN metric = 'haversine' THEN 2 * unit * asin(CASE WHEN best > 4 THEN 1 ELSE sqrt(best) / 2 END)
             WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
 
+-- The other way, for a round cluster: SQL for the squared distance from the column distance.
+CREATE OR REPLACE FUNCTION pgfcm._q_from_result_sql(metric text, unit float8) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE metric WHEN 'cosine' THEN '2 * distance'
+                   WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)',
+                                                ' / ' || pgfcm._literal(nullif(unit, 1))) END;
+
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._to_source(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
@@ -2648,6 +2662,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data pgfcm._data;
 BEGIN
+    data.points_id := gen_random_uuid();
     data.fraction := 1;
     data.fits_float4 := true;
     data.is_batch := false;
@@ -2732,6 +2747,14 @@ RETURN (data).points IS NOT NULL;
 CREATE OR REPLACE FUNCTION pgfcm._size(data pgfcm._data) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(cardinality((data).points), (data).rows * (data).fraction);
+
+-- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there.
+CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._is_in_memory(data)
+    OR pgfcm._size(data) <= least(pgfcm._constant('held_rows'),
+                                  pgfcm._constant('held_numbers') / cardinality(((data).space).features))
+       AND ((data).source).search_path IS NULL AND ((data).source).distribution_column IS NULL;
 
 -- The single value of a query on the data's rows. One on points may read more numbers from the column numbers.
 CREATE OR REPLACE FUNCTION pgfcm._ask(type anyelement, data pgfcm._data, query text, numbers float8[] = NULL)
@@ -4469,76 +4492,75 @@ $pgfcm_file$ -- src/backend/plan.sql
 --
 --   SET pgfcm.plan = '{"backend": "scalar", "search": "all"}'
 
--- How many times the terms of an expanded square exceed the distance of a typical row, at worst. That many times its
--- rounding error is lost. Infinite if it is unknown, or if magnitudes are extreme.
-CREATE OR REPLACE FUNCTION pgfcm._cancellation(clustering pgfcm._clustering) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    d CONSTANT int := pgfcm._d(clustering);
-    is_full CONSTANT boolean := clustering.covariance = 'full';
-    c pgfcm._cluster;
-    whitener float8[];
-    squares float8[];  -- of a typical row's features
-    worst float8 := 0;
-    total float8;
-    i int;
-BEGIN
-    IF pgfcm._is_round(clustering) AND (clustering.spread BETWEEN 1e-12 AND 1e18) IS NOT TRUE THEN
-        RETURN 'Infinity';
-    END IF;
-    FOREACH c IN ARRAY clustering.clusters LOOP
-        IF NOT pgfcm._is_within(c.centroid, 1e9) THEN
-            RETURN 'Infinity';
-        ELSIF c.whitener IS NULL THEN
-            total := pgfcm._dot(c.centroid, c.centroid) / clustering.spread;
-        ELSE
-            whitener := c.whitener;
-            total := 0;
-            i := 0;
-            FOR t IN 1..d LOOP
-                squares[t] := c.centroid[t] ^ 2 + c.covariance[pgfcm._diagonal(whitener, d, t)] + 1e-6;
-                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                    i := i + 1;
-                    total := total + whitener[i] * whitener[i] * squares[l];
-                END LOOP;
-            END LOOP;
-        END IF;
-        worst := greatest(worst, total);
-    END LOOP;
-    RETURN worst;
-END
-$$;
-
 -- The cheapest way to add up each cluster's rows, among those that are possible. Costs are measured nanoseconds a row.
 CREATE OR REPLACE FUNCTION pgfcm._cheapest_sums(
-    clustering pgfcm._clustering, scatter text, has_columns boolean, has_vectors boolean, has_blocks boolean,
-    forced text)
+    clustering pgfcm._clustering, scatter text, possible text[], is_centered boolean, forced text)
 RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(clustering);
     d CONSTANT int := pgfcm._d(clustering);
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
-    numbers CONSTANT int := 1 + d + CASE scatter WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d ELSE 0 END;
+    sums CONSTANT int := 1 + d + CASE scatter WHEN 'full' THEN d * (d + 1) / 2 WHEN 'diagonal' THEN d ELSE 0 END;
     -- Grouping adds a row only to the clusters in which it has some weight. Under a large m, that is all of them.
     pairs CONSTANT float8 := CASE WHEN NOT is_soft THEN 1
                                   WHEN clustering.rule = 'ratio' AND clustering.m >= 1.4 THEN k
                                   ELSE 1 + (1 - coalesce(clustering.crisp_share, 0)) * k / 2 END;
     unnesting CONSTANT float8 := CASE WHEN is_soft THEN 60 * k + 100 * pairs ELSE 0 END;
+    per_feature CONSTANT float8 := CASE WHEN scatter IS NULL THEN 0 WHEN is_centered THEN 14 ELSE 3 END;
 BEGIN
-    RETURN (SELECT sums FROM (VALUES
-        ('grouped', true, unnesting + pairs * 18 * numbers),
-        ('side_by_side', is_soft AND has_columns AND k * (numbers + 2) <= 1500, k * 18 * numbers),
-        ('grouped_vectors', has_vectors AND scatter IS DISTINCT FROM 'full',
-         unnesting + pairs * (60 + numbers * CASE WHEN is_soft THEN 12 ELSE 6 END)),
-        ('product', has_vectors AND has_blocks AND d <= 1600,
-         35 * d + k * (35 + CASE WHEN scatter IS NULL THEN 0 ELSE 3 * d END + 0.15 * numbers))
-    ) AS ways (sums, is_possible, cost) WHERE is_possible ORDER BY sums = forced DESC NULLS LAST, cost LIMIT 1);
+    RETURN (SELECT way FROM (VALUES
+        ('grouped', true, unnesting + pairs * 18 * sums),
+        ('side_by_side', is_soft AND k * (sums + 2) <= 1500, k * 18 * sums),
+        ('grouped_vectors', scatter IS DISTINCT FROM 'full',
+         unnesting + pairs * (60 + sums * CASE WHEN is_soft THEN 12 ELSE 3 END)),
+        ('product', d <= 1600, 45 * d + k * (35 + per_feature * d + 0.15 * sums))
+    ) AS ways (way, fits, cost) WHERE fits AND way = ANY (possible)
+    ORDER BY way = forced DESC NULLS LAST, cost LIMIT 1);
+END
+$$;
+
+-- How K-means finds a row's nearest centroid: by all distances, by a guess, or in a tree of cells.
+CREATE OR REPLACE FUNCTION pgfcm._with_search(
+    plan pgfcm._plan, clustering pgfcm._clustering, size float8, has_vectors boolean, forced text)
+RETURNS pgfcm._plan
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    d CONSTANT int := pgfcm._d(clustering);
+    -- Building a tree takes as long as a few hundred rows for each cluster.
+    cells_pay CONSTANT boolean := d <= 3 AND k >= 15 * d AND size >= 20000 * d;
+    guess_may_pay CONSTANT boolean := size * k >= 200000 AND k < least(size / 100, 300)
+                                      AND d <= CASE WHEN has_vectors THEN 12 ELSE 128 END;
+    -- The share of the rows that guesses must settle.
+    enough CONSTANT float8 := CASE WHEN forced = 'guess' THEN 0 WHEN has_vectors THEN 0.9 ELSE 0.6 END;
+    guess record;
+BEGIN
+    plan.search := CASE WHEN coalesce(forced = 'cells', cells_pay) THEN 'cells' ELSE 'all' END;
+    IF clustering.spread > 0 AND coalesce(forced = 'guess', guess_may_pay) THEN
+        guess := pgfcm._guess(clustering, enough);
+        IF guess.settled >= enough THEN
+            plan.search := 'guess';
+            plan.guess_tree := guess.tree;
+            plan.guess_radii := guess.radii;
+        END IF;
+    END IF;
+    RETURN plan;
+END
+$$;
+
+-- The weight, beside a row's largest, under which it is dropped. All of those together stay under a hundredth of the
+-- tolerance, beside the smallest cluster's. It is a power of ten, so that a prepared query seldom has to change.
+CREATE OR REPLACE FUNCTION pgfcm._negligible(moments pgfcm._moments[], tolerance float8) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT 10 ^ floor(log(nullif(tolerance, 0) / 100 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)))
+            FROM unnest(moments));
 END
 $$;
 
 -- wants is sums, best (a row's cluster and its cost) or all (every distance). usage is once, repeated (on the same
--- points, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
+-- rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
 CREATE OR REPLACE FUNCTION pgfcm._plan(
     data pgfcm._data, clustering pgfcm._clustering, wants text, usage text, scatter text = NULL)
 RETURNS pgfcm._plan
@@ -4551,96 +4573,77 @@ DECLARE
     terms CONSTANT int := k * coalesce(pgfcm._covariance_entries(clustering), d);
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
-    is_round CONSTANT boolean := pgfcm._is_round(clustering);
-    -- Prices draw borders very near to rows, so they need every digit.
-    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
-    is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
-                                 AND (usage <> 'repeated' OR data.tolerance = 0
-                                      OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
     has_columns CONSTANT boolean := d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms')
                                     AND d + k <= 1500;
-
-    -- The errors of memberships in float4, from differences and from expanded squares.
-    cancellation CONSTANT float8 := pgfcm._cancellation(clustering);
-    p CONSTANT float8 := pgfcm._sharpness(clustering.m);
-    rounding CONSTANT float8 := pgfcm._constant('float4_error')
-        * CASE clustering.rule WHEN 'softmax' THEN greatest(p, 1) ELSE 1 END;
-    direct_error CONSTANT float8 := rounding * (1 + sqrt(cancellation))
-        * CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(d) END;
-    may_expand_float4 CONSTANT boolean := rounding * cancellation <= data.tolerance * CASE WHEN is_round THEN 10
-        ELSE 1 END;
-    may_expand CONSTANT boolean := cancellation <= pgfcm._constant('max_cancellation') AND NOT is_small
-                                   AND coalesce(clustering.m, 1) <= 2 AND NOT is_priced;
+    precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
+    -- Small work is not worth a digit, unless it comes many times.
+    is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
+        AND (usage <> 'repeated' OR data.tolerance = 0 OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
+    may_expand CONSTANT boolean := precise.float8_expanded AND NOT is_small;
     has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
-                                    AND (usage <> 'view' OR is_vector);
-    -- A large m makes all weights too small for float4. A call of pgvector's costs as much as three terms.
-    wants_vectors CONSTANT boolean := has_vectors AND direct_error <= data.tolerance AND coalesce(clustering.m, 1) <= 3
-                                      AND (is_vector OR terms >= 10 + k AND NOT is_small) AND NOT is_priced;
-    may_search CONSTANT boolean := NOT pgfcm._has_costs(clustering) AND has_columns AND k >= 3
-                                   AND NOT in_memory AND NOT is_vector
-                                   AND (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest');
-    -- The share of the rows that guesses must settle, to be quicker than all distances.
-    enough CONSTANT float8 := CASE WHEN forced.search = 'guess' THEN 0 WHEN wants_vectors THEN 0.95 ELSE 0.6 END;
-    guess record;
+        AND (usage <> 'view' OR is_vector);
+    -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
+    wants_vectors CONSTANT boolean := has_vectors AND precise.float4_direct
+        AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    is_short boolean;
 BEGIN
-    -- search: all distances, a guess, or a tree of cells.
-    plan.search := CASE WHEN may_search AND coalesce(forced.search = 'cells',
-                                                     d <= 3 AND k >= 15 * d AND size >= 2e4 * d)
-                        THEN 'cells' ELSE 'all' END;
-    IF may_search AND clustering.spread > 0 AND coalesce(forced.search = 'guess',
-        size * k >= 2e5 AND k < least(size / 100, 300) AND d <= CASE WHEN wants_vectors THEN 12 ELSE 128 END)
+    plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
+
+    plan.search := 'all';
+    IF (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest') AND NOT pgfcm._has_costs(clustering)
+       AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
+           AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
-        guess := pgfcm._guess(clustering, enough);
-        IF guess.settled >= enough THEN
-            plan.search := 'guess';
-            plan.guess_tree := guess.tree;
-            plan.guess_radii := guess.radii;
-        END IF;
+        plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
     END IF;
 
-    -- backend: scalar operators in float8, or pgvector's functions in float4.
+    -- Scalar operators in float8, or pgvector's functions in float4.
     plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
                          THEN 'vector' ELSE 'scalar' END;
     plan.vector_schema := CASE plan.backend WHEN 'vector' THEN data.vector_schema END;
 
-    -- is_prepared: one query serves many runs, and takes the clusters as parameters.
-    plan.is_prepared := in_memory AND usage = 'repeated' AND coalesce(
-        forced.is_prepared, plan.backend = 'vector' OR terms <= pgfcm._constant('max_prepared_terms'));
-    plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
+    -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
+    plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(
+        forced.is_prepared, plan.backend = 'vector' OR in_memory AND terms <= pgfcm._constant('max_prepared_terms'));
 
-    -- sums: grouped by cluster, side_by_side, grouped_vectors, or a matrix product; about the centroids or the origin.
     IF wants = 'sums' THEN
-        plan.sums := pgfcm._cheapest_sums(
-            clustering, scatter, has_columns, plan.backend = 'vector' AND (is_round OR may_expand_float4),
-            CASE WHEN in_memory THEN size <= 16000 ELSE data.pages IS NOT NULL AND NOT plan.is_lateral END
-                AND (scatter IS NULL OR may_expand_float4),
-            forced.sums);
-        plan.is_centered := plan.sums <> 'product' AND coalesce(forced.is_centered, CASE plan.sums
-            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' ELSE NOT may_expand END);
-        -- All weights that are dropped stay under a hundredth of the tolerance, beside the smallest cluster's.
+        -- pgvector adds in float4, and a vector holds 16,000 numbers, so it takes rows in short runs.
+        is_short := (in_memory OR plan.is_prepared) AND size <= pgfcm._constant('held_rows');
+        plan.in_blocks := NOT in_memory AND NOT plan.is_prepared AND NOT plan.is_lateral AND data.pages IS NOT NULL;
+        plan.sums := pgfcm._cheapest_sums(clustering, scatter, ARRAY[
+            'grouped', CASE WHEN has_columns THEN 'side_by_side' END,
+            CASE WHEN plan.backend = 'vector' THEN 'grouped_vectors' END,
+            CASE WHEN plan.backend = 'vector' AND (is_short OR plan.in_blocks)
+                  AND (scatter IS NULL OR precise.float4_centered OR forced.sums = 'product') THEN 'product' END],
+            NOT precise.float4_expanded, forced.sums);
+        plan.in_blocks := plan.in_blocks AND plan.sums IN ('product', 'grouped_vectors');
+        -- Sums about the centroids do not cancel. Those about the origin are quicker.
+        plan.is_centered := coalesce(forced.is_centered, CASE plan.sums
+            WHEN 'product' THEN scatter IS NOT NULL AND NOT precise.float4_expanded
+            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest'
+                OR NOT (is_short OR plan.in_blocks)
+            ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small THEN 10 ^ floor(log(nullif(data.tolerance, 0) / 100 * (
-                SELECT greatest(min(weight) / nullif(sum(weight), 0), 1e-9) FROM unnest(clustering.moments)))) END,
-            CASE WHEN plan.backend = 'vector' THEN 1e-15 ELSE 1e-90 END));
+            CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+            CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 
-    -- layout: the features are read as columns, as an array, or as the vector that they are.
+    -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
         WHEN has_columns AND (forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all') THEN 'columns'
         ELSE 'array' END;
 
-    -- distances: direct from differences, expanded, or looped in a function.
+    -- Distances come directly from differences, from expanded squares, or from a loop in a function.
     plan.distances := CASE
+        WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full'
-             AND coalesce(forced.distances = 'expanded', may_expand_float4 AND (k >= 3 OR plan.is_prepared))
-            THEN 'expanded' ELSE 'direct' END
+            WHEN clustering.covariance = 'full' AND coalesce(forced.distances = 'expanded',
+                precise.float4_expanded AND (k >= 3 OR plan.is_prepared)) THEN 'expanded' ELSE 'direct' END
         WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
-        WHEN clustering.covariance IS DISTINCT FROM 'diagonal'
-         AND coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
+        WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
     RETURN plan;
 END
@@ -4648,7 +4651,7 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/backend/prepared.sql
--- Prepared queries on points in memory.
+-- Prepared queries on points in memory, and on small tables.
 --
 -- A fit asks the same question of the same points many times, with other clusters. Writing and planning the query, and
 -- unpacking the points, would take most of that time. A function that only reads cannot use PREPARE, so an open cursor
@@ -4679,13 +4682,14 @@ BEGIN
 END
 $$;
 
--- The name of the query that asks a question of these points. It is the same as long as the query's text would be.
+-- The name of the query that asks a question of this data. It is the same as long as the query's text would be.
 CREATE OR REPLACE FUNCTION pgfcm._prepared_name(
-    points_id uuid, plan pgfcm._plan, clustering pgfcm._clustering, question text)
+    data pgfcm._data, plan pgfcm._plan, clustering pgfcm._clustering, question text)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm query ' || hashtextextended(concat_ws(
-    ' ', points_id, plan, (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
+    ' ', (data).points_id, (data).fraction, pgfcm._is_in_memory(data), plan,
+    (clustering).algorithm, (clustering).rule, (clustering).covariance, (clustering).m,
     pgfcm._k(clustering), pgfcm._has_costs(clustering), question), 0)::text;
 
 CREATE OR REPLACE FUNCTION pgfcm._is_prepared(wanted text) RETURNS boolean
@@ -4805,10 +4809,11 @@ BEGIN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
         RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
-    ELSIF 'qs' = ANY (wanted) THEN
+    ELSIF 'qs' = ANY (wanted) OR pgfcm._has_costs(clustering) THEN
+        -- A formula is inlined only if its arguments are cheap.
         rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
         costs := pgfcm._each('q%s', k);
-        columns := ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))];
+        columns := CASE WHEN 'qs' = ANY (wanted) THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
     END IF;
     FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
         costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
@@ -4901,11 +4906,18 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/backend/vector/sums.sql
--- Sums by pgvector's functions. Its avg adds in float8, where its sum would drift on a long run.
+-- Sums by pgvector's functions. Those add in float4, which drifts on a long run, so rows are added in short runs, and
+-- the runs in float8. A query for runs has the columns of pgfcm._sums, with vectors as linear and quadratic.
 
-CREATE OR REPLACE FUNCTION pgfcm._vector_sum_sql(vectors text, vector_schema text) RETURNS text
+-- The query that adds up such runs.
+CREATE OR REPLACE FUNCTION pgfcm._add_runs_sql(runs text, vector_schema text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('pgfcm._times(count(*)::float8, %s.avg(%s)::real[]::float8[])', vector_schema, vectors);
+RETURN format($sql$
+    SELECT j, sum(weight), pgfcm._times(count(*)::float8, %1$s.avg(linear)::real[]::float8[]),
+           pgfcm._times(count(*)::float8, %1$s.avg(quadratic)::real[]::float8[]), sum(size), sum(rows), sum(objective),
+           sum(crisp_rows), sum(far_error), max(sensitivity), min(closest)
+    FROM %2$s AS runs (j, weight, linear, quadratic, size, rows, objective, crisp_rows, far_error, sensitivity, closest)
+    GROUP BY j$sql$, vector_schema, runs);
 
 -- A centroid as a pivot in float4. It stays clear of zero, so that no product of differences from it underflows.
 CREATE OR REPLACE FUNCTION pgfcm._vector_pivot(centroid float8[]) RETURNS float8[]
@@ -4918,9 +4930,16 @@ BEGIN
 END
 $$;
 
--- Whole rows added up, grouped by the cluster c, with the weight g (NULL for 1). The columns are those of pgfcm._sums.
+-- A vector of equal numbers.
+CREATE OR REPLACE FUNCTION pgfcm._filled_sql(number text, length text, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pg_catalog.array_fill((%s)::real, ARRAY[%s])::%s.vector', number, length, vector_schema);
+
+-- Runs of whole rows, grouped by the cluster c, with the weight g (NULL for 1). A hash deals each cluster's rows out to
+-- so many runs.
 CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
-    rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text)
+    rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text,
+        runs int)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -4935,24 +4954,21 @@ BEGIN
                 plan, format('pgfcm._vector_pivot(clusters[%s].centroid)', j),
                 pgfcm._vector_pivot(clusters[j].centroid), s || '.vector'));
         END LOOP;
-        rows := pgfcm._kept_layer(rows, 'e',
-                                  format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
         e := 'e';
+        rows := pgfcm._kept_layer(rows, e,
+                                  format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
     END IF;
     ge := e;
     IF g IS NOT NULL THEN
-        rows := pgfcm._layer(rows, ARRAY[format($sql$
-            CASE WHEN abs(%1$s - '1') < '1e-7' THEN %2$s
-                 ELSE %3$s.vector_mul(%2$s,
-                                      pg_catalog.array_fill((%1$s)::real, ARRAY[%4$s])::%3$s.vector) END AS ge$sql$,
-            g, e, s, cardinality(rows.x))]);
         ge := 'ge';
+        rows := pgfcm._kept_layer(rows, ge, format(
+            'CASE WHEN abs(%s - ''1'') < ''1e-7'' THEN %s ELSE %s.vector_mul(%2$s, %4$s) END',
+            g, e, s, pgfcm._filled_sql(g, cardinality(clusters[1].centroid)::text, s)));
     END IF;
-    RETURN format('SELECT %s, %s, %s, %s, %s FROM %s GROUP BY 1',
-        c, coalesce('sum(' || g || ')', 'count(*)::float8'), pgfcm._vector_sum_sql(ge, s),
-        CASE WHEN scatter IS NULL THEN 'NULL::float8[]'
-             ELSE pgfcm._vector_sum_sql(format('%s.vector_mul(%s, %s)', s, ge, e), s) END,
-        pgfcm._list(totals), pgfcm._from(rows));
+    RETURN format('SELECT %1$s, %2$s, %3$s.sum(%4$s), %5$s, %6$s FROM %7$s GROUP BY 1%8$s',
+        c, coalesce('sum(' || g || ')', 'count(*)::float8'), s, ge,
+        format(CASE WHEN scatter IS NULL THEN 'NULL::%s.vector' ELSE '%1$s.sum(%1$s.vector_mul(%s, %s))' END, s, ge, e),
+        pgfcm._list(totals), pgfcm._from(rows), ', hashfloat8(best) / 2 % ' || nullif(runs, 1));
 END
 $$;
 $pgfcm_file$,
@@ -5082,7 +5098,7 @@ $$;
 --
 --   round:            -2c, and then |c|\xb2
 --   scalar ellipsoid: P
---   vector ellipsoid: P in the order of pgfcm._lift_sql
+--   vector ellipsoid: P in the order of pgfcm._lift
 CREATE OR REPLACE FUNCTION pgfcm._expansions(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS pgfcm._point[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -5111,20 +5127,26 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/backend/points.sql
 -- The layers from a data set's rows to points in the form that a plan's distances take.
 
--- Keeps a prepared query's points, as they are now, from one run to the next.
+-- Has the rows, as they are now, computed once and kept as held: for a second reader, or for a prepared query's next
+-- run.
 CREATE OR REPLACE FUNCTION pgfcm._hold(rows pgfcm._rows, plan pgfcm._plan) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     columns CONSTANT text[] := ARRAY(SELECT DISTINCT unnest(rows.keep || rows.inputs));
-BEGIN
     -- A short vector is stored without padding, and would be copied again for every function that takes it.
-    rows.sql := format('(WITH held AS MATERIALIZED (SELECT %s FROM %s) SELECT %s FROM held OFFSET 0) AS held',
-        pgfcm._list(columns), pgfcm._from(rows),
-        pgfcm._list(array_replace(columns, 'v', format('%s.vector(v, -1, false) AS v', plan.vector_schema))));
+    padded CONSTANT text := format('%s.vector(v, -1, false) AS v', plan.vector_schema);
+BEGIN
+    rows.held := format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows));
+    rows.sql := format('(SELECT %s FROM held OFFSET 0) AS layer', pgfcm._list(array_replace(columns, 'v', padded)));
     rows.filter := NULL;
     RETURN rows;
 END
 $$;
+
+-- A query on the rows, after what they hold.
+CREATE OR REPLACE FUNCTION pgfcm._with_held(rows pgfcm._rows, query text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce('WITH held AS MATERIALIZED (' || (rows).held || E')\n', '') || query;
 
 -- The features alone. Points in memory keep i and w, and a table's rows the carried columns, and w if they have one.
 CREATE OR REPLACE FUNCTION pgfcm._feature_rows(
@@ -5159,15 +5181,98 @@ CREATE OR REPLACE FUNCTION pgfcm._with_inputs(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, is_batch boolean, safe_bound float8 = NULL)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_kept CONSTANT boolean := plan.is_prepared AND NOT is_batch;  -- from one run to the next
 BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
+        IF plan.sums = 'product' AND NOT is_kept THEN
+            rows := pgfcm._hold(rows, plan);
+        END IF;
+        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
         rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
         rows.inputs := rows.inputs || 'xx'::text;
     END IF;
-    RETURN CASE WHEN plan.is_prepared AND NOT is_batch THEN pgfcm._hold(rows, plan) ELSE rows END;
+    RETURN CASE WHEN is_kept THEN pgfcm._hold(rows, plan) ELSE rows END;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/precision.sql
+-- How many digits each kind of arithmetic would lose on a clustering.
+
+-- How many times the terms of an expanded square exceed the squared distance of a typical row, at worst: when they are
+-- taken about the origin, and about the row's own centroid. That many times their rounding error is lost. Infinite if
+-- it is unknown, or if magnitudes are extreme.
+CREATE OR REPLACE FUNCTION pgfcm._cancellation(
+    clustering pgfcm._clustering, OUT about_origin float8, OUT about_centroid float8)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    is_full CONSTANT boolean := clustering.covariance = 'full';
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    c pgfcm._cluster;
+    whitener float8[];
+    precisions float8[];  -- the diagonal of the inverse covariance
+    own float8;
+    i int;
+BEGIN
+    about_origin := CASE WHEN clustering.spread BETWEEN 1e-12 AND 1e18 OR NOT pgfcm._is_round(clustering) THEN 0
+                         ELSE 'Infinity'::float8 END;
+    about_centroid := 1;
+    FOREACH c IN ARRAY clustering.clusters LOOP
+        IF about_origin = 'Infinity' OR NOT pgfcm._is_within(c.centroid, 1e9) THEN
+            about_origin := 'Infinity';
+        ELSIF c.whitener IS NULL THEN
+            about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
+        ELSE
+            whitener := c.whitener;
+            precisions := array_fill(0::float8, ARRAY[d]);
+            i := 0;
+            FOR t IN 1..d LOOP
+                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+                    i := i + 1;
+                    precisions[l] := precisions[l] + whitener[i] * whitener[i];
+                END LOOP;
+            END LOOP;
+            SELECT sum(p * c.covariance[pgfcm._diagonal(whitener, d, l::int)]),
+                   greatest(about_origin, sum(p
+                                              * (x * x + finest + c.covariance[pgfcm._diagonal(whitener, d, l::int)])))
+            INTO own, about_origin FROM unnest(precisions, c.centroid) WITH ORDINALITY AS feature (p, x, l);
+            about_centroid := greatest(about_centroid, own);
+        END IF;
+    END LOOP;
+END
+$$;
+
+-- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
+-- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
+CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
+    clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
+    OUT float4_centered boolean, OUT float8_expanded boolean)
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    cancellation CONSTANT record := pgfcm._cancellation(clustering);
+    is_round CONSTANT boolean := pgfcm._is_round(clustering);
+    m CONSTANT float8 := coalesce(clustering.m, 1);
+    p CONSTANT float8 := pgfcm._sharpness(clustering.m);
+    -- A cost's error is multiplied by p on its way into a membership.
+    rounding CONSTANT float8 := pgfcm._constant('float4_error')
+                                * CASE clustering.rule WHEN 'softmax' THEN greatest(p, 1) ELSE 1 END;
+    magnification CONSTANT float8 := CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(pgfcm._d(clustering)) END;
+    -- A round cluster's variances only describe it.
+    leeway CONSTANT float8 := CASE WHEN is_round THEN 10 ELSE 1 END;
+    -- Prices draw borders very near to rows, so they need every digit.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
+BEGIN
+    -- A large m makes all weights too small for float4, and a row on a centroid too sensitive for expanded squares.
+    float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance
+                     AND m <= 3 AND NOT is_priced;
+    float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
+    float4_centered := rounding * cancellation.about_centroid <= tolerance;
+    float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;
 $pgfcm_file$,
@@ -5672,7 +5777,8 @@ BEGIN
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
-        q := pgfcm._own_distance_sql(rows, plan, clustering.clusters);
+        rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
+        q := 'own_q';
         cost := format('%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters))));
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
@@ -5701,7 +5807,7 @@ BEGIN
                 ELSE output END,
             output);
     END LOOP;
-    RETURN format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows));
+    RETURN pgfcm._with_held(rows, format('SELECT %s FROM %s', pgfcm._list(columns), pgfcm._from(rows)));
 END
 $$;
 
@@ -5723,8 +5829,7 @@ RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     plan CONSTANT pgfcm._plan := pgfcm._scores_plan(data, clustering, outputs, usage);
-    name CONSTANT text := CASE WHEN plan.is_prepared THEN pgfcm._prepared_name(data.points_id, plan, clustering,
-                                                                               query) END;
+    name CONSTANT text := CASE WHEN plan.is_prepared THEN pgfcm._prepared_name(data, plan, clustering, query) END;
 BEGIN
     IF name IS NULL OR NOT pgfcm._is_prepared(name) THEN
         query := format('WITH scores AS NOT MATERIALIZED (%s) SELECT * FROM (%s) AS query',
@@ -5794,11 +5899,11 @@ CREATE OR REPLACE FUNCTION pgfcm._sums_sql(
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    d CONSTANT int := pgfcm._d(clustering);
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
-    in_block CONSTANT text := CASE WHEN plan.sums = 'product' AND NOT pgfcm._is_in_memory(data)
-                                   THEN pgfcm._in_block_sql() END;
-    rows pgfcm._rows := pgfcm._feature_rows(data, plan, d, '{}', true, in_block);
+    rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true,
+                                            CASE WHEN plan.in_blocks THEN pgfcm._in_block_sql() END);
+    runs CONSTANT int := CASE WHEN plan.in_blocks THEN 1
+        ELSE ceil(pgfcm._size(data) / pgfcm._k(clustering) / pgfcm._constant('held_rows')) END;
     c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
     g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
     totals text[];
@@ -5817,18 +5922,21 @@ BEGIN
     END IF;
 
     IF plan.sums = 'side_by_side' THEN
-        RETURN pgfcm._sums_side_by_side(rows, plan, clustering, extras);
+        RETURN pgfcm._with_held(rows, pgfcm._sums_side_by_side(rows, plan, clustering, extras));
     ELSIF plan.sums = 'product' THEN
-        query := pgfcm._block_sql(rows, plan, clustering, extras, pgfcm._block_columns_sql(data, plan, d, in_block));
-        query := CASE WHEN in_block IS NULL THEN pgfcm._add_blocks_sql(format('(%s) AS blocks', query),
-                                                                       plan.vector_schema)
-                      ELSE pgfcm._all_blocks_sql(data, query) END;
+        query := pgfcm._product_sql(rows, plan, clustering, extras);
     ELSE
         totals := pgfcm._totals(rows, clustering, extras, CASE WHEN is_soft THEN 'c = j' END);
         rows := CASE WHEN is_soft THEN pgfcm._unnest_weights(rows, plan, clustering) ELSE rows END;
         query := CASE plan.sums
             WHEN 'grouped' THEN pgfcm._sums_grouped(rows, plan, clustering.clusters, c, g, totals, extras.scatter)
-            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter) END;
+            ELSE pgfcm._sums_of_vectors(rows, plan, clustering.clusters, c, g, totals, extras.scatter, runs) END;
+    END IF;
+    query := pgfcm._with_held(rows, query);
+    IF plan.in_blocks THEN
+        query := pgfcm._all_blocks_sql(data, plan, query);
+    ELSIF plan.sums <> 'grouped' THEN
+        query := pgfcm._add_runs_sql(format('(%s)', query), plan.vector_schema);
     END IF;
     RETURN format('SELECT pg_catalog.array_agg(ROW(sums.*)::pgfcm._sums) FROM (%s) AS sums (j, %s)',
                   query, pgfcm._list(pgfcm._each('field%s', 10)));
@@ -5871,7 +5979,7 @@ BEGIN
             END LOOP;
             m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
             m.mean := CASE WHEN NOT plan.is_centered THEN e
-                           WHEN plan.sums = 'grouped_vectors'
+                           WHEN plan.sums IN ('grouped_vectors', 'product')
                                THEN pgfcm._plus(pgfcm._vector_pivot(clusters[j].centroid), 1, e)
                            ELSE pgfcm._plus(clusters[j].centroid, 1, e) END;
         END IF;
@@ -5893,7 +6001,7 @@ BEGIN
     IF NOT plan.is_prepared THEN
         RETURN pgfcm._ask(NULL::pgfcm._sums[], data, pgfcm._sums_sql(data, plan, clustering, extras));
     END IF;
-    name := pgfcm._prepared_name(data.points_id, plan, clustering, extras::text);
+    name := pgfcm._prepared_name(data, plan, clustering, extras::text);
     IF NOT pgfcm._is_prepared(name) THEN
         PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
     END IF;
@@ -5908,13 +6016,15 @@ CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clust
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- On a table, extras are asked for once.
+    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data) AND extras IS NULL
+                                THEN 'repeated' ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;
     factor float8;
 BEGIN
     extras.scatter := coalesce(extras.scatter, clustering.covariance);
-    plan := pgfcm._plan(data, clustering, 'sums', CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END,
-                        extras.scatter);
+    plan := pgfcm._plan(data, clustering, 'sums', usage, extras.scatter);
     IF plan.backend = 'scalar' THEN
         pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
     ELSE
@@ -5938,6 +6048,54 @@ BEGIN
         pass.objective := factor * pass.objective;
     END IF;
     RETURN pass;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/vector/blocks.sql
+-- Reading a table in blocks, which are ranges of its pages. Memory holds one block at a time.
+
+-- Runs a query over every so many blocks, from the one that starts at the given page. Such a query is never parallel
+-- by itself, but PostgreSQL shares out the calls of a function that is this costly among its workers.
+CREATE OR REPLACE FUNCTION pgfcm._sum_blocks(query text, first_page bigint) RETURNS SETOF pgfcm._sums
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 100000000 ROWS 10
+SET enable_seqscan = off
+SET enable_sort = off
+SET enable_memoize = off
+SET max_parallel_workers_per_gather = 0
+SET work_mem = '64MB'  -- room for a block
+AS $$
+BEGIN
+    RETURN QUERY EXECUTE query USING first_page;
+END
+$$;
+
+-- The condition for a table's rows in the block at hand.
+CREATE OR REPLACE FUNCTION pgfcm._in_block_sql() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN 'source.ctid >= page_range.low AND source.ctid < page_range.high';
+
+-- The query for a table's sums, from that for the run of one block.
+CREATE OR REPLACE FUNCTION pgfcm._all_blocks_sql(data pgfcm._data, plan pgfcm._plan, run text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    -- Workers cannot read a temporary table.
+    shares CONSTANT int := CASE WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1
+        ELSE least(1 + current_setting('max_parallel_workers_per_gather')::int,
+                   ceil(pgfcm._size(data) / pgfcm._constant('block_rows'))) END;
+    -- A product's block must fit a vector. Grouping spreads a block's rows over the clusters, so it can take more.
+    rows CONSTANT float8 := pgfcm._constant('block_rows') * CASE plan.sums WHEN 'product' THEN 1 ELSE 8 END;
+    blocks CONSTANT float8 := shares * ceil(pgfcm._size(data) / rows / shares);
+    block_pages CONSTANT bigint := ceil(data.pages / blocks);
+    query CONSTANT text := pgfcm._add_runs_sql(format($sql$
+        (SELECT format('(%%s,0)', page)::tid AS low, format('(%%s,0)', page + %1$s)::tid AS high
+         FROM generate_series($1, %2$s, %3$s) AS page OFFSET 0) AS page_range, LATERAL (%4$s)$sql$,
+        block_pages, data.pages - 1, block_pages * shares, run), plan.vector_schema);
+BEGIN
+    RETURN (SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query,
+                                     share * block_pages),
+                              E'\nUNION ALL ') || CASE shares WHEN 1 THEN ' OFFSET 0' ELSE '' END
+            FROM generate_series(0, shares - 1) AS share);
 END
 $$;
 $pgfcm_file$,
@@ -5986,14 +6144,21 @@ BEGIN
 END
 $$;
 
--- All products of two elements of z, which has size of them, given zz, which is z twice. Multiplying z by itself
--- turned by 0, 1, ... size / 2 places gives every pair. An ellipsoid's distance is then one inner product.
-CREATE OR REPLACE FUNCTION pgfcm._lift_sql(size int, vector_schema text) RETURNS text
+-- Adds lifted: all products of two elements of z = (v, 1). Multiplying z by itself, turned by 0, 1, ... places up to
+-- half its length, gives every pair. An ellipsoid's distance is then one inner product.
+CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    products CONSTANT text[] := ARRAY(
+        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', s, turn + 1, d + 1)
+        FROM generate_series(0, (d + 1) / 2) AS turn);
 BEGIN
-    RETURN pgfcm._concat_sql(ARRAY(
-        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', vector_schema, turn + 1, size)
-        FROM generate_series(0, size / 2) AS turn), vector_schema);
+    rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
+    rows := pgfcm._layer(rows, ARRAY[pgfcm._concat_sql(products, s) || ' AS lifted'], rows.inputs);
+    rows.inputs := rows.inputs || 'lifted'::text;
+    RETURN rows;
 END
 $$;
 
@@ -6017,7 +6182,7 @@ BEGIN
 END
 $$;
 
--- Adds v and, for expanded ellipsoids, lifted. A row beyond safe_bound gets far_x, its features in float8, instead.
+-- Adds v. A row beyond safe_bound gets far_x, its features in float8, instead.
 CREATE OR REPLACE FUNCTION pgfcm._pack(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
 RETURNS pgfcm._rows
@@ -6031,8 +6196,7 @@ BEGIN
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
             -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
-            packed := format('%1$s.vector_add(%2$s, pg_catalog.array_fill(1e-10::real, ARRAY[%3$s])::%1$s.vector)',
-                             s, packed, d);
+            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
@@ -6044,12 +6208,6 @@ BEGIN
                 rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
             rows.inputs := '{v,far_x}';
         END IF;
-    END IF;
-    IF plan.distances = 'expanded' THEN
-        rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
-        rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
-        rows := pgfcm._layer(rows, ARRAY[pgfcm._lift_sql(d + 1, s) || ' AS lifted'], rows.inputs);
-        rows.inputs := rows.inputs || 'lifted'::text;
     END IF;
     RETURN rows;
 END
@@ -6101,110 +6259,53 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/backend/vector/product.sql
--- Weighted sums as a matrix product. A block of rows is turned on its side: one vector holds a cluster's weights g,
+-- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
 
--- The query for a block's columns as one array of vectors: ones, and then each feature.
-CREATE OR REPLACE FUNCTION pgfcm._block_columns_sql(data pgfcm._data, plan pgfcm._plan, d int, condition text)
-RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows pgfcm._rows;
-BEGIN
-    IF plan.layout = 'array' AND NOT pgfcm._is_in_memory(data) AND d <= pgfcm._constant('max_columns') THEN
-        plan.layout := 'columns';
-    END IF;
-    rows := pgfcm._feature_rows(data, plan, d, '{}', true, condition);
-    IF plan.layout = 'vector' THEN
-        rows := pgfcm._layer(rows, '{v::real[] AS x}');
-    END IF;
-    RETURN format('SELECT ARRAY[%s] FROM %s', pgfcm._list(pgfcm._each(
-        format('pg_catalog.array_agg(%%s)::%s.vector', plan.vector_schema), '''1''::real'::text || rows.x)),
-        pgfcm._from(rows));
-END
-$$;
-
--- The query for one block's sums: a row for each cluster, with its totals, and vectors for the rest.
-CREATE OR REPLACE FUNCTION pgfcm._block_sql(
-    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras, columns_sql text)
+-- The query for the sums of one run. Its rows are read twice, for the weights and for the features, so they are held.
+CREATE OR REPLACE FUNCTION pgfcm._product_sql(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
+    d CONSTANT int := pgfcm._d(clustering);
+    as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
+    -- Each feature's column, less the cluster's pivot if there is one.
+    columns text := 'features';
+    quadratic text := 'NULL';
 BEGIN
-    RETURN format($sql$
-        SELECT (totals).*, ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector AS firsts,
-               %2$s::%1$s.vector AS seconds
-        FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, columns
-              FROM (SELECT ARRAY[%3$s] AS weights, ARRAY[%4$s] AS totals, (%5$s) AS columns
-                    FROM %6$s HAVING count(*) > 0 OFFSET 0) AS block OFFSET 0) AS clusters$sql$,
-        s,
-        CASE WHEN extras.scatter IS NULL THEN 'NULL' ELSE format($sql$
+    IF plan.is_centered THEN
+        columns := format(
+            'ARRAY(SELECT %s.vector_sub(unnest(features), %s))', s,
+            pgfcm._filled_sql(format('unnest((%s)[j:j])', pgfcm._array_sql(
+                plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
+                (SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clustering.clusters)))),
+                format('%s.vector_dims(g)', s), s));
+    END IF;
+    IF extras.scatter IS NOT NULL THEN
+        quadratic := format($sql$
             ARRAY(SELECT %1$s.inner_product(gx, columns[generate_series(%2$s, t)])
                   FROM (SELECT t, %1$s.vector_mul(g, columns[t]) AS gx
-                        FROM (SELECT generate_series(2, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
-            s, CASE extras.scatter WHEN 'full' THEN '2' ELSE 't' END, pgfcm._d(clustering) + 1) END,
-        pgfcm._list(pgfcm._each(format('pg_catalog.array_agg(%%s)::%s.vector', s),
-                                pgfcm._weights_sql(rows, plan, clustering))),
+                        FROM (SELECT generate_series(1, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
+            s, CASE extras.scatter WHEN 'full' THEN '1' ELSE 't' END, d);
+    END IF;
+    RETURN format($sql$
+        SELECT j, %1$s.inner_product(g, ones), ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector,
+               %2$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
+        FROM (SELECT *, %3$s AS columns
+              FROM (SELECT g, (totals).*, ones, features
+                    FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
+                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones,
+                                       (SELECT ARRAY[%7$s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)
+                                           AS features
+                                FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS clusters
+                   ) AS clusters OFFSET 0) AS clusters$sql$,
+        s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
-        columns_sql, pgfcm._from(rows));
-END
-$$;
-
--- The query that adds up such rows. Its columns are those of pgfcm._sums.
-CREATE OR REPLACE FUNCTION pgfcm._add_blocks_sql(blocks text, vector_schema text) RETURNS text
-LANGUAGE sql STABLE
-RETURN format($sql$
-    SELECT j, firsts[1], firsts[2:], seconds, size, rows, objective, crisp_rows, far_error, sensitivity, closest
-    FROM (SELECT j, %s AS firsts, %s AS seconds, sum(size) AS size, sum(rows) AS rows, sum(objective) AS objective,
-                 sum(crisp_rows) AS crisp_rows, sum(far_error) AS far_error, max(sensitivity) AS sensitivity,
-                 min(closest) AS closest
-          FROM %s GROUP BY j OFFSET 0) AS clusters$sql$,
-    pgfcm._vector_sum_sql('firsts', vector_schema), pgfcm._vector_sum_sql('seconds', vector_schema), blocks);
-
--- Runs a query over every so many blocks, from the one that starts at the given page. Such a query is never parallel
--- by itself, but PostgreSQL shares out the calls of a function that is this costly among its workers.
-CREATE OR REPLACE FUNCTION pgfcm._sum_blocks(query text, first_page bigint) RETURNS SETOF pgfcm._sums
-LANGUAGE plpgsql STABLE PARALLEL SAFE COST 100000000 ROWS 10
-SET enable_seqscan = off
-SET enable_sort = off
-SET enable_memoize = off
-SET max_parallel_workers_per_gather = 0
-AS $$
-BEGIN
-    RETURN QUERY EXECUTE query USING first_page;
-END
-$$;
-
--- The condition for a table's rows in the block at hand.
-CREATE OR REPLACE FUNCTION pgfcm._in_block_sql() RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN 'source.ctid >= page_range.low AND source.ctid < page_range.high';
-
--- The query for a table's sums, from that for one block of its pages. Memory holds one block at a time.
-CREATE OR REPLACE FUNCTION pgfcm._all_blocks_sql(data pgfcm._data, block text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- A page holds 291 rows at most, and a vector 16,000 numbers.
-    most_pages CONSTANT float8 := 54 / data.fraction;
-    block_pages CONSTANT bigint := ceil(least(pgfcm._constant('block_rows') * data.pages / pgfcm._size(data),
-                                              most_pages));
-    -- Workers cannot read a temporary table.
-    shares CONSTANT int := CASE WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1 ELSE least(
-        1 + current_setting('max_parallel_workers_per_gather')::int, ceil(data.pages / 2.0 / block_pages)) END;
-    query CONSTANT text := pgfcm._add_blocks_sql(format($sql$
-        (SELECT format('(%%s,0)', page)::tid AS low, format('(%%s,0)', page + %1$s)::tid AS high
-         FROM generate_series($1, %2$s, %3$s) AS page OFFSET 0) AS page_range, LATERAL (%4$s) AS blocks$sql$,
-        block_pages, data.pages - 1, block_pages * shares, block), data.vector_schema);
-BEGIN
-    IF shares = 1 THEN
-        RETURN format('SELECT * FROM pgfcm._sum_blocks(%L::text, 0::bigint) OFFSET 0', query);
-    END IF;
-    RETURN (SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query,
-                                     share * block_pages),
-                              E'\nUNION ALL ')
-            FROM generate_series(0, shares - 1) AS share);
+        pgfcm._filled_sql('1', 'count(*)::int', s), pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))),
+        pgfcm._from(rows));
 END
 $$;
 $pgfcm_file$,
@@ -6376,7 +6477,6 @@ BEGIN
     goal.stop := 'step';
     goal.eps := greatest(length, goal.shortest);
     goal.max_iter := least(goal.max_iter, max_iter);
-    goal.far_q := NULL;
     RETURN goal;
 END
 $$;
@@ -6424,6 +6524,162 @@ BEGIN
         sample, correction)).next;
 END
 $$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/solve/stop.sql
+-- The stop rules. The textbook's look back at the last iteration. The others forecast the next, from the pass that is
+-- at hand. Either way the loop ends at clusters for which it has a whole pass, unless its goal lets it predict.
+
+-- What the next pass should collect for its stop rule and, if it is likely to be the last over a table, for the model.
+CREATE OR REPLACE FUNCTION pgfcm._extras_for(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, last pgfcm._step)
+RETURNS pgfcm._extras
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    extras pgfcm._extras;
+BEGIN
+    IF pgfcm._is_holdable(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+        RETURN extras;
+    END IF;
+    extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
+    IF pgfcm._is_round(clustering) THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
+                                             ELSE 30 END,
+                                             goal.stop <> 'membership') THEN
+            extras.scatter := 'diagonal';
+        END IF;
+        IF goal.method = 'auto' AND clustering.m <= 2 THEN
+            extras.separation := coalesce(sqrt(pgfcm._closest_pair(clustering)), 1);
+        END IF;
+    END IF;
+    RETURN extras;
+END
+$$;
+
+-- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
+--
+-- Let no centroid move by more than s, and let p = 1 / (m - 1). A row's nearest centroid is at a distance a, and
+-- each other at b >= max(a, separation - a). To first order, the logarithm of a ratio of two of its memberships
+-- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
+-- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
+CREATE OR REPLACE FUNCTION pgfcm._change_bound(
+    clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8)
+RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    k CONSTANT int := pgfcm._k(clustering);
+    reach CONSTANT float8 := 2 * pgfcm._sharpness(clustering.m) * (
+        SELECT sqrt(max(pgfcm._distance(next.clusters[j].centroid, clustering.clusters[j].centroid, NULL)))
+        FROM generate_series(1, k) AS j);
+BEGIN
+    RETURN least(reach * pass.sensitivity + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / k, pass.closest, 1e-100), 1);
+END
+$$;
+
+-- The step with the largest change of any membership on the way to next, or an estimate of it that is at least eps.
+-- Where the bound does not settle it, and is not about to, the rows are read: the sample's first, and only when the
+-- last known delta per length gives hope.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
+    step pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8,
+    data pgfcm._data, sample pgfcm._data, eps float8)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    bound CONSTANT float8 := CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass,
+                                                                                       separation) END;
+    -- Memberships change the faster, the smaller m is.
+    estimate CONSTANT float8 := step.length * coalesce(step.delta_per_length, 3 * sqrt(pgfcm._sharpness(clustering.m)));
+    next_bound CONSTANT float8 := bound * least(bound / nullif(step.delta, 0), 1);
+BEGIN
+    step.delta := coalesce(bound, estimate);
+    IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
+        step.delta := CASE WHEN NOT pgfcm._is_holdable(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+        IF (step.delta >= eps) IS NOT TRUE THEN
+            step.delta := pgfcm._largest_change(data, clustering, next);
+        END IF;
+        step.delta_per_length := step.delta / greatest(step.length, 1e-100);
+    END IF;
+    step.converged := step.delta < eps OR step.delta = 0;
+    RETURN step;
+END
+$$;
+
+-- What an iteration gains whose step is this long: twice the update's own gain, since reassigning the rows gains less
+-- than that. A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
+CREATE OR REPLACE FUNCTION pgfcm._gain_of_step(clustering pgfcm._clustering, length float8) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN 2 * length ^ 2 * CASE (clustering).kernel WHEN 'gaussian' THEN 2 * (clustering).clusters[1].gain ELSE 1 END;
+
+-- The step with the next iteration's gain in the objective. Small gains that hardly shrink are a plateau. They add up,
+-- so an accelerated fit goes on for a while.
+CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    step.delta := pgfcm._gain_of_step(clustering, step.length);
+    step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
+    step.converged := step.delta <= greatest(goal.eps, 1e-24)
+        AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
+             OR step.delta <= coalesce(pgfcm._constant('plateau_ratio') * last.delta, step.delta))
+        AND (clustering.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
+    RETURN step;
+END
+$$;
+
+-- This iteration's figures. before is how the loop stood after the one before.
+CREATE OR REPLACE FUNCTION pgfcm._judge(
+    before pgfcm._solution, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
+    extras pgfcm._extras, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, correction pgfcm._correction)
+RETURNS pgfcm._step
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    last CONSTANT pgfcm._step := before.step;
+    step pgfcm._step := last;
+    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
+BEGIN
+    step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
+                                                - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);
+    IF goal.method = 'exact' THEN
+        step.delta := CASE
+            WHEN last.objective IS NULL THEN NULL
+            WHEN goal.stop = 'membership' THEN pgfcm._largest_change(data, before.clustering, clustering)
+            WHEN goal.stop = 'relative' THEN (last.objective - step.objective) / greatest(step.objective, 1e-200)
+            ELSE (last.objective - step.objective) / data.weight END;
+        step.converged := step.delta IS NOT NULL AND CASE goal.stop
+            WHEN 'membership' THEN step.delta < goal.eps OR step.delta = 0
+            WHEN 'relative' THEN step.delta <= goal.eps AND 0 < ALL (pass.sizes) OR step.objective = 0
+            ELSE abs(step.delta) <= greatest(goal.eps, 1e-14) END;
+        RETURN step;
+    END IF;
+
+    step.length := pgfcm._step_length(clustering, next, pass.objective);
+    IF goal.stop = 'step' THEN
+        step.delta := step.length;
+        step.converged := step.length < goal.eps;
+    ELSIF goal.stop = 'membership' THEN
+        step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
+    ELSE
+        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
+    END IF;
+    step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
+    RETURN step;
+END
+$$;
+
+-- Why the loop ends after this pass, if it does.
+CREATE OR REPLACE FUNCTION pgfcm._outcome(
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
+RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    -- A spare centroid saves more than a tenth of one cluster's error along one axis.
+    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
+             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
+    WHEN (step).converged THEN 'converged'
+    -- All that is still to gain is seldom five times this update's gain.
+    WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
+    WHEN updates = (goal).max_iter THEN 'max_iter' END;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/solve/accelerate.sql
@@ -6478,17 +6734,29 @@ BEGIN
 END
 $$;
 
--- Whether a corrected step on a sample is near enough to that sample's solution, without another pass to show it.
--- It is off by a fraction of what the correction has added to the plain step.
+-- Whether a corrected step is near enough to the solution, without another pass to show it. It is off by a fraction of
+-- what the correction has added to the plain step. On a table, that takes a rule on the objective, whose gains are
+-- squares of steps, and a coarse sample that knows every cluster well.
 CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
-LANGUAGE sql STABLE
-RETURN (goal).stop = 'step' AND (acceleration).damping = 0 AND (
-    (step).length < 10 * (goal).eps
-    OR pgfcm._step_length((acceleration).plain, (acceleration).next, (step).objective) * CASE ((acceleration).next).rule
-           WHEN 'nearest' THEN 1
-           ELSE least(4 * pgfcm._sampling_error((acceleration).next, (acceleration).coarse_rows),
-                      1) END < 2 * (goal).eps);
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    next CONSTANT pgfcm._clustering := acceleration.next;
+    error float8;
+BEGIN
+    IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    error := pgfcm._step_length(acceleration.plain, next, step.objective) * CASE next.rule
+        WHEN 'nearest' THEN 1 ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
+    IF goal.stop = 'step' THEN
+        RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
+    END IF;
+    RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+       AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
+           >= pgfcm._constant('rows_per_border');
+END
+$$;
 
 -- Where to go on from, after a pass at a clustering has led to next.
 CREATE OR REPLACE FUNCTION pgfcm._accelerate(
@@ -6590,52 +6858,67 @@ CREATE OR REPLACE FUNCTION pgfcm._repays_mixing(clustering pgfcm._clustering, da
 LANGUAGE sql IMMUTABLE
 RETURN (clustering).rule <> 'nearest' OR pgfcm._size(data) >= pgfcm._k(clustering) * least(pgfcm._d(clustering), 400);
 
+-- How much of each secant cancels the residual best: least squares by the normal equations, on secants of length 1.
+CREATE OR REPLACE FUNCTION pgfcm._anderson_mix(secants pgfcm._secant[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
+    count CONSTANT int := cardinality(secants);
+    lengths CONSTANT float8[] := ARRAY(SELECT greatest(sqrt(products[1]), 1e-30) FROM unnest(secants));
+    gram float8[] := '{}';
+    mix float8[];
+    whitener float8[];
+BEGIN
+    FOR t IN 1..count LOOP
+        FOR l IN 1..t LOOP
+            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t] + CASE l WHEN t THEN ridge
+                ELSE 0 END;
+        END LOOP;
+        mix[t] := secants[t].along / lengths[t];
+    END LOOP;
+    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[count]));
+    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
+    RETURN ARRAY(SELECT share / length FROM unnest(mix, lengths) AS secant (share, length));
+END
+$$;
+
 -- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
 -- between steps, newest first. Gives the clustering to try instead of next.
 CREATE OR REPLACE FUNCTION pgfcm._anderson(
     clustering pgfcm._clustering, INOUT next pgfcm._clustering, INOUT secants pgfcm._secant[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    ridge CONSTANT float8 := 1e-6;  -- against secants that are nearly parallel
     result CONSTANT float8[] := pgfcm._coordinates(next);
     residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
-    difference float8[] := pgfcm._plus(residual, -1, secants[1].residual);
     recent pgfcm._secant[] := secants[2:depth];
-    scale float8;
-    gram float8[] := '{}';
+    newest pgfcm._secant;
     mix float8[];
-    whitener float8[];
-    jump float8[];
+    jumped float8[] := result;
+    forward float8 := 0;  -- the jump's end, from the clustering, along the step
 BEGIN
-    IF difference IS NOT NULL THEN
-        scale := 1 / greatest(sqrt(pgfcm._dot(difference, difference)), 1e-30);
-        difference := pgfcm._times(scale, difference);
-        recent := ROW(difference, pgfcm._times(scale, pgfcm._plus(result, -1, secants[1].result)),
-                      1::float8 || ARRAY(SELECT pgfcm._dot(difference, older.residual) FROM unnest(recent) AS older)
-                     )::pgfcm._secant || recent;
-    END IF;
-    secants := ROW(residual, result, NULL)::pgfcm._secant || recent;
-    IF difference IS NULL THEN
-        RETURN;
-    END IF;
-
-    -- Least squares by the normal equations.
-    FOR t IN 1..cardinality(recent) LOOP
-        FOR l IN 1..t LOOP
-            gram := gram || recent[l].products[t - l + 1] + CASE l WHEN t THEN ridge ELSE 0 END;
+    newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
+    IF newest.residual IS NOT NULL THEN
+        newest.result := pgfcm._plus(result, -1, secants[1].result);
+        newest.along := pgfcm._dot(newest.residual, residual);
+        newest.products := ARRAY[pgfcm._dot(newest.residual, newest.residual)];
+        FOR t IN 1..coalesce(cardinality(recent), 0) LOOP
+            newest.products := newest.products || pgfcm._dot(newest.residual, recent[t].residual);
+            recent[t].along := recent[t].along + newest.products[t + 1];
         END LOOP;
-        mix[t] := pgfcm._dot(recent[t].residual, residual);
-    END LOOP;
-    whitener := pgfcm._whitener(gram, array_fill(ridge, ARRAY[cardinality(recent)]));
-    mix := pgfcm._apply_transposed(whitener, pgfcm._apply(whitener, mix));
-    jump := pgfcm._times(-mix[1], recent[1].result);
-    FOR t IN 2..cardinality(recent) LOOP
-        jump := pgfcm._plus(jump, -mix[t], recent[t].result);
-    END LOOP;
-    -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
-    next := pgfcm._at_coordinates(next, pgfcm._plus(
-        result, CASE WHEN pgfcm._dot(jump, residual) + pgfcm._dot(residual, residual) < 0 THEN -1 ELSE 1 END, jump));
+        recent := newest || recent;
+        mix := pgfcm._anderson_mix(recent);
+        FOR t IN 1..cardinality(recent) LOOP
+            jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
+        END LOOP;
+        FOR i IN 1..cardinality(result) LOOP
+            forward := forward + (jumped[i] - result[i] + residual[i]) * residual[i];
+        END LOOP;
+        -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
+        next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
+                                                 ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);
+    END IF;
+    secants := ROW(residual, result, NULL, NULL)::pgfcm._secant || recent;
 END
 $$;
 $pgfcm_file$,
@@ -6683,7 +6966,7 @@ BEGIN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
                                               correction.target IS NOT NULL);
             next := acceleration.next;
-            solution.outcome := CASE WHEN acceleration.is_final THEN 'converged' END;
+            solution.outcome := CASE WHEN acceleration.is_final THEN 'predicted' END;
         END IF;
         next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;
@@ -7120,154 +7403,6 @@ END
 $$;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/solve/stop.sql
--- The stop rules. The textbook's look back at the last iteration. The others forecast the next, from the pass that is
--- at hand. Either way the loop ends at clusters for which it has a whole pass.
-
--- What the next pass should collect for its stop rule and, if it is likely to be the last over a table, for the model.
-CREATE OR REPLACE FUNCTION pgfcm._extras_for(
-    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, last pgfcm._step)
-RETURNS pgfcm._extras
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    extras pgfcm._extras;
-BEGIN
-    IF pgfcm._is_in_memory(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
-        RETURN extras;
-    END IF;
-    extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
-    IF pgfcm._is_round(clustering) THEN
-        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
-                                             ELSE 30 END,
-                                             goal.stop <> 'membership') THEN
-            extras.scatter := 'diagonal';
-        END IF;
-        IF goal.method = 'auto' AND clustering.m <= 2 THEN
-            extras.separation := coalesce(sqrt(pgfcm._closest_pair(clustering)), 1);
-        END IF;
-    END IF;
-    RETURN extras;
-END
-$$;
-
--- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
---
--- Let no centroid move by more than s, and let p = 1 / (m - 1). A row's nearest centroid is at a distance a, and
--- each other at b >= max(a, separation - a). To first order, the logarithm of a ratio of two of its memberships
--- changes by at most 2 p s (1/a + 1/b), and a membership by top (1 - top) times that. The pass's sensitivity is
--- the largest top (1 - top) (1/a + 1/b). The second term covers the higher orders, as long as m <= 2.
-CREATE OR REPLACE FUNCTION pgfcm._change_bound(
-    clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8)
-RETURNS float8
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    k CONSTANT int := pgfcm._k(clustering);
-    reach CONSTANT float8 := 2 * pgfcm._sharpness(clustering.m) * (
-        SELECT sqrt(max(pgfcm._distance(next.clusters[j].centroid, clustering.clusters[j].centroid, NULL)))
-        FROM generate_series(1, k) AS j);
-BEGIN
-    RETURN least(reach * pass.sensitivity + 4 * reach ^ 2 / greatest(separation ^ 2 / 4 / k, pass.closest, 1e-100), 1);
-END
-$$;
-
--- The step with the largest change of any membership on the way to next, or an estimate of it that is at least eps.
--- Without the bound, it reads the rows, but only when the last known delta per length gives hope.
-CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
-    step pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass, separation float8,
-    data pgfcm._data, sample pgfcm._data, eps float8)
-RETURNS pgfcm._step
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    step.delta := CASE WHEN separation IS NULL THEN step.length * coalesce(step.delta_per_length, 3)
-                       ELSE pgfcm._change_bound(clustering, next, pass, separation) END;
-    -- The bound can stay loose although the centroids have all but stopped.
-    IF (CASE WHEN separation IS NULL THEN step.delta < eps
-             ELSE step.delta >= eps AND step.length <= greatest(eps / 100, 1e-13) END) THEN
-        step.delta := CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._largest_change(sample, clustering, next) END;
-        IF (step.delta >= eps) IS NOT TRUE THEN
-            step.delta := pgfcm._largest_change(data, clustering, next);
-        END IF;
-        step.delta_per_length := step.delta / greatest(step.length, 1e-100);
-    END IF;
-    step.converged := step.delta < eps OR step.delta = 0;
-    RETURN step;
-END
-$$;
-
--- The step with the next iteration's gain in the objective: twice the update's own, since reassigning the rows gains
--- less than that. Small gains that hardly shrink are a plateau. They add up, so an accelerated fit goes on a while.
-CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
-    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
-RETURNS pgfcm._step
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    -- A log-likelihood is half a squared distance, so an ellipsoid's cost is 2 * gain times that.
-    step.delta := 2 * step.length ^ 2 * CASE clustering.kernel WHEN 'gaussian' THEN 2 * clustering.clusters[1].gain
-        ELSE 1 END;
-    step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
-    step.converged := step.delta <= greatest(goal.eps, 1e-24)
-        AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
-             OR step.delta <= coalesce(pgfcm._constant('plateau_ratio') * last.delta, step.delta))
-        AND (clustering.rule <> 'nearest' OR 0 < ALL (pass.sizes) OR step.delta = 0);
-    RETURN step;
-END
-$$;
-
--- This iteration's figures. before is how the loop stood after the one before.
-CREATE OR REPLACE FUNCTION pgfcm._judge(
-    before pgfcm._solution, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
-    extras pgfcm._extras, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, correction pgfcm._correction)
-RETURNS pgfcm._step
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    last CONSTANT pgfcm._step := before.step;
-    step pgfcm._step := last;
-    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
-BEGIN
-    step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
-                                                - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);
-    IF goal.method = 'exact' THEN
-        step.delta := CASE
-            WHEN last.objective IS NULL THEN NULL
-            WHEN goal.stop = 'membership' THEN pgfcm._largest_change(data, before.clustering, clustering)
-            WHEN goal.stop = 'relative' THEN (last.objective - step.objective) / greatest(step.objective, 1e-200)
-            ELSE (last.objective - step.objective) / data.weight END;
-        step.converged := step.delta IS NOT NULL AND CASE goal.stop
-            WHEN 'membership' THEN step.delta < goal.eps OR step.delta = 0
-            WHEN 'relative' THEN step.delta <= goal.eps AND 0 < ALL (pass.sizes) OR step.objective = 0
-            ELSE abs(step.delta) <= greatest(goal.eps, 1e-14) END;
-        RETURN step;
-    END IF;
-
-    step.length := pgfcm._step_length(clustering, next, pass.objective);
-    IF goal.stop = 'step' THEN
-        step.delta := step.length;
-        step.converged := step.length < goal.eps;
-    ELSIF goal.stop = 'membership' THEN
-        step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
-    ELSE
-        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
-    END IF;
-    step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
-    RETURN step;
-END
-$$;
-
--- Why the loop ends after this pass, if it does.
-CREATE OR REPLACE FUNCTION pgfcm._outcome(
-    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
-RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE
-    -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-    WHEN (pass).far_error > 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
-             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
-    WHEN (step).converged THEN 'converged'
-    -- All that is still to gain is seldom five times this update's gain.
-    WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
-    WHEN updates = (goal).max_iter THEN 'max_iter' END;
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/init/centroids.sql
 -- Starting centroids, from the sample in memory. They come as a K-means clustering, called the seeds.
 
@@ -7662,17 +7797,22 @@ BEGIN
 END
 $$;
 
--- The squared distance that the sample makes very unlikely for the other seeds' rows, and whether it has such a row.
+-- The squared distance that the sample makes very unlikely for the other seeds' rows, and the error of its rows beyond.
 CREATE OR REPLACE FUNCTION pgfcm._far_border(
-    seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT is_crossed boolean)
+    seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT far_error float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    q CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{cluster,q}', format(
-        'SELECT percentile_disc(''{0.5,0.995,1}''::float8[]) WITHIN GROUP (ORDER BY q) FROM scores
-         WHERE cluster <> ALL (%L::int[])', pgfcm._rare_seeds(seeds, sample)));
+    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{w,cluster,q}', format($sql$
+        WITH usual AS MATERIALIZED (SELECT w, q FROM scores WHERE cluster <> ALL (%L::int[])),
+             border AS MATERIALIZED (
+                 SELECT greatest(q[2] + 2 * (q[2] - q[1]), 1e-12)
+                 FROM (SELECT percentile_disc('{0.5,0.995}'::float8[]) WITHIN GROUP (ORDER BY q) FROM usual) AS p (q))
+        SELECT ARRAY[(TABLE border), coalesce(sum(w * q) FILTER (WHERE q > (TABLE border)), 0) / sum(w)]
+        FROM usual$sql$,
+        pgfcm._rare_seeds(seeds, sample)));
 BEGIN
-    far_q := greatest(q[2] + 2 * (q[2] - q[1]), 1e-12);
-    is_crossed := q[3] > far_q;
+    far_q := figures[1];
+    far_error := figures[2] * sample.weight;
 END
 $$;
 
@@ -7774,7 +7914,7 @@ BEGIN
              THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]',
                          data.seed)
              ELSE '1' END),
-        ARRAY[purpose], 'repeated');
+        ARRAY[purpose], CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
 END
 $$;
 
@@ -8039,8 +8179,8 @@ BEGIN
 END
 $$;
 
--- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such value
--- is spread evenly over its unit, unless the sample has no other kind of feature.
+-- A flag or a small count has a gap between any two of its values, which says nothing about the rows. So each such
+-- value is spread evenly over its unit, unless the sample has no other kind of feature.
 CREATE OR REPLACE FUNCTION pgfcm._dithered(sample pgfcm._data) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -8566,14 +8706,36 @@ END
 $$;
 
 
--- The model with the sizes that its result table shows.
+-- Whether a fit's objective can be added up from its result table.
+CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (clustering).stop <> 'membership' AND store <> 'none' AND (space).weight_column IS NULL
+   AND coalesce((space).fences, '{}') = '{}' AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
+
+-- A row's part of the objective, from the columns of such a table.
+CREATE OR REPLACE FUNCTION pgfcm._stored_loss_sql(model pgfcm._model) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN (model).covariance IS NULL THEN pgfcm._q_from_result_sql((model).metric, (model).unit)
+            ELSE format('(%s)[cluster] + %s * distance * distance%s',
+                        pgfcm._literal(ARRAY(SELECT bias FROM unnest((model).clusters))),
+                        pgfcm._literal((model).clusters[1].gain),
+                        CASE WHEN (model).rule <> 'nearest' THEN ' + ln(membership)' END) END;
+
+-- The model with the sizes that its result table shows, and the objective too if the fit has left that unknown.
 CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
+        'SELECT array_agg(ARRAY[coalesce(size, 0), loss] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
+         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM ONLY %s GROUP BY cluster) AS sizes
+         USING (cluster)',
+        model.k, CASE WHEN model.objective IS NULL THEN pgfcm._stored_loss_sql(model) ELSE 'NULL::float8' END,
+        pgfcm._qualified(result)));
 BEGIN
-    model.sizes := pgfcm._select(NULL::bigint[], NULL, format(
-        'SELECT array_agg(coalesce(size, 0) ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size FROM ONLY %s GROUP BY cluster) AS sizes USING (cluster)',
-        model.k, pgfcm._qualified(result)));
+    SELECT array_agg(figures[j][1] ORDER BY j), coalesce(model.objective, sum(figures[j][2]))
+    INTO model.sizes, model.objective
+    FROM generate_series(1, model.k) AS j;
     RETURN model;
 END
 $$;
@@ -11011,14 +11173,13 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/fit/train.sql
 -- All of a fit that only reads. Being STABLE, it sees one state of the source from start to end.
 
--- Solves under a clustering's own algorithm, from seeds. far_q is for pgfcm._goal.
+-- Solves under a clustering's own algorithm, from seeds.
 CREATE OR REPLACE FUNCTION pgfcm._solve_from(
     clustering pgfcm._clustering, seeds pgfcm._clustering, data pgfcm._data, sample pgfcm._data, options pgfcm._options,
-    far_q float8, OUT solution pgfcm._solution, OUT better_m float8)
+    goal pgfcm._goal, OUT solution pgfcm._solution, OUT better_m float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     start CONSTANT pgfcm._clustering := pgfcm._start(clustering, seeds, data, sample, pgfcm._starts_freely(options));
-    goal pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     solved record;
 BEGIN
     IF (pgfcm._rules(clustering.algorithm)).streaming THEN
@@ -11028,19 +11189,24 @@ BEGIN
     ELSIF clustering.rule = 'nearest' AND pgfcm._is_in_memory(data) THEN
         goal.method := 'exact';  -- on so few rows, plain steps soon end at their rows' exact means
     END IF;
-    goal.far_q := far_q;
     solved := pgfcm._solve_apart(start, seeds, data, goal, sample, options.m IS NOT NULL);
     solution := solved.solution;
     better_m := solved.better_m;
 END
 $$;
 
--- The solution with a pass that has the clusters' sizes and variances.
+-- The solution at its final clusters, with a pass that has their sizes and variances. If it was predicted, that is the
+-- pass from a short step before.
 CREATE OR REPLACE FUNCTION pgfcm._with_full_pass(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
+    IF solution.outcome = 'predicted' THEN
+        solution.outcome := 'converged';
+        solution.clustering := solution.next;
+        solution.pass.objective := NULL;  -- the result table will tell
+    END IF;
     IF (solution.pass).moments[1].scatter IS NULL THEN
         extras.scatter := 'diagonal';
         solution.pass := pgfcm._sums(data, solution.clustering, extras);
@@ -11088,34 +11254,37 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     seeds pgfcm._clustering := pgfcm._seed(clustering, options.k, sample, options.init, options.centroids);
-    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(
-        seeds, data, sample, pgfcm._goal_of(options.method, 'step', options.eps, options.max_iter));
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
+    hopeful pgfcm._goal := goal;  -- for a table that is like its sample
+    coarse_rows CONSTANT float8 := pgfcm._coarse_rows(seeds, data, sample, pgfcm._coarse_goal(goal, 0, 1));
     far record;
     border record;
-    far_q float8;
     looks_far boolean := false;
     solved record;
     solution pgfcm._solution;
 BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
-        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
-                     OR NOT is_round AND (border.is_crossed OR (pgfcm._rules(clustering.algorithm)).streaming);
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL OR pgfcm._is_holdable(data)
+                     OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
-        far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- beyond any Gaussian row
+        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
+        hopeful.known_far_error := 2 * border.far_error;
+        hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
+                               AND num_nonnulls(options.min_size, options.max_size) = 0;
         IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;
     END IF;
 
     IF NOT looks_far THEN
-        solved := pgfcm._solve_from(clustering, seeds, data, sample, options, far_q);
+        solved := pgfcm._solve_from(clustering, seeds, data, sample, options, hopeful);
         looks_far := (solved.solution).outcome = 'far_rows';
     END IF;
     IF looks_far THEN
         far := pgfcm._look_far(seeds, data, sample);
         sample := far.sample;
-        solved := pgfcm._solve_from(clustering, far.seeds, data, sample, options, NULL);
+        solved := pgfcm._solve_from(clustering, far.seeds, data, sample, options, goal);
     END IF;
 
     solution := pgfcm._with_full_pass(solved.solution, data);
@@ -11811,13 +11980,13 @@ BEGIN
         silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
                                           size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
-        PERFORM pgfcm._release_prepared();
     END IF;
     IF label IS NOT NULL THEN
         cells := pgfcm._contingency(clustering, part, label);
         indices := indices || jsonb_build_object('accuracy', pgfcm._accuracy(cells))
                            || to_jsonb(pgfcm._agreement(cells));
     END IF;
+    PERFORM pgfcm._release_prepared();
     RETURN QUERY
     SELECT name, (indices ->> name)::float8
     FROM unnest(ARRAY['objective', 'partition_coefficient', 'partition_entropy', 'xie_beni', 'silhouette',
