@@ -28,8 +28,9 @@ class Source:
         return cls(db, relation, db.columns(relation), columns_of(model), is_file)
 
     def spelling(self, column: str) -> str:
-        """A column's own name, which SQL has taken in any letter case."""
-        return column if column in self.types else next(c for c in self.types if c.lower() == column.lower())
+        """A column's own name, which a user may write in any letter case. SQL explains one that is not there."""
+        alike = (name for name in self.types if name.lower() == column.lower())
+        return column if column in self.types else next(alike, column)
 
     def identifiers(self, key: Row) -> list[str]:
         """The columns that tell a reader which row it is, given any row's key. Without a key that is the whole row."""

@@ -48,6 +48,7 @@ def render(
         kinds=source.kinds,
         skipped=_skipped_rows(db, info),
         groups=model.separation()[0]["groups"],
+        out_of_frame=len(projection.points) - len(plots.in_frame(projection)),
         is_map=projection.is_map,
         sampled=len(projection.points),
         has_ellipses=len(projection.components) > 1 and any(row["covariance"] for row in projection.clusters),

@@ -2,6 +2,7 @@
 
 import colorsys
 import io
+import itertools
 import math
 import warnings
 from collections.abc import Iterator
@@ -63,6 +64,17 @@ def color(cluster: int) -> str:
     return to_hex(colorsys.hls_to_rgb(cluster * 0.618034 % 1, 0.36 + 0.08 * (cluster % 3), 0.6))
 
 
+def in_frame(projection: Projection) -> list[Row]:
+    """The points without the few that are so far out that they would squeeze the rest into a corner."""
+    if projection.is_map:
+        return projection.points
+    places = np.array([point["coordinates"] for point in projection.points])
+    bulk = np.vstack([np.quantile(places, [0.02, 0.98], axis=0), [row["center"] for row in projection.clusters]])
+    margin = np.ptp(bulk, axis=0).max() / 2
+    inside = ((places >= bulk.min(axis=0) - margin) & (places <= bulk.max(axis=0) + margin)).all(axis=1)
+    return list(itertools.compress(projection.points, inside))
+
+
 def clusters_svg(projection: Projection) -> str:
     with _figure(11, 5.8) as (figure, axes):
         _draw_clusters(axes, projection)
@@ -118,7 +130,7 @@ def _svg(figure: Figure) -> str:
 
 
 def _draw_clusters(axes: Axes, projection: Projection) -> None:
-    points, k = projection.points, len(projection.clusters)
+    points, k = in_frame(projection), len(projection.clusters)
     flat = len(projection.components) < 2 and not projection.is_map  # one feature: the membership takes the other axis
     membership = np.array([point["membership"] for point in points])
     x = [point["coordinates"][0] for point in points]

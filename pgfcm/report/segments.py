@@ -44,10 +44,10 @@ class Column:
             return "yes" if value else "no"
         typicals = [cell["typical"] or "" for cell in self.cells.values()]
         decimals = max(len("".join(re.findall(r"\.(\d+)", typical)[:1])) for typical in typicals)
-        is_year = re.fullmatch(r"\d{4}", self.everyone)
         if abs(value) < 100:
             return f"{value:.{max(3, decimals + len(str(int(abs(value)))))}g}"
-        return f"{value:{'' if is_year else ','}.{decimals if abs(value) < 1000 else 0}f}"
+        is_year = re.fullmatch(r"\d{4}", self.everyone)
+        return f"{round(value, decimals if abs(value) < 1000 else 0):{'' if is_year else ','}.15g}"
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ def plain(value: object) -> str:
 
 def comparison(model: Model, source: Source, outside: Sequence[str], max_rows: int) -> list[Column]:
     """The model's columns and then the outside ones. A file has no columns to keep back, so by default it shows all."""
-    asked = [*(name for name, kind in source.kinds.items() if kind != "embedding"), *outside]
-    asked = list({name.lower(): name for name in reversed(asked)}.values())[::-1] if outside else asked
+    fitted = [name for name, kind in source.kinds.items() if kind != "embedding"]
+    asked = list(dict.fromkeys([*fitted, *map(source.spelling, outside)]))
     by_name: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in model.profile(None if source.is_file and not outside else asked, max(max_rows, LEAST_PROFILED_ROWS)):
         by_name[row["column_name"]][row["cluster"]] = row

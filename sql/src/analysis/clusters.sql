@@ -48,6 +48,18 @@ BEGIN
 END
 $$;
 
+-- For each cluster and feature, the weight of the clusters whose centroid is lower, less that of the higher ones.
+CREATE OR REPLACE FUNCTION pgfcm._standings(clusters pgfcm._cluster[], moments pgfcm._moments[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(
+    SELECT array_agg(standing ORDER BY l)
+    FROM (SELECT j, l, sum(weight) OVER (PARTITION BY l ORDER BY value)
+                       - sum(weight) OVER (PARTITION BY l ORDER BY value DESC) AS standing
+          FROM (SELECT ordinality AS j, centroid FROM unnest(clusters) WITH ORDINALITY) AS c
+          JOIN (SELECT ordinality AS j, weight FROM unnest(moments) WITH ORDINALITY) AS m USING (j),
+               unnest(centroid) WITH ORDINALITY AS coordinate (value, l)) AS ranked
+    GROUP BY j ORDER BY j);
+
 CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -59,6 +71,8 @@ DECLARE
     variances CONSTANT float8[] := pgfcm._variances(overall);
     kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(features));
     slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(features));
+    -- In a skewed feature even a middling cluster is far below the mean, and must not be called low.
+    standings CONSTANT float8[] := pgfcm._standings(fitted.clusters, fitted.moments);
     -- An embedding's dimensions tell a person nothing.
     embeddings CONSTANT int[] := ARRAY(SELECT slot FROM pgfcm._feature_columns(features)
                                        WHERE pgfcm._is_embedding(kind, d, fitted.metric));
@@ -83,6 +97,7 @@ BEGIN
                              WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
                          LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
                     WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean) AND slot <> ALL (embeddings)
+                      AND z * standings[j][l::int] > 0
                     ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
               ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
         RETURN NEXT;
