@@ -61,6 +61,13 @@ def test_a_continuum_is_cut_where_the_cuts_are_steady(conn, notices):
     assert fit(conn, "t", None, "kmeans", k_min=6, k_max=6).k == 6
 
 
+def test_the_values_of_a_flag_are_no_natural_groups(conn):
+    random = np.random.default_rng(0)
+    load_array(conn, "t", random.normal(size=400), flag=random.integers(2, size=400), far=9 * (np.arange(400) % 2))
+    assert recommended(conn, "t", 2, 4, "kmeans", exclude=["far"]) is None
+    assert recommended(conn, "t", 2, 4, "kmeans", exclude=["flag"]) == 2
+
+
 def test_slivers_are_no_segments(conn, notices):
     load_array(conn, "t", np.random.default_rng(0).lognormal(0, 1.5, 400))
     assert fit(conn, "t", None, "kmeans", scale="standard", k_min=3, k_max=5).k == 3

@@ -65,6 +65,11 @@ def test_a_number_with_two_values_is_a_flag(conn):
     ]
 
 
+def test_a_middling_cluster_is_not_low_for_being_below_the_mean(conn):
+    model = fit(conn, load_array(conn, "t", np.repeat([0, 100, 1000], [30, 40, 25])), 3, "kmeans", scale="none")
+    assert [row["summary"] for row in call(conn, "clusters", model.name)] == ["near the average", "low x1", "high x1"]
+
+
 def test_an_outlier_is_far_for_its_own_cluster(conn):
     random = np.random.default_rng(0)
     x = np.vstack([[[1.5, 0]], random.normal(0, 0.1, (100, 2)), random.normal(30, 3, (99, 2))])

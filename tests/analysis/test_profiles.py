@@ -21,7 +21,8 @@ def customers(conn):
                date '2013-12-26' + id % 3 AS joined, timestamp '2024-05-01 09:30' + id % 3 * interval '1 h' AS seen,
                (big AND id % 4 = 0)::int AS responded, big AS member, 1 + (id % 4 = 0)::int AS channel,
                CASE WHEN big AND id % 5 < 3 THEN 'PhD' ELSE 'it''s none' END AS degree, NULL::int AS unknown,
-               48.85 + id % 3 / 1000.0 AS latitude, 'name ' || id AS name, id AS shop_id, '{}'::json AS extra
+               48.85 + id % 3 / 1000.0 AS latitude, 'name ' || id AS name, id AS shop_id,
+               CASE WHEN big AND id % 10 = 0 THEN 'Yes' ELSE 'No' END AS churned, '{}'::json AS extra
         FROM generate_series(1, 180) AS id, LATERAL (SELECT id > 120) AS kind (big)""")
     return fit(conn, "t", 2, "kmeans", columns=["spend"]).name
 
@@ -37,13 +38,14 @@ def test_typical_values_read_as_a_person_writes_them(conn, customers):
         "member": ("100% yes", "33% yes"),
         "channel": ("1 (75%)", "1 (75%)"),
         "degree": ("PhD (60%)", "it's none (80%)"),
-        "unknown": (None, None),
+        "churned": ("10% yes", "3% yes"),
         "latitude": ("48.851", "48.851"),
     }
     assert rows[0]["typical"] == "0.273"
     named = call(conn, "profile", customers, ["NAME", "degree"])
     assert [row["column_name"] for row in named] == ["name", "degree"] * 2
     assert (named[3]["mean"], named[3]["overall_mean"], named[3]["deviation"]) == pytest.approx((0.6, 0.2, 1))
+    assert [row["typical"] for row in call(conn, "profile", customers, ["unknown"])] == [None, None]
     with refused(conn, "extra", "json"):
         call(conn, "profile", customers, ["extra"])
 

@@ -47,7 +47,7 @@ def odd_report(cli, conn, blobs):
 def test_the_page_is_complete_and_self_contained(odd_report):
     page = Page(odd_report.read_text(encoding="utf-8"))
     ids = [value for name, value in page.attributes if name == "id"]
-    assert set(ids) >= {"clusters", "sizes", "profiles", "ambiguous", "indices", "convergence"}
+    assert set(ids) >= {"verdict", "segments", "clusters", "sizes", "profiles", "ambiguous", "indices", "convergence"}
     assert sum(name.startswith("ellipse") for name in ids) == 3
     assert {"10 rows", "<script>61", "Accuracy", "Silhouette", "<u>odd", *NAMES} <= set(page.texts)
     assert "memberships" in page.texts
@@ -65,6 +65,54 @@ def test_a_browser_shows_names_as_text(odd_report, tmp_path):
     assert re.search(r"<th [^>]*>&lt;b&gt;größe&lt;/b&gt;</th>", dom)
     assert re.search(r"<text [^>]*>[^<]*&lt;b&gt;größe&lt;/b&gt;", dom)
     assert not Page(dom).tags & {"script", "u"}
+
+
+def texts_of(path):
+    return Page(Path(path).read_text(encoding="utf-8")).texts
+
+
+def test_the_page_opens_with_the_segments_and_shows_only_the_columns_asked_for(cli, conn, blobs):
+    conn.execute("ALTER TABLE blobs ADD revenue int, ADD email text DEFAULT 'private'")
+    conn.execute("UPDATE blobs SET revenue = 1500 * class_id")
+    pgfcm.fit(conn, "blobs", 3, columns=["x1", "x2"]).name_cluster(3, "<i>Best")
+    cli("report", "blobs_fcm", "--show", "Revenue", "-o", "report.html")
+    texts = texts_of("report.html")
+    assert "These are natural groups." in texts and "private" not in " ".join(texts)
+    (nearest,) = conn.execute("SELECT key ->> 'id' FROM pgfcm.exemplars('blobs_fcm', 1) WHERE cluster = 3").fetchone()
+    third = texts[texts.index("<i>Best") : texts.index("Side by side")]
+    assert {"10 rows", "revenue", "4,500", "2,250", nearest} <= set(third)
+
+
+def test_a_files_page_names_its_rows_and_admits_a_continuum(cli):
+    rows = (f"shop {i},{i},{'north' if i < 20 else 'south'},{'#N/A' if i % 9 else i}\n" for i in range(60))
+    Path("shops.csv").write_text("shop,sales,region,ratio\n" + "".join(rows))
+    outcome = cli("run", "shops.csv", "--k-max", 3, "--report", "report.html")
+    assert "Left out ratio" in outcome.err and "3 clusters from 60 rows" in outcome.err
+    texts = texts_of("report.html")
+    assert {"These are segments of a continuum, not natural groups.", "shop 30", "north (100%)"} <= set(texts)
+    assert "ratio" not in texts
+
+
+def test_embeddings_are_told_by_their_texts(cli, conn):
+    conn.execute("""CREATE TABLE notes AS
+                    SELECT id, (ARRAY['stale bread', 'flat tyres'])[1 + id % 2] || ' ' || id AS body,
+                           ARRAY[id % 2, 1 - id % 2, id / 50.0]::float4[] AS embedding
+                    FROM generate_series(1, 21) AS id""")
+    printed = cli("run", "notes", "-k", 2, "--metric", "cosine", "--topics", "body", "--report", "report.html").out
+    for said in (printed, " ".join(texts_of("report.html"))):
+        assert "flat, tyres" in said and "flat tyres 11" in said and "embedding[" not in said
+
+
+def test_places_are_drawn_by_longitude_and_latitude_across_the_date_line(conn):
+    conn.execute("""CREATE TABLE t AS SELECT id, (ARRAY[179, -179])[1 + id % 2] AS lon, -16 - id / 10.0 AS lat
+                    FROM generate_series(1, 12) AS id""")
+    model = pgfcm.fit(conn, "t", 2)
+    (axes,) = model.plot().axes
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("longitude", "latitude")
+    drawn = axes.collections[0].get_offsets()
+    assert set(drawn[:, 0]) == {179, 181} and drawn[:, 1].max() == -16.1
+    write_report(model, "report.html")
+    assert "Map" in texts_of("report.html")
 
 
 def test_run_draws_the_plot_alone(cli, blobs):

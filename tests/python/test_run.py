@@ -69,6 +69,25 @@ def test_a_file_comes_back_as_written_with_its_results_and_can_run_again(cli, co
     assert float(rows[0]["membership"]) == stored
 
 
+def test_names_outlast_another_run_and_are_written_as_text(cli, shops):
+    cli(*shops)
+    assert "=St. Ives" in cli("name", "my_shops_fcm", "2==St. Ives").out
+    cli(*shops, "-o", "out.csv")
+    cli("predict", "my_shops_fcm", "my_shops", "-o", "out.parquet")
+    names = ["low income", "", "low income", "=St. Ives", "=St. Ives", "low income"]
+    assert [row["cluster_name"] for row in read(Path("out.csv").read_text())] == [n.replace("=", "'=") for n in names]
+    assert [name or "" for (name,) in duckdb.execute("SELECT cluster_name FROM 'out.parquet'").fetchall()] == names
+    assert "no cluster 3" in cli("name", "my_shops_fcm", "2=", "3=Other", status=1).err
+    assert "N=NAME" in cli("name", "my_shops_fcm", "Other", status=2).err
+    assert "Ives" not in cli("name", "my_shops_fcm", "2=").out
+
+
+def test_a_centroid_of_dates_is_a_date(cli, conn):
+    conn.execute("CREATE TABLE t AS SELECT date '2020-01-01' + i % 2 * 366 AS joined FROM generate_series(1, 9) AS i")
+    lines = cli("run", "t", "-k", 2, "--columns", "joined").out.splitlines()
+    assert [line.split() for line in lines[-2:]] == [["1", "2021-01-01"], ["2", "2020-01-01"]]
+
+
 def test_a_workbook_has_numbers_as_numbers_and_no_formula(cli, shops):
     cli(*shops, "--store", "none", "-o", "out.xlsx")
     rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()

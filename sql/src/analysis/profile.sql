@@ -70,6 +70,13 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION pgfcm._typical_label(label text, share float8, is_flag boolean) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN format(CASE WHEN is_flag THEN '%2$s yes' ELSE '%s (%s)' END, label, pgfcm._share_words(share));
+END
+$$;
+
 -- The typical value of a column that holds numbers from low to high. A flag is told by its share.
 CREATE OR REPLACE FUNCTION pgfcm._typical_number(
     kind text, median float8, mean float8, low float8, high float8, spread float8, is_two_valued boolean,
@@ -83,11 +90,11 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
-            THEN pgfcm._share_words(mean) || ' yes'
+            THEN pgfcm._typical_label('yes', mean, is_flag => true)
         WHEN is_year THEN round(median)::text
         WHEN is_plain AND is_two_valued
-            THEN pgfcm._number_words(CASE WHEN high_share > 0.5 THEN high ELSE low END, high - low)
-                 || ' (' || pgfcm._share_words(0.5 + abs(high_share - 0.5)) || ')'
+            THEN pgfcm._typical_label((CASE WHEN high_share > 0.5 THEN high ELSE low END)::text,
+                                      0.5 + abs(high_share - 0.5), is_flag => false)
         ELSE pgfcm._value_words(kind, median, spread) END;
 END
 $$;
@@ -100,7 +107,7 @@ RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overal
                overall_mean float8, overall_typical text, deviation float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
-    most_labels CONSTANT int := 100;  -- text with more values is left out unless it is asked for
+    most_labels CONSTANT int := 100;  -- unasked, text with more is left out, as is a column that is mostly NULL
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
     profiled CONSTANT pgfcm._feature[] := pgfcm._profiled_columns(subject.data, wanted);
     asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
@@ -118,7 +125,8 @@ BEGIN
                dense_rank() OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS place
         FROM pgfcm._tallies(subject.clustering, data, profiled)
     ), overall AS (
-        SELECT l, max(place) AS values,
+        SELECT l, max(place) AS values, max(total) AS total,
+               max(place) <= 2 AND bool_and(lower(label) IN ('yes', 'no')) AS is_yes_no,
                min(number) AS low, max(number) AS high,
                bool_and(number = round(number)) AS is_whole, sum(weight / total * number) AS mean,
                min(number) FILTER (WHERE so_far >= total / 2) / 2
@@ -137,18 +145,23 @@ BEGIN
               FROM tallies WHERE label IS NULL) AS own
         GROUP BY l, j
     ), labels AS (
-        SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
-               tied / total AS overall_share
-        FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place
+        -- The commonest value and its share; but a column of yes and no is a flag, told by its share of yes.
+        SELECT l, j, label, abs(flip - share) AS share, abs(flip - overall_share) AS overall_share
+        FROM (SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
+                     tied / total AS overall_share
+              FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place) AS commonest
+        JOIN overall USING (l), CAST(is_yes_no AND lower(label) = 'no' AS int) AS flip
     ), overall_labels AS (
-        SELECT DISTINCT ON (l) l, label, tied / total AS share
-        FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place
+        SELECT l, label, abs((is_yes_no AND lower(label) = 'no')::int - share) AS share
+        FROM (SELECT DISTINCT ON (l) l, label, tied / total AS share
+              FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place) AS commonest
+        JOIN overall USING (l)
     )
     SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
-           coalesce(own.label || ' (' || pgfcm._share_words(own.share) || ')',
+           coalesce(pgfcm._typical_label(own.label, own.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            coalesce(o.mean, own.overall_share),
-           coalesce(common.label || ' (' || pgfcm._share_words(common.share) || ')',
+           coalesce(pgfcm._typical_label(common.label, common.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
                 WHEN f.kind = 'category' THEN (own.share - own.overall_share)
@@ -160,7 +173,8 @@ BEGIN
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)
     LEFT JOIN labels AS own USING (l, j)
-    WHERE f.column_name = ANY (asked) OR f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2)
+    WHERE f.column_name = ANY (asked) OR o.total >= (SELECT max(total) FROM overall) / 2
+                                         AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
     ORDER BY j, l;
 END
 $$;

@@ -60,7 +60,8 @@ $$;
 -- them must show in the trial of their own number too.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
-RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
+RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean,
+               follows_gaps boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     spare CONSTANT int := 3;
@@ -71,7 +72,7 @@ BEGIN
         WITH trials AS MATERIALIZED (
             SELECT * FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
                           pgfcm._groups_shown(t.gaps))
-        SELECT t.k, t.fitted, t.weakest, t.shown,
+        SELECT t.k, t.fitted, t.weakest, t.shown, t.shown > 1 AND (t.all_apart OR 2 * t.shown > t.k) AS follows_gaps,
                t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN t.all_apart THEN t.k ELSE t.shown END)
                      OVER (ORDER BY merit DESC, NOT t.all_apart, t.k) AS is_best
         FROM trials AS t LEFT JOIN trials AS own ON own.k = t.shown,
@@ -85,6 +86,7 @@ BEGIN
         separation := trial.weakest;
         groups := trial.shown;
         recommended := trial.is_best;
+        follows_gaps := trial.follows_gaps;
         IF k = k_max AND groups > most AND groups >= k - spare THEN
             RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
                 USING HINT = 'Try a larger k_max.';
@@ -106,25 +108,33 @@ END
 $$;
 
 -- The k of a fit that was given none, and a sentence about it: that of the natural groups, or else of steady segments.
+-- Groups that only more clusters would show are of no use to it.
 CREATE OR REPLACE FUNCTION pgfcm._chosen_k(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean,
     OUT k int, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    trial record;
     split record;
 BEGIN
-    SELECT trial.k, format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', trial.k) INTO k, note
-    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS trial WHERE recommended;
-    IF FOUND THEN
+    SELECT t.k, t.follows_gaps INTO trial
+    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS t WHERE recommended;
+    IF trial.follows_gaps THEN
+        k := trial.k;
+        note := format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', k);
         RETURN;
     END IF;
     SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
     k := split.k;
     note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
-    RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k
-        USING DETAIL = format('No k from %s to %s leaves gaps between the clusters. ', k_min, k_max)
-                       || CASE WHEN split.useful THEN 'This is the steadiest useful split.'
-                               ELSE 'None gives segments of useful sizes either, so this is the fewest.' END,
-              HINT = 'Give k, or a larger k_min, for finer segments.';
+    RAISE WARNING 'these % clusters are segments of a continuum, not natural groups', k
+        USING DETAIL = concat_ws(' ',
+                  CASE WHEN trial.k IS NULL THEN format('No k from %s to %s leaves gaps between them.', k_min, k_max)
+                       ELSE format('Gaps divide the rows in %s, but %1$s such clusters would cut across them.', trial.k)
+                  END,
+                  CASE WHEN split.useful THEN 'This is the steadiest useful split.'
+                       ELSE 'None gives segments of useful sizes, so this is the fewest.' END),
+              HINT = 'Give k, or a larger k_min, for finer segments.'
+                     || CASE WHEN trial.k IS NULL THEN '' ELSE ' An ellipsoidal algorithm may follow the gaps.' END;
 END
 $$;
