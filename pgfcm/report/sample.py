@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from psycopg import sql
 
 from pgfcm.database import Database, Row
+from pgfcm.explaining import columns_of
 from pgfcm.model import Model
 from pgfcm.report.segments import plain
 from pgfcm.source import Source
@@ -28,27 +29,28 @@ class Projection:
 
 
 def project(db: Database, model: Model, max_rows: int) -> Projection:
-    columns = model.columns
-    features = [] if any(column["kind"] == "embedding" for column in columns) else model.features
+    features = [] if "embedding" in columns_of(model).values() else model.features
     functions = (model.project, model.project_clusters, model.components)
     points, clusters, components = (function(dimensions=2, max_rows=max_rows) for function in functions)
     projection = Projection(features, points, clusters, components)
-    return _on_map(projection, Source.of(db, model), model) if columns[0]["metric"] == "haversine" else projection
+    is_map = model.info["options"].get("metric") == "haversine"
+    return _on_map(projection, Source.of(db, model), model) if is_map else projection
 
 
 def _on_map(projection: Projection, source: Source, model: Model) -> Projection:
     rows = source.rows([point["key"] for point in projection.points], list(source.kinds))
     places = [[x for cell in row.values() for x in (cell if isinstance(cell, list) else [cell])] for row in rows]
     found = [(point, place) for point, place in zip(projection.points, places, strict=True) if None not in place]
-    west = _western_edge([longitude for _, (_, longitude) in found])
+    lat = int(next(iter(source.kinds.values())) == "longitude")  # the latitude's position in a place
+    west = _western_edge([place[1 - lat] for _, place in found])
 
-    def placed(latitude: float, longitude: float) -> list[float]:
-        return [west + (longitude - west) % 360, latitude]
+    def placed(place: list[float]) -> list[float]:
+        return [place[1 - lat] - 360 * ((place[1 - lat] - west) // 360), place[lat]]
 
     return replace(
         projection,
-        points=[point | {"coordinates": placed(*place)} for point, place in found],
-        clusters=[row | {"center": placed(*row["centroid"]), "covariance": None} for row in model.clusters()],
+        points=[point | {"coordinates": placed(place)} for point, place in found],
+        clusters=[row | {"center": placed(row["centroid"]), "covariance": None} for row in model.clusters()],
         is_map=True,
     )
 

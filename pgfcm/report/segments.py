@@ -16,6 +16,7 @@ MOST_COLUMNS = 40  # of the fit's, in the comparison
 LEAST_PROFILED_ROWS = 20_000  # a table of this size gets exact medians, however few rows are plotted
 TRAITS = 4  # of a segment
 NOTABLE = 0.2  # standard deviations
+UNPROFILED = ("embedding", "latitude", "longitude")  # kinds of column that the plot shows better
 EXAMPLES = 3
 EXAMPLE_TRAITS = 3
 
@@ -68,12 +69,13 @@ def plain(value: object) -> str:
 
 def comparison(model: Model, source: Source, outside: Sequence[str], max_rows: int) -> list[Column]:
     """The model's columns and then the outside ones. A file has no columns to keep back, so by default it shows all."""
-    fitted = [name for name, kind in source.kinds.items() if kind != "embedding"]
+    fitted = [name for name, kind in source.kinds.items() if kind not in UNPROFILED]
     asked = list(dict.fromkeys([*fitted, *map(source.spelling, outside)]))
     by_name: dict[str, dict[int, Row]] = defaultdict(dict)
     for row in model.profile(None if source.is_file and not outside else asked, max(max_rows, LEAST_PROFILED_ROWS)):
         by_name[row["column_name"]][row["cluster"]] = row
     columns = [Column(name, name in source.kinds or name not in source.types, cells) for name, cells in by_name.items()]
+    columns = [column for column in columns if source.kinds.get(column.name) not in UNPROFILED]
     # A column with one value throughout says nothing.
     columns = [c for c in columns if c.contrast > 0 or len(c.cells) == 1 or (outside and not c.is_fitted)]
     telling = heapq.nlargest(MOST_COLUMNS, (c for c in columns if c.is_fitted), key=lambda column: column.contrast)
@@ -84,6 +86,7 @@ def segments(model: Model, source: Source, columns: list[Column], text_column: s
     clusters = named_clusters(model, text_column)
     exemplars = [row for row in model.exemplars(EXAMPLES) if row["cluster"] <= MOST_SEGMENTS]
     leading = source.identifiers(exemplars[0]["key"]) + ([source.spelling(text_column)] if text_column else [])
+    leading += [name for name, kind in source.kinds.items() if kind in ("latitude", "longitude")]
     traits = {row["cluster"]: _traits(columns, row["cluster"]) for row in clusters}
     whole = {column.name: column for column in columns if column.name in source.types}  # no elements of arrays
     found = source.rows([row["key"] for row in exemplars], [*leading, *whole])

@@ -58,7 +58,8 @@ def test_clusters_speaks_plainly_without_the_source(conn):
 
 def test_a_number_with_two_values_is_a_flag(conn):
     conn.execute("""CREATE TABLE t AS SELECT (i % 4 = 0)::int AS complained, 1 + (i % 4 = 0)::int AS channel,
-                                            (i % 4 = 0)::int * (1 + i % 3) AS calls FROM generate_series(1, 120) AS i""")
+                                            (i % 4 = 0)::int * (1 + i % 3) AS calls
+                    FROM generate_series(1, 120) AS i""")
     assert [set(row["summary"].split(", ")) for row in call(conn, "clusters", fit(conn, "t", 2).name)] == [
         {"rarely complained", "mostly channel=1", "low calls"},
         {"mostly complained", "mostly channel=2", "high calls"},

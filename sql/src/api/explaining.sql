@@ -11,10 +11,11 @@ COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summar
 CREATE OR REPLACE VIEW pgfcm.columns AS
 SELECT model.name AS model, c.name AS column_name,
        CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
-            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind,
-       model.metric
+            WHEN pgfcm._is_globe(model.metric)
+            THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
+            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
-COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, what it takes each for, and how it compares them';
+COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 
 CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
 RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
