@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7e8206ab32861ef4b98827cedb26d79580e40c5e0d7e878a8a2d7018050fcef0';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5d0160b592d088ba22aa9a2161cb74c5915907899c90fb38bceda5d3ddb32342';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -8390,7 +8390,8 @@ $$;
 -- them must show in the trial of their own number too.
 CREATE OR REPLACE FUNCTION pgfcm._ranked_trials(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean, wants_fits boolean)
-RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean)
+RETURNS TABLE (k int, fitted pgfcm._clustering, separation float8, groups int, recommended boolean,
+               follows_gaps boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     spare CONSTANT int := 3;
@@ -8401,7 +8402,7 @@ BEGIN
         WITH trials AS MATERIALIZED (
             SELECT * FROM pgfcm._trials(clustering, sample, k_min, k_max, is_m_given, wants_fits) AS t,
                           pgfcm._groups_shown(t.gaps))
-        SELECT t.k, t.fitted, t.weakest, t.shown,
+        SELECT t.k, t.fitted, t.weakest, t.shown, t.shown > 1 AND (t.all_apart OR 2 * t.shown > t.k) AS follows_gaps,
                t.k = first_value(CASE WHEN merit < 2 THEN 0 WHEN t.all_apart THEN t.k ELSE t.shown END)
                      OVER (ORDER BY merit DESC, NOT t.all_apart, t.k) AS is_best
         FROM trials AS t LEFT JOIN trials AS own ON own.k = t.shown,
@@ -8415,6 +8416,7 @@ BEGIN
         separation := trial.weakest;
         groups := trial.shown;
         recommended := trial.is_best;
+        follows_gaps := trial.follows_gaps;
         IF k = k_max AND groups > most AND groups >= k - spare THEN
             RAISE NOTICE 'there may be more clusters: the number of groups was still growing at k = %', k
                 USING HINT = 'Try a larger k_max.';
@@ -8436,26 +8438,34 @@ END
 $$;
 
 -- The k of a fit that was given none, and a sentence about it: that of the natural groups, or else of steady segments.
+-- Groups that only more clusters would show are of no use to it.
 CREATE OR REPLACE FUNCTION pgfcm._chosen_k(
     clustering pgfcm._clustering, sample pgfcm._data, k_min int, k_max int, is_m_given boolean,
     OUT k int, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    trial record;
     split record;
 BEGIN
-    SELECT trial.k, format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', trial.k) INTO k, note
-    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS trial WHERE recommended;
-    IF FOUND THEN
+    SELECT t.k, t.follows_gaps INTO trial
+    FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS t WHERE recommended;
+    IF trial.follows_gaps THEN
+        k := trial.k;
+        note := format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', k);
         RETURN;
     END IF;
     SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
     k := split.k;
     note := format('Chose k = %s; pgfcm.choose_segments shows why.', k);
-    RAISE WARNING 'found no natural groups, so these % clusters are segments of a continuum', k
-        USING DETAIL = format('No k from %s to %s leaves gaps between the clusters. ', k_min, k_max)
-                       || CASE WHEN split.useful THEN 'This is the steadiest useful split.'
-                               ELSE 'None gives segments of useful sizes either, so this is the fewest.' END,
-              HINT = 'Give k, or a larger k_min, for finer segments.';
+    RAISE WARNING 'these % clusters are segments of a continuum, not natural groups', k
+        USING DETAIL = concat_ws(' ',
+                  CASE WHEN trial.k IS NULL THEN format('No k from %s to %s leaves gaps between them.', k_min, k_max)
+                       ELSE format('Gaps divide the rows in %s, but %1$s such clusters would cut across them.', trial.k)
+                  END,
+                  CASE WHEN split.useful THEN 'This is the steadiest useful split.'
+                       ELSE 'None gives segments of useful sizes, so this is the fewest.' END),
+              HINT = 'Give k, or a larger k_min, for finer segments.'
+                     || CASE WHEN trial.k IS NULL THEN '' ELSE ' An ellipsoidal algorithm may follow the gaps.' END;
 END
 $$;
 $pgfcm_file$,
@@ -11659,6 +11669,18 @@ BEGIN
 END
 $$;
 
+-- For each cluster and feature, the weight of the clusters whose centroid is lower, less that of the higher ones.
+CREATE OR REPLACE FUNCTION pgfcm._standings(clusters pgfcm._cluster[], moments pgfcm._moments[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(
+    SELECT array_agg(standing ORDER BY l)
+    FROM (SELECT j, l, sum(weight) OVER (PARTITION BY l ORDER BY value)
+                       - sum(weight) OVER (PARTITION BY l ORDER BY value DESC) AS standing
+          FROM (SELECT ordinality AS j, centroid FROM unnest(clusters) WITH ORDINALITY) AS c
+          JOIN (SELECT ordinality AS j, weight FROM unnest(moments) WITH ORDINALITY) AS m USING (j),
+               unnest(centroid) WITH ORDINALITY AS coordinate (value, l)) AS ranked
+    GROUP BY j ORDER BY j);
+
 CREATE OR REPLACE FUNCTION pgfcm._clusters(model text)
 RETURNS TABLE (cluster int, size bigint, share float8, centroid float8[], summary text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
@@ -11670,6 +11692,8 @@ DECLARE
     variances CONSTANT float8[] := pgfcm._variances(overall);
     kinds CONSTANT text[] := ARRAY(SELECT kind FROM unnest(features));
     slots CONSTANT int[] := ARRAY(SELECT slot FROM unnest(features));
+    -- In a skewed feature even a middling cluster is far below the mean, and must not be called low.
+    standings CONSTANT float8[] := pgfcm._standings(fitted.clusters, fitted.moments);
     -- An embedding's dimensions tell a person nothing.
     embeddings CONSTANT int[] := ARRAY(SELECT slot FROM pgfcm._feature_columns(features)
                                        WHERE pgfcm._is_embedding(kind, d, fitted.metric));
@@ -11694,6 +11718,7 @@ BEGIN
                              WITH ORDINALITY AS feature (value, mean, variance, kind, slot, l),
                          LATERAL (SELECT (value - mean) / nullif(sqrt(variance), 0)) AS deviation (z)
                     WHERE abs(z) >= 0.25 AND sqrt(variance) > 1e-12 * abs(mean) AND slot <> ALL (embeddings)
+                      AND z * standings[j][l::int] > 0
                     ORDER BY CASE kind WHEN 'category' THEN -slot ELSE l END, z DESC) AS notable
               ORDER BY abs(z)::real DESC, l LIMIT 3) AS telling;
         RETURN NEXT;
@@ -12345,6 +12370,13 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION pgfcm._typical_label(label text, share float8, is_flag boolean) RETURNS text
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN format(CASE WHEN is_flag THEN '%2$s yes' ELSE '%s (%s)' END, label, pgfcm._share_words(share));
+END
+$$;
+
 -- The typical value of a column that holds numbers from low to high. A flag is told by its share.
 CREATE OR REPLACE FUNCTION pgfcm._typical_number(
     kind text, median float8, mean float8, low float8, high float8, spread float8, is_two_valued boolean,
@@ -12358,11 +12390,11 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
-            THEN pgfcm._share_words(mean) || ' yes'
+            THEN pgfcm._typical_label('yes', mean, is_flag => true)
         WHEN is_year THEN round(median)::text
         WHEN is_plain AND is_two_valued
-            THEN pgfcm._number_words(CASE WHEN high_share > 0.5 THEN high ELSE low END, high - low)
-                 || ' (' || pgfcm._share_words(0.5 + abs(high_share - 0.5)) || ')'
+            THEN pgfcm._typical_label((CASE WHEN high_share > 0.5 THEN high ELSE low END)::text,
+                                      0.5 + abs(high_share - 0.5), is_flag => false)
         ELSE pgfcm._value_words(kind, median, spread) END;
 END
 $$;
@@ -12375,7 +12407,7 @@ RETURNS TABLE (cluster int, column_name text, median float8, mean float8, overal
                overall_mean float8, overall_typical text, deviation float8)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET jit = off AS $$
 DECLARE
-    most_labels CONSTANT int := 100;  -- text with more values is left out unless it is asked for
+    most_labels CONSTANT int := 100;  -- unasked, text with more is left out, as is a column that is mostly NULL
     subject CONSTANT record := pgfcm._subject(model_name, relation, callers_path);
     profiled CONSTANT pgfcm._feature[] := pgfcm._profiled_columns(subject.data, wanted);
     asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
@@ -12393,7 +12425,8 @@ BEGIN
                dense_rank() OVER (PARTITION BY l ORDER BY number, label COLLATE "C") AS place
         FROM pgfcm._tallies(subject.clustering, data, profiled)
     ), overall AS (
-        SELECT l, max(place) AS values,
+        SELECT l, max(place) AS values, max(total) AS total,
+               max(place) <= 2 AND bool_and(lower(label) IN ('yes', 'no')) AS is_yes_no,
                min(number) AS low, max(number) AS high,
                bool_and(number = round(number)) AS is_whole, sum(weight / total * number) AS mean,
                min(number) FILTER (WHERE so_far >= total / 2) / 2
@@ -12412,18 +12445,23 @@ BEGIN
               FROM tallies WHERE label IS NULL) AS own
         GROUP BY l, j
     ), labels AS (
-        SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
-               tied / total AS overall_share
-        FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place
+        -- The commonest value and its share; but a column of yes and no is a flag, told by its share of yes.
+        SELECT l, j, label, abs(flip - share) AS share, abs(flip - overall_share) AS overall_share
+        FROM (SELECT DISTINCT ON (l, j) l, j, label, weight / sum(weight) OVER (PARTITION BY l, j) AS share,
+                     tied / total AS overall_share
+              FROM tallies WHERE label IS NOT NULL ORDER BY l, j, weight DESC, place) AS commonest
+        JOIN overall USING (l), CAST(is_yes_no AND lower(label) = 'no' AS int) AS flip
     ), overall_labels AS (
-        SELECT DISTINCT ON (l) l, label, tied / total AS share
-        FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place
+        SELECT l, label, abs((is_yes_no AND lower(label) = 'no')::int - share) AS share
+        FROM (SELECT DISTINCT ON (l) l, label, tied / total AS share
+              FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place) AS commonest
+        JOIN overall USING (l)
     )
     SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
-           coalesce(own.label || ' (' || pgfcm._share_words(own.share) || ')',
+           coalesce(pgfcm._typical_label(own.label, own.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            coalesce(o.mean, own.overall_share),
-           coalesce(common.label || ' (' || pgfcm._share_words(common.share) || ')',
+           coalesce(pgfcm._typical_label(common.label, common.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
                 WHEN f.kind = 'category' THEN (own.share - own.overall_share)
@@ -12435,7 +12473,8 @@ BEGIN
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)
     LEFT JOIN labels AS own USING (l, j)
-    WHERE f.column_name = ANY (asked) OR f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2)
+    WHERE f.column_name = ANY (asked) OR o.total >= (SELECT max(total) FROM overall) / 2
+                                         AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
     ORDER BY j, l;
 END
 $$;
@@ -12749,10 +12788,11 @@ COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summar
 CREATE OR REPLACE VIEW pgfcm.columns AS
 SELECT model.name AS model, c.name AS column_name,
        CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
-            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind,
-       model.metric
+            WHEN pgfcm._is_globe(model.metric)
+            THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
+            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
-COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, what it takes each for, and how it compares them';
+COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 
 CREATE OR REPLACE FUNCTION pgfcm.describe(model text, max_rows int = NULL, source regclass = NULL)
 RETURNS TABLE (cluster int, feature text, mean float8, stddev float8, overall_mean float8, deviation float8)
