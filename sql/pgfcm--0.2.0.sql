@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5d0160b592d088ba22aa9a2161cb74c5915907899c90fb38bceda5d3ddb32342';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum dc18e121345336ab78b8a34bad1839e6522317888057c7d5b59440a00de73a48';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -3618,20 +3618,25 @@ BEGIN
 END
 $$;
 
--- Skew that comes from clusters of unequal size is left alone: there the large values lie beyond a gap, or are not
--- many times the usual one.
+-- Skew that comes from clusters of unequal size is left alone: there the large values are not many times the usual
+-- one. Beyond a gap they are a cluster, and it takes more.
 CREATE OR REPLACE FUNCTION pgfcm._is_skewed_amount(shape pgfcm._shape) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     much_skew CONSTANT float8 := 1;
     many_times CONSTANT float8 := 3;
+    many_times_across_gap CONSTANT float8 := 30;
+    large float8;
+    usual float8;
+    positive float8[];
 BEGIN
     IF (shape.core).low < 0 OR (pgfcm._skewness(shape.quantiles) > much_skew) IS NOT TRUE THEN
         RETURN false;
     END IF;
-    RETURN (SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x) / many_times
-                   > percentile_disc(0.5) WITHIN GROUP (ORDER BY x) AND NOT pgfcm._has_gap(array_agg(x ORDER BY x))
-            FROM unnest(shape.quantiles) AS x WHERE x > 0);
+    SELECT percentile_disc(0.99) WITHIN GROUP (ORDER BY x), percentile_disc(0.5) WITHIN GROUP (ORDER BY x),
+           array_agg(x ORDER BY x)
+    INTO large, usual, positive FROM unnest(shape.quantiles) AS x WHERE x > 0;
+    RETURN large / CASE WHEN pgfcm._has_gap(positive) THEN many_times_across_gap ELSE many_times END > usual;
 END
 $$;
 
