@@ -58,6 +58,13 @@ def test_fresh_samples_of_any_size_raise_no_alarm(conn):
         assert drifted(conn) == []
 
 
+def test_two_rare_flags_in_a_few_rows_raise_no_alarm(conn):
+    conn.execute("""CREATE TABLE t AS SELECT g AS id, (g <= 10)::int AS flag FROM generate_series(1, 1000) AS g;
+                    CREATE VIEW fresh AS SELECT * FROM t WHERE id BETWEEN 9 AND 28""")
+    fit(conn, "t", 1, name="m")
+    assert drifted(conn) == []
+
+
 def test_the_clusters_shares_show_a_change_that_no_column_does(conn):
     conn.execute("""CREATE TABLE t AS SELECT g AS id, (g % 10 < 5)::int + sin(g) / 9 AS x,
                                              ((g + 1) % 10 < 5)::int + cos(g) / 9 AS y FROM generate_series(1, 600) g;

@@ -135,6 +135,12 @@ BEGIN
         SELECT *, sum(p) OVER up_to AS p_up_to, sum(q) OVER up_to AS q_up_to,
                (sum(p * n + q * m) OVER up_to - (p * n + q * m) / 2) / (n + m) AS rank
         FROM buckets WINDOW up_to AS (PARTITION BY histogram ORDER BY bucket)
+    ), stretched AS (
+        -- From 0 to 1 over the buckets that hold rows, so that a rare flag is judged as the share that it is.
+        SELECT *, (y - min(y) OVER own) / nullif(max(y) OVER own - min(y) OVER own, 0) AS x
+        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
+                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, y, risk)
+        WHERE is_ordered AND p + q > 0 WINDOW own AS (PARTITION BY histogram, kind)
     ), scores AS (
         SELECT histogram, CASE WHEN is_ordered THEN pgfcm._drift_score(p_up_to, n, q_up_to, m, bias, chance)
                                ELSE pgfcm._drift_score(p, n, q, m, bias, chance) END AS value
@@ -142,9 +148,7 @@ BEGIN
         UNION ALL
         SELECT histogram, pgfcm._drift_score(sum(p * x), n, sum(q * x), m, bias, risk,
                                              sum((p * n + q * m) * x * x) / (n + m))
-        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
-                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, x, risk)
-        WHERE is_ordered GROUP BY histogram, n, m, bias, kind, risk
+        FROM stretched GROUP BY histogram, n, m, bias, kind, risk
         UNION ALL
         SELECT histogram, pgfcm._drift_score(missing, baseline.all_rows, missing_rows / rows, rows, 0, chance)
         FROM expected JOIN totals USING (histogram) WHERE missing_rows / rows > missing

@@ -19,10 +19,11 @@ BEGIN
 END
 $$;
 
--- For a message: the columns that have missing values, with those counts.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[]) RETURNS text
+-- For a message: the columns that have missing values, with those counts, which may be at hand.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[] = NULL) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    counts := coalesce(counts, pgfcm._missing_counts(data));
     RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
                              FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
 END
@@ -31,7 +32,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data, pgfcm._missing_counts(data))
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
         USING ERRCODE = 'null_value_not_allowed',
               HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
 END
