@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum dc18e121345336ab78b8a34bad1839e6522317888057c7d5b59440a00de73a48';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e823e2805532d7f333b8eb27a1d12b5823982e205d7875d117ddb4d1ef57fd7a';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2907,10 +2907,11 @@ BEGIN
 END
 $$;
 
--- For a message: the columns that have missing values, with those counts.
-CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[]) RETURNS text
+-- For a message: the columns that have missing values, with those counts, which may be at hand.
+CREATE OR REPLACE FUNCTION pgfcm._missing_by_column(data pgfcm._data, counts bigint[] = NULL) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    counts := coalesce(counts, pgfcm._missing_counts(data));
     RETURN pgfcm._some(ARRAY(SELECT format('%s (%s)', name, counts[slot])
                              FROM pgfcm._feature_columns((data.space).features) WHERE counts[slot] > 0));
 END
@@ -2919,7 +2920,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._refuse_missing(data pgfcm._data, message text) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data, pgfcm._missing_counts(data))
+    RAISE EXCEPTION '% NULL, NaN or infinity: %', message, pgfcm._missing_by_column(data)
         USING ERRCODE = 'null_value_not_allowed',
               HINT = 'Leave those columns out, or choose missing => ''skip'' or ''mean''.';
 END
@@ -11951,6 +11952,12 @@ BEGIN
         SELECT *, sum(p) OVER up_to AS p_up_to, sum(q) OVER up_to AS q_up_to,
                (sum(p * n + q * m) OVER up_to - (p * n + q * m) / 2) / (n + m) AS rank
         FROM buckets WINDOW up_to AS (PARTITION BY histogram ORDER BY bucket)
+    ), stretched AS (
+        -- From 0 to 1 over the buckets that hold rows, so that a rare flag is judged as the share that it is.
+        SELECT *, (y - min(y) OVER own) / nullif(max(y) OVER own - min(y) OVER own, 0) AS x
+        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
+                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, y, risk)
+        WHERE is_ordered AND p + q > 0 WINDOW own AS (PARTITION BY histogram, kind)
     ), scores AS (
         SELECT histogram, CASE WHEN is_ordered THEN pgfcm._drift_score(p_up_to, n, q_up_to, m, bias, chance)
                                ELSE pgfcm._drift_score(p, n, q, m, bias, chance) END AS value
@@ -11958,9 +11965,7 @@ BEGIN
         UNION ALL
         SELECT histogram, pgfcm._drift_score(sum(p * x), n, sum(q * x), m, bias, risk,
                                              sum((p * n + q * m) * x * x) / (n + m))
-        FROM ranked, LATERAL (VALUES ('shift', rank, false_alarms / 2 / watched),
-                                     ('spread', abs(2 * rank - 1), chance)) AS test (kind, x, risk)
-        WHERE is_ordered GROUP BY histogram, n, m, bias, kind, risk
+        FROM stretched GROUP BY histogram, n, m, bias, kind, risk
         UNION ALL
         SELECT histogram, pgfcm._drift_score(missing, baseline.all_rows, missing_rows / rows, rows, 0, chance)
         FROM expected JOIN totals USING (histogram) WHERE missing_rows / rows > missing
