@@ -24,7 +24,8 @@ FIT_PREDICT = """
 
 def run(bench: Bench) -> None:
     table = Table("case", "`fit_predict`", "pandas and scikit-learn", "speed-up")
-    for groups, rows, short in SHAPES:
+    for most_groups, rows, short in SHAPES:
+        groups = bench.rows(most_groups * rows) // rows
         shape = f"{groups} groups of {rows:,} x {D}"
         cases = {name: case for name in ("kmeans", "fcm") if bench.wants(case := f"`{name}`, {shape}", short)}
         if not cases:
@@ -32,6 +33,7 @@ def run(bench: Bench) -> None:
         data = Data(groups * rows, D, K)
         data.load(bench.conn)
         with transfer.connect(bench.dsn) as adbc:
+            _peer(adbc, data, groups)  # its imports are not timed
             peer = bench.time(partial(_peer, adbc, data, groups), before="DROP TABLE IF EXISTS peer_result")
         for algorithm, case in cases.items():
             query = FIT_PREDICT.format(groups=groups, k=K, algorithm=algorithm)
