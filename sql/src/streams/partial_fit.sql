@@ -73,7 +73,9 @@ BEGIN
         PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
     ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
         RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
-            learning.incomplete + learning.learnt, pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
+            learning.incomplete + learning.learnt,
+            pgfcm._missing_by_column(pgfcm._data_of(adapted, source),
+                                     pgfcm._missing_counts(pgfcm._data_of(adapted, source)))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
     ELSIF learning.incomplete > 0 THEN
         RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
