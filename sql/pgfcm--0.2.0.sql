@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e823e2805532d7f333b8eb27a1d12b5823982e205d7875d117ddb4d1ef57fd7a';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7d8ac47f26f7f735bf5516c04fb1de3a01e55f0f13af05629446729aca14e59d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -10442,7 +10442,9 @@ BEGIN
         PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
     ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
         RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
-            learning.incomplete + learning.learnt, pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
+            learning.incomplete + learning.learnt,
+            pgfcm._missing_by_column(pgfcm._data_of(adapted, source),
+                                     pgfcm._missing_counts(pgfcm._data_of(adapted, source)))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
     ELSIF learning.incomplete > 0 THEN
         RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
