@@ -61,8 +61,9 @@ DECLARE
     magnification CONSTANT float8 := CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(pgfcm._d(clustering)) END;
     -- A round cluster's variances only describe it.
     leeway CONSTANT float8 := CASE WHEN is_round THEN 10 ELSE 1 END;
-    -- Prices draw borders very near to rows, so they need every digit.
-    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
+    -- Prices draw borders very near to rows, so they need every digit, except on the way there.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering)
+                                  AND tolerance < pgfcm._constant('start_tolerance');
 BEGIN
     -- A large m makes all weights too small for float4, and a row on a centroid too sensitive for expanded squares.
     float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance

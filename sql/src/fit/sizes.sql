@@ -66,21 +66,52 @@ BEGIN
 END
 $$;
 
--- The solution from which prices are settled. The centroids make most of their way on the sample.
-CREATE OR REPLACE FUNCTION pgfcm._solve_bounded(
-    free pgfcm._solution, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+-- Free centroids gather where the rows are spread out, and bounded ones where they are many, which may be across a gap
+-- that iterations do not cross. So while it pays, the cluster with the lowest price gives its centroid to the dearest.
+CREATE OR REPLACE FUNCTION pgfcm._swap_by_price(best pgfcm._solution, sample pgfcm._data, goal pgfcm._goal)
 RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    sample_eps CONSTANT float8 := 3e-4;  -- smaller gains are the sample's noise
+    k CONSTANT int := pgfcm._k(best.clustering);
+    prices float8[];
+    by_price int[];
+    seeds pgfcm._clustering;
+    trial pgfcm._solution;
+BEGIN
+    FOR attempt IN 1..k LOOP
+        prices := (best.pass).prices;
+        by_price := ARRAY(SELECT j FROM generate_series(1, k) AS j ORDER BY prices[j], j);
+        goal.to_beat := (best.pass).objective;
+        EXIT WHEN prices[by_price[k]] - prices[by_price[1]] <= goal.to_beat / sample.weight;
+        seeds := pgfcm._kmeans_at(best.next, (best.next).clusters);
+        seeds := pgfcm._relocate(seeds, sample.points, by_price[:1], by_price[k:],
+                                 pgfcm._swap_figures(seeds, sample, attempt));
+        trial := pgfcm._iterate(seeds, sample, goal);
+        EXIT WHEN (trial.pass).objective >= goal.to_beat * (1 - goal.eps);
+        best := trial;
+    END LOOP;
+    RETURN best;
+END
+$$;
+
+-- The solution from which prices are settled. The centroids make most of their way on the sample.
+CREATE OR REPLACE FUNCTION pgfcm._solve_bounded(
+    free pgfcm._solution, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, may_swap boolean)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    sample_eps CONSTANT float8 := 2e-3;  -- smaller gains are the sample's noise
     start pgfcm._clustering := free.clustering;
     rough_goal pgfcm._goal := goal;
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF sample.is_sample AND goal.method = 'auto' THEN
+    IF goal.method = 'auto' THEN
         rough_goal.eps := greatest(goal.eps, sample_eps);
         rough := pgfcm._iterate(start, sample, rough_goal);
+        IF may_swap THEN
+            rough := pgfcm._swap_by_price(rough, sample, rough_goal);
+        END IF;
         start := rough.next;
     END IF;
     solution := pgfcm._iterate(start, data, goal);
@@ -108,7 +139,7 @@ BEGIN
     ELSIF (data.space).fences <> '{}' THEN
         whole := pgfcm._fraction_of(data, 1);
         whole.space.fences := NULL;
-        sizes := (pgfcm._sums(whole, solution.clustering)).sizes;
+        SELECT pass.sizes, pass.rows INTO sizes, whole.rows FROM pgfcm._sums(whole, solution.clustering) AS pass;
     END IF;
     whole.weight := (SELECT sum(size) FROM unnest(sizes) AS size);
     goal.min_size := coalesce(options.min_size, 0);
@@ -127,7 +158,8 @@ BEGIN
         IF NOT sample.is_divisible THEN
             PERFORM pgfcm._check_lumps(solution.clustering, whole, goal, has_failed => false);
         END IF;
-        solution := pgfcm._solve_bounded(solution, data, sample, goal);
+        solution := pgfcm._solve_bounded(solution, data, sample, pgfcm._aim_inside(goal, whole, k),
+                                         pgfcm._starts_freely(options));
     END IF;
     settled := pgfcm._settle_prices(solution.clustering, whole, goal);
     IF settled.clusters IS NULL THEN

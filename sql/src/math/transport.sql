@@ -179,7 +179,8 @@ BEGIN
                 FOR j IN 1..k LOOP
                     CONTINUE WHEN leavers[a][j] <> i OR j = a;
                     exits[a][j] := 'Infinity';
-                    FOREACH other IN ARRAY members[a:a][:counts[a]] LOOP
+                    FOR member IN 1..counts[a] LOOP  -- a slice would copy all members
+                        other := members[a][member];
                         IF costs[other][j] - costs[other][a] < exits[a][j] AND flows[other][a] > 0 THEN
                             exits[a][j] := costs[other][j] - costs[other][a];
                             leavers[a][j] := other;

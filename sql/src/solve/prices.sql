@@ -106,7 +106,9 @@ CREATE OR REPLACE FUNCTION pgfcm._bounded_sums(data pgfcm._data, clustering pgfc
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bundles pgfcm._bundles := pgfcm._bundle(clustering, data);
+    bundles pgfcm._bundles := pgfcm._bundle(
+        clustering, CASE goal.method WHEN 'exact' THEN data
+                                     ELSE pgfcm._with_tolerance(data, pgfcm._constant('start_tolerance')) END);
     factor CONSTANT float8 := CASE WHEN data.is_sample THEN data.weight / bundles.weight ELSE 1 END;
     k CONSTANT int := pgfcm._k(clustering);
     -- Without its strays, the data may fall short.
@@ -118,6 +120,19 @@ BEGIN
     pass := pgfcm._deal_out(bundles, clustering, array_fill(min_size, ARRAY[k]), array_fill(goal.max_size, ARRAY[k]));
     pass.rows := pgfcm._size(data);
     RETURN pass;
+END
+$$;
+
+-- The goal with its bounds a thousandth further in, where there is room, so that a near miss is no miss.
+CREATE OR REPLACE FUNCTION pgfcm._aim_inside(goal pgfcm._goal, data pgfcm._data, k int) RETURNS pgfcm._goal
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    mean CONSTANT float8 := data.weight / k;
+    slack CONSTANT float8 := floor(data.rows / k / 1000) * data.weight / data.rows;  -- whole rows
+BEGIN
+    goal.min_size := goal.min_size + CASE WHEN goal.min_size BETWEEN slack AND mean - 2 * slack THEN slack ELSE 0 END;
+    goal.max_size := goal.max_size - CASE WHEN goal.max_size >= mean + 2 * slack THEN slack ELSE 0 END;
+    RETURN goal;
 END
 $$;
 
@@ -147,8 +162,9 @@ DECLARE
     most_passes CONSTANT int := 40;
     patience CONSTANT int := 6;  -- passes before ties are suspected
     k CONSTANT int := pgfcm._k(clustering);
-    lows float8[] := array_fill(goal.min_size, ARRAY[k]);
-    highs float8[] := array_fill(goal.max_size, ARRAY[k]);
+    aim CONSTANT pgfcm._goal := pgfcm._aim_inside(goal, data, k);
+    lows float8[] := array_fill(aim.min_size, ARRAY[k]);
+    highs float8[] := array_fill(aim.max_size, ARRAY[k]);
     bundles pgfcm._bundles;
     size float8;
 BEGIN
