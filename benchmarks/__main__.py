@@ -20,6 +20,7 @@ SECTIONS = [
     "streams",
     "embeddings",
     "postgis",
+    "places",
     "scale",
     "grid",
     "shapes",
