@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7d8ac47f26f7f735bf5516c04fb1de3a01e55f0f13af05629446729aca14e59d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum eb87ea45c8fb058db4a4ebb946efeb7977d1b39c197359027131f8e8e6ac251b';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -977,7 +977,8 @@ BEGIN
                 FOR j IN 1..k LOOP
                     CONTINUE WHEN leavers[a][j] <> i OR j = a;
                     exits[a][j] := 'Infinity';
-                    FOREACH other IN ARRAY members[a:a][:counts[a]] LOOP
+                    FOR member IN 1..counts[a] LOOP  -- a slice would copy all members
+                        other := members[a][member];
                         IF costs[other][j] - costs[other][a] < exits[a][j] AND flows[other][a] > 0 THEN
                             exits[a][j] := costs[other][j] - costs[other][a];
                             leavers[a][j] := other;
@@ -5270,8 +5271,9 @@ DECLARE
     magnification CONSTANT float8 := CASE WHEN is_round THEN greatest(p / 2, 4) ELSE sqrt(pgfcm._d(clustering)) END;
     -- A round cluster's variances only describe it.
     leeway CONSTANT float8 := CASE WHEN is_round THEN 10 ELSE 1 END;
-    -- Prices draw borders very near to rows, so they need every digit.
-    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering);
+    -- Prices draw borders very near to rows, so they need every digit, except on the way there.
+    is_priced CONSTANT boolean := is_round AND pgfcm._has_costs(clustering)
+                                  AND tolerance < pgfcm._constant('start_tolerance');
 BEGIN
     -- A large m makes all weights too small for float4, and a row on a centroid too sensitive for expanded squares.
     float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance
@@ -7337,7 +7339,9 @@ CREATE OR REPLACE FUNCTION pgfcm._bounded_sums(data pgfcm._data, clustering pgfc
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bundles pgfcm._bundles := pgfcm._bundle(clustering, data);
+    bundles pgfcm._bundles := pgfcm._bundle(
+        clustering, CASE goal.method WHEN 'exact' THEN data
+                                     ELSE pgfcm._with_tolerance(data, pgfcm._constant('start_tolerance')) END);
     factor CONSTANT float8 := CASE WHEN data.is_sample THEN data.weight / bundles.weight ELSE 1 END;
     k CONSTANT int := pgfcm._k(clustering);
     -- Without its strays, the data may fall short.
@@ -7349,6 +7353,19 @@ BEGIN
     pass := pgfcm._deal_out(bundles, clustering, array_fill(min_size, ARRAY[k]), array_fill(goal.max_size, ARRAY[k]));
     pass.rows := pgfcm._size(data);
     RETURN pass;
+END
+$$;
+
+-- The goal with its bounds a thousandth further in, where there is room, so that a near miss is no miss.
+CREATE OR REPLACE FUNCTION pgfcm._aim_inside(goal pgfcm._goal, data pgfcm._data, k int) RETURNS pgfcm._goal
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    mean CONSTANT float8 := data.weight / k;
+    slack CONSTANT float8 := floor(data.rows / k / 1000) * data.weight / data.rows;  -- whole rows
+BEGIN
+    goal.min_size := goal.min_size + CASE WHEN goal.min_size BETWEEN slack AND mean - 2 * slack THEN slack ELSE 0 END;
+    goal.max_size := goal.max_size - CASE WHEN goal.max_size >= mean + 2 * slack THEN slack ELSE 0 END;
+    RETURN goal;
 END
 $$;
 
@@ -7378,8 +7395,9 @@ DECLARE
     most_passes CONSTANT int := 40;
     patience CONSTANT int := 6;  -- passes before ties are suspected
     k CONSTANT int := pgfcm._k(clustering);
-    lows float8[] := array_fill(goal.min_size, ARRAY[k]);
-    highs float8[] := array_fill(goal.max_size, ARRAY[k]);
+    aim CONSTANT pgfcm._goal := pgfcm._aim_inside(goal, data, k);
+    lows float8[] := array_fill(aim.min_size, ARRAY[k]);
+    highs float8[] := array_fill(aim.max_size, ARRAY[k]);
     bundles pgfcm._bundles;
     size float8;
 BEGIN
@@ -11114,21 +11132,52 @@ BEGIN
 END
 $$;
 
--- The solution from which prices are settled. The centroids make most of their way on the sample.
-CREATE OR REPLACE FUNCTION pgfcm._solve_bounded(
-    free pgfcm._solution, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+-- Free centroids gather where the rows are spread out, and bounded ones where they are many, which may be across a gap
+-- that iterations do not cross. So while it pays, the cluster with the lowest price gives its centroid to the dearest.
+CREATE OR REPLACE FUNCTION pgfcm._swap_by_price(best pgfcm._solution, sample pgfcm._data, goal pgfcm._goal)
 RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    sample_eps CONSTANT float8 := 3e-4;  -- smaller gains are the sample's noise
+    k CONSTANT int := pgfcm._k(best.clustering);
+    prices float8[];
+    by_price int[];
+    seeds pgfcm._clustering;
+    trial pgfcm._solution;
+BEGIN
+    FOR attempt IN 1..k LOOP
+        prices := (best.pass).prices;
+        by_price := ARRAY(SELECT j FROM generate_series(1, k) AS j ORDER BY prices[j], j);
+        goal.to_beat := (best.pass).objective;
+        EXIT WHEN prices[by_price[k]] - prices[by_price[1]] <= goal.to_beat / sample.weight;
+        seeds := pgfcm._kmeans_at(best.next, (best.next).clusters);
+        seeds := pgfcm._relocate(seeds, sample.points, by_price[:1], by_price[k:],
+                                 pgfcm._swap_figures(seeds, sample, attempt));
+        trial := pgfcm._iterate(seeds, sample, goal);
+        EXIT WHEN (trial.pass).objective >= goal.to_beat * (1 - goal.eps);
+        best := trial;
+    END LOOP;
+    RETURN best;
+END
+$$;
+
+-- The solution from which prices are settled. The centroids make most of their way on the sample.
+CREATE OR REPLACE FUNCTION pgfcm._solve_bounded(
+    free pgfcm._solution, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, may_swap boolean)
+RETURNS pgfcm._solution
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    sample_eps CONSTANT float8 := 2e-3;  -- smaller gains are the sample's noise
     start pgfcm._clustering := free.clustering;
     rough_goal pgfcm._goal := goal;
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF sample.is_sample AND goal.method = 'auto' THEN
+    IF goal.method = 'auto' THEN
         rough_goal.eps := greatest(goal.eps, sample_eps);
         rough := pgfcm._iterate(start, sample, rough_goal);
+        IF may_swap THEN
+            rough := pgfcm._swap_by_price(rough, sample, rough_goal);
+        END IF;
         start := rough.next;
     END IF;
     solution := pgfcm._iterate(start, data, goal);
@@ -11156,7 +11205,7 @@ BEGIN
     ELSIF (data.space).fences <> '{}' THEN
         whole := pgfcm._fraction_of(data, 1);
         whole.space.fences := NULL;
-        sizes := (pgfcm._sums(whole, solution.clustering)).sizes;
+        SELECT pass.sizes, pass.rows INTO sizes, whole.rows FROM pgfcm._sums(whole, solution.clustering) AS pass;
     END IF;
     whole.weight := (SELECT sum(size) FROM unnest(sizes) AS size);
     goal.min_size := coalesce(options.min_size, 0);
@@ -11175,7 +11224,8 @@ BEGIN
         IF NOT sample.is_divisible THEN
             PERFORM pgfcm._check_lumps(solution.clustering, whole, goal, has_failed => false);
         END IF;
-        solution := pgfcm._solve_bounded(solution, data, sample, goal);
+        solution := pgfcm._solve_bounded(solution, data, sample, pgfcm._aim_inside(goal, whole, k),
+                                         pgfcm._starts_freely(options));
     END IF;
     settled := pgfcm._settle_prices(solution.clustering, whole, goal);
     IF settled.clusters IS NULL THEN
