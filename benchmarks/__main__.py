@@ -27,6 +27,7 @@ SECTIONS = [
     "small",
     "groups",
     "limits",
+    "plans",
     "accuracy",
     "citus",
 ]

@@ -104,15 +104,16 @@ class Server:
 
     def create_pgvector(self) -> None:
         """Create that extension in the database of `dsn`, if it runs here. It makes fits faster."""
-        lacking = "SELECT FROM pg_available_extensions WHERE name = 'vector' AND installed_version IS NULL"
+        # The plan is set where pgvector is known to crash, so that no fit uses it or asks for it.
+        lacking = """SELECT FROM pg_available_extensions WHERE name = 'vector' AND installed_version IS NULL
+                     AND current_setting('pgfcm.plan', true) IS NULL"""
         with self._lock(), self.connect(autocommit=True) as conn:
-            known_to_crash = self.directory / "pgvector-does-not-run"
-            if not conn.execute(lacking).rowcount or known_to_crash.exists():
+            if not conn.execute(lacking).rowcount:
                 return
             if runs_pgvector(self.bindir):
                 conn.execute("CREATE EXTENSION vector SCHEMA public")
             else:
-                known_to_crash.touch()
+                conn.execute("""ALTER DATABASE postgres SET pgfcm.plan = '{"backend": "scalar"}'""")
 
     def start(self) -> bool:
         """Create the data directory if need be and start the server. False if it was running already."""
@@ -262,6 +263,7 @@ def runs_pgvector(bindir: Path) -> bool:
 @contextmanager
 def embedded() -> Iterator[psycopg.Connection[Any]]:
     """An autocommit connection to a throw-away PostgreSQL, for tests and experiments."""
-    with temporary() as server, server.connect(autocommit=True) as conn:
+    with temporary() as server:
         server.create_pgvector()
-        yield conn
+        with server.connect(autocommit=True) as conn:
+            yield conn

@@ -52,7 +52,7 @@ LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_sort = off  -- group by hashing
 SET jit = off
-SET work_mem = '64MB'  -- room for the unpacked points
+SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
     prepared CONSTANT refcursor := name;

@@ -170,7 +170,8 @@ RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- On a table, extras are asked for once.
-    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data) AND extras IS NULL
+    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule)
+        AND extras IS NULL
                                 THEN 'repeated' ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;

@@ -119,12 +119,14 @@ CREATE OR REPLACE FUNCTION pgfcm._size(data pgfcm._data) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(cardinality((data).points), (data).rows * (data).fraction);
 
--- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there.
-CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data) RETURNS boolean
+-- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there. Soft
+-- memberships need each number six times as much room.
+CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data, rule text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN pgfcm._is_in_memory(data)
-    OR pgfcm._size(data) <= least(pgfcm._constant('held_rows'),
-                                  pgfcm._constant('held_numbers') / cardinality(((data).space).features))
+    OR pgfcm._size(data) <= pgfcm._constant('held_rows')
+       AND pgfcm._size(data) * cardinality(((data).space).features) * CASE rule WHEN 'nearest' THEN 1 ELSE 6 END
+           <= pgfcm._constant('held_numbers')
        AND ((data).source).search_path IS NULL AND ((data).source).distribution_column IS NULL;
 
 -- The single value of a query on the data's rows. One on points may read more numbers from the column numbers.

@@ -4,6 +4,7 @@
 CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    slow CONSTANT interval := '5 seconds';
     largest record;
 BEGIN
     IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'
@@ -16,6 +17,14 @@ BEGIN
                 largest.column_name, format('%s%%', floor(100 * largest.share))
                 USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
         END IF;
+    END IF;
+    IF clock_timestamp() - model.fitted_at > slow AND options.method = 'auto' AND cardinality(model.features) > 2
+       AND pgfcm._usable_vector_schema() IS NULL AND coalesce(current_setting('pgfcm.plan', true), '') = ''
+       AND EXISTS (SELECT FROM pg_available_extensions
+                   WHERE name = 'vector' AND installed_version IS NULL AND default_version !~ '^0[.][0-6][.]')
+    THEN
+        RAISE NOTICE 'this fit would be faster with pgvector, which the server has'
+            USING HINT = 'Run CREATE EXTENSION vector. pgfcm then uses it for any columns.';
     END IF;
 END
 $$;

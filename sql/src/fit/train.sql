@@ -92,7 +92,8 @@ DECLARE
 BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
-        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL OR pgfcm._is_holdable(data)
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
+            OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
         hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian

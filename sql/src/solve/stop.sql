@@ -9,7 +9,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
-    IF pgfcm._is_holdable(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+    IF pgfcm._is_holdable(data, clustering.rule) OR goal.stop = 'step' OR goal.method = 'plain' THEN
         RETURN extras;
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
@@ -64,7 +64,8 @@ DECLARE
 BEGIN
     step.delta := coalesce(bound, estimate);
     IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
-        step.delta := CASE WHEN NOT pgfcm._is_holdable(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+        step.delta := CASE WHEN NOT pgfcm._is_holdable(data, clustering.rule)
+            THEN pgfcm._largest_change(sample, clustering, next) END;
         IF (step.delta >= eps) IS NOT TRUE THEN
             step.delta := pgfcm._largest_change(data, clustering, next);
         END IF;

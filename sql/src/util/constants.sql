@@ -19,7 +19,7 @@ RETURN CASE name
     WHEN 'small_work' THEN 5e5             -- rows times terms: under 10 ms, which is not worth a digit
     WHEN 'block_rows' THEN 2000            -- a block's columns stay in the processor's cache
     WHEN 'held_rows' THEN 15000            -- a query may hold this many: a vector has room for 16,000 numbers
-    WHEN 'held_numbers' THEN 4e6           -- if they fill no more than 16 MB
+    WHEN 'held_numbers' THEN 2.4e7         -- if they fill no more than 100 MB
     WHEN 'max_prepared' THEN 4             -- queries that stay prepared; each holds a copy of its points
 
     -- Solving
