@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum eb87ea45c8fb058db4a4ebb946efeb7977d1b39c197359027131f8e8e6ac251b';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bfdc142815222ef973ecb266f6d57f02f81b253cb51b0750094628bdaecc3f0b';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -328,7 +328,7 @@ RETURN CASE name
     WHEN 'small_work' THEN 5e5             -- rows times terms: under 10 ms, which is not worth a digit
     WHEN 'block_rows' THEN 2000            -- a block's columns stay in the processor's cache
     WHEN 'held_rows' THEN 15000            -- a query may hold this many: a vector has room for 16,000 numbers
-    WHEN 'held_numbers' THEN 4e6           -- if they fill no more than 16 MB
+    WHEN 'held_numbers' THEN 2.4e7         -- if they fill no more than 100 MB
     WHEN 'max_prepared' THEN 4             -- queries that stay prepared; each holds a copy of its points
 
     -- Solving
@@ -2749,12 +2749,14 @@ CREATE OR REPLACE FUNCTION pgfcm._size(data pgfcm._data) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(cardinality((data).points), (data).rows * (data).fraction);
 
--- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there.
-CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data) RETURNS boolean
+-- Whether the data is in memory, or small and plain enough for a prepared query to hold its rows there. Soft
+-- memberships need each number six times as much room.
+CREATE OR REPLACE FUNCTION pgfcm._is_holdable(data pgfcm._data, rule text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN pgfcm._is_in_memory(data)
-    OR pgfcm._size(data) <= least(pgfcm._constant('held_rows'),
-                                  pgfcm._constant('held_numbers') / cardinality(((data).space).features))
+    OR pgfcm._size(data) <= pgfcm._constant('held_rows')
+       AND pgfcm._size(data) * cardinality(((data).space).features) * CASE rule WHEN 'nearest' THEN 1 ELSE 6 END
+           <= pgfcm._constant('held_numbers')
        AND ((data).source).search_path IS NULL AND ((data).source).distribution_column IS NULL;
 
 -- The single value of a query on the data's rows. One on points may read more numbers from the column numbers.
@@ -4712,7 +4714,7 @@ LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_sort = off  -- group by hashing
 SET jit = off
-SET work_mem = '64MB'  -- room for the unpacked points
+SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
     prepared CONSTANT refcursor := name;
@@ -6025,7 +6027,8 @@ RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- On a table, extras are asked for once.
-    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data) AND extras IS NULL
+    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule)
+        AND extras IS NULL
                                 THEN 'repeated' ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;
@@ -6546,7 +6549,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
-    IF pgfcm._is_holdable(data) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+    IF pgfcm._is_holdable(data, clustering.rule) OR goal.stop = 'step' OR goal.method = 'plain' THEN
         RETURN extras;
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
@@ -6601,7 +6604,8 @@ DECLARE
 BEGIN
     step.delta := coalesce(bound, estimate);
     IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
-        step.delta := CASE WHEN NOT pgfcm._is_holdable(data) THEN pgfcm._largest_change(sample, clustering, next) END;
+        step.delta := CASE WHEN NOT pgfcm._is_holdable(data, clustering.rule)
+            THEN pgfcm._largest_change(sample, clustering, next) END;
         IF (step.delta >= eps) IS NOT TRUE THEN
             step.delta := pgfcm._largest_change(data, clustering, next);
         END IF;
@@ -10722,6 +10726,7 @@ $pgfcm_file$ -- src/fit/fit.sql
 CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    slow CONSTANT interval := '5 seconds';
     largest record;
 BEGIN
     IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'
@@ -10734,6 +10739,14 @@ BEGIN
                 largest.column_name, format('%s%%', floor(100 * largest.share))
                 USING HINT = 'pgfcm.fit standardizes the columns, so that each has a say.';
         END IF;
+    END IF;
+    IF clock_timestamp() - model.fitted_at > slow AND options.method = 'auto' AND cardinality(model.features) > 2
+       AND pgfcm._usable_vector_schema() IS NULL AND coalesce(current_setting('pgfcm.plan', true), '') = ''
+       AND EXISTS (SELECT FROM pg_available_extensions
+                   WHERE name = 'vector' AND installed_version IS NULL AND default_version !~ '^0[.][0-6][.]')
+    THEN
+        RAISE NOTICE 'this fit would be faster with pgvector, which the server has'
+            USING HINT = 'Run CREATE EXTENSION vector. pgfcm then uses it for any columns.';
     END IF;
 END
 $$;
@@ -11333,7 +11346,8 @@ DECLARE
 BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
-        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL OR pgfcm._is_holdable(data)
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
+            OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
         hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
