@@ -35,8 +35,9 @@ class Source:
     def identifiers(self, key: Row) -> list[str]:
         """The columns that tell a reader which row it is, given any row's key. Without a key that is the whole row."""
         if self.is_file and (first := list(self.types)[1]) not in self.kinds:
-            query = sql.SQL("SELECT count(DISTINCT {}) = count(*) FROM {}").format(sql.Identifier(first), self.relation)
-            if self.db.value(query):
+            # Names may repeat now and then, as those of cities do.
+            query = sql.SQL("SELECT count(DISTINCT {}) > 0.8 * count(*) FROM {}")
+            if self.db.value(query.format(sql.Identifier(first), self.relation)):
                 return [first]
         return [] if self.kinds.keys() <= key.keys() else list(key)
 
