@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bfdc142815222ef973ecb266f6d57f02f81b253cb51b0750094628bdaecc3f0b';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2abac4e97e9902f92397d6a1163cf9a1d740526fa9ffd2f481311d04d36da0ac';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -8288,7 +8288,8 @@ END
 $$;
 
 -- For each link of the tree that joins the clusters, the evidence of a gap in the sample, in standard deviations.
--- A cluster of a few stray rows is left out. The sample's weights count rows.
+-- A cluster of a few stray rows is left out. The sample's weights count rows. Enough rows would prove the
+-- faintest dip, so a link counts as if its smaller cluster had at most most_rows.
 --
 -- The members of a and b are placed on the line through both centroids, at t = 0 for a's and t = 1 for b's. Only
 -- those count that face the border between a and b: toward a corner even uniform noise would thin out.
@@ -8297,6 +8298,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(clustering);
     stray_rows CONSTANT float8 := 2.5;
+    most_rows CONSTANT float8 := 250;
     common CONSTANT pgfcm._clustering := pgfcm._with_common_metric(clustering);
     whitened CONSTANT pgfcm._clustering := pgfcm._kmeans_at(common, ARRAY(
         SELECT pgfcm._round_cluster(coalesce(shift, centroid)) FROM unnest(common.clusters)));
@@ -8325,13 +8327,14 @@ BEGIN
             SELECT a, b, width_bucket(t, -0.5, 1.5, 32) AS bin, sum(w) AS count FROM placed
             WHERE least(%4$s) >= q[a] - 1e-4 * numbers[a][b] GROUP BY 1, 2, 3)
         SELECT array_agg(gap)
-        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin)) AS gap
+        FROM (SELECT pgfcm._clearest_gap(array_agg(coalesce(count, 0) ORDER BY bin))
+                     * sqrt(least(1, %5$s / least((%3$s)[a], (%3$s)[b]))) AS gap
               FROM links CROSS JOIN generate_series(1, 32) AS bin LEFT JOIN counted USING (a, b, bin)
               GROUP BY a, b) AS gaps$sql$,
         links, array_length(links, 1), pgfcm._literal(sizes),
         -- The squared distance to each cluster after a move along the line to t = 1/2, less a term common to all.
-        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * (numbers[b][%1$s] - numbers[a][%1$s] - numbers[a][b])', k))),
-            apart);
+        pgfcm._list(pgfcm._each('q[%1$s] - offcenter * (numbers[b][%1$s] - numbers[a][%1$s] - numbers[a][b])', k)),
+        pgfcm._literal(most_rows)), apart);
 END
 $$;
 
