@@ -20,6 +20,8 @@ FINDINGS = """
 # What plpgsql_check says of code that is right.
 HARMLESS = [
     r'cast "text" value to "[^"]+\[\]" type',  # an array that starts as '{}'
+    r'cast "text" value to "refcursor" type',  # a cursor's name
+    r'never read variable "(prepared|mailbox)"',  # opening the cursor reads it
     r"composite OUT variable",
     r"OUT variable .* is maybe unmodified",  # it cannot see into RETURN QUERY EXECUTE
     r'result of dynamic SQL|(record|variable) "answer"',  # nor into EXECUTE ... INTO a record

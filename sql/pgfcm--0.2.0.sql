@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 2abac4e97e9902f92397d6a1163cf9a1d740526fa9ffd2f481311d04d36da0ac';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 79e6af22773f573e545e316d61908ecc8e0d2b988e782c5a230d17d436f62455';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4210,7 +4210,7 @@ BEGIN
         covariance := pgfcm._times(coalesce(1 / nullif(moments[j].weight, 0), 0), moments[j].scatter);
         FOR l IN 1..d LOOP
             i := pgfcm._diagonal(covariance, d, l);
-            covariance[i] := covariance[i] + floors[l];
+            covariance[i] := greatest(covariance[i], 0) + floors[l];  -- an extrapolated variance may be negative
         END LOOP;
         e.j := j;
         e.centroid := moments[j].mean;
@@ -4670,7 +4670,7 @@ $pgfcm_file$ -- src/backend/prepared.sql
 CREATE OR REPLACE FUNCTION pgfcm._receive_parameters() RETURNS pgfcm._parameters
 LANGUAGE plpgsql AS $$
 DECLARE
-    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    mailbox refcursor := 'pgfcm parameters';
     parameters pgfcm._parameters;
 BEGIN
     FETCH mailbox INTO parameters;
@@ -4717,7 +4717,7 @@ SET jit = off
 SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
-    prepared CONSTANT refcursor := name;
+    prepared refcursor := name;
 BEGIN
     IF (SELECT count(*) FROM pg_cursors WHERE pg_cursors.name ^@ 'pgfcm query ') >= pgfcm._constant('max_prepared') THEN
         PERFORM pgfcm._release_prepared();
@@ -4736,8 +4736,8 @@ CREATE OR REPLACE FUNCTION pgfcm._run_prepared(
 RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    prepared CONSTANT refcursor := name;
-    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    prepared refcursor := name;
+    mailbox refcursor := 'pgfcm parameters';
     expansions CONSTANT pgfcm._point[] := pgfcm._expansions(plan, clusters);
     answer record;
 BEGIN
@@ -10729,7 +10729,7 @@ $pgfcm_file$ -- src/fit/fit.sql
 CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    slow CONSTANT interval := '5 seconds';
+    slow CONSTANT interval := interval '5 seconds';
     largest record;
 BEGIN
     IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'

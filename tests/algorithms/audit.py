@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
 
 from tests import reference
+from tests.fitting.harness import column
 from tests.reference import CRISP, ELLIPSOIDAL
-from tests.reference.features import slopes, transform, variance
-from tests.reference.model import FLOOR, squared_distances
+from tests.reference.features import slopes, transform
+from tests.reference.model import squared_distances
 
 ROUNDINGS = 4  # that a value may go through on its way into a distance
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
@@ -34,15 +35,14 @@ FLOAT8 = Precision(1e-7, 1e-8, DOUBLE)
 FLOAT4 = Precision(1e-4, 1e-5, SINGLE)
 
 
-def stored_model(model, z, weights=None):
-    """A fitted model's parameters as a reference model. z are the scaled rows that it was fitted on."""
+def stored_model(model):
+    """A fitted model's parameters as a reference model."""
     steps = model.scale / slopes(model.centroids, model.transforms)
     covariances = model.covariances() / steps[:, :, None] / steps[:, None, :]
-    variances = variance(z, weights)
-    if model.algorithm in ELLIPSOIDAL and model.algorithm != "robust_gmm":
-        # The floor may come from a sample. Where nothing is shrunk, the views tell what it is.
-        floors = np.diagonal(covariances, axis1=1, axis2=2) - model.r / steps**2
-        variances = floors[(model.r / steps**2).argmin(axis=0), np.arange(model.d)] / FLOOR
+    # What the floor is a share of comes from a sample, without its wild values, so only the catalog knows it.
+    query = """SELECT coalesce(nullif(f.variance, 0) / (f.factor * f.scale) ^ 2, 1)
+               FROM pgfcm._model AS model, unnest(model.features) AS f WHERE model.name = %s"""
+    variances = np.array(column(model.conn, query, model.name))
     return reference.Model(
         model.algorithm,
         totals=model.w,
@@ -73,7 +73,7 @@ class Audit:
         self.strays = self._wildest(weights, len(self.x) - model.n if model.options["scale"] == "auto" else 0)
         self.fitted_x, self.weights = taking_part(np.delete(self.x, self.strays, 0), np.delete(weights, self.strays))
         self.z = self._scaled(self.fitted_x)
-        self.stored = stored_model(model, self.z, self.weights)
+        self.stored = stored_model(model)
 
     def check_all(self, notices):
         self.check_scaling()

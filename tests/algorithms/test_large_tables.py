@@ -31,7 +31,7 @@ TABLES = {
 def one_more_iteration(model, x, weights=None):
     """The stored model's scores on all rows, and the delta of a plain iteration from it, both by NumPy."""
     z = (x - model.center) / model.scale
-    return reference.step(stored_model(model, z, weights), z, weights)
+    return reference.step(stored_model(model), z, weights)
 
 
 @pytest.mark.parametrize("table", TABLES)

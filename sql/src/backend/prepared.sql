@@ -8,7 +8,7 @@
 CREATE OR REPLACE FUNCTION pgfcm._receive_parameters() RETURNS pgfcm._parameters
 LANGUAGE plpgsql AS $$
 DECLARE
-    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    mailbox refcursor := 'pgfcm parameters';
     parameters pgfcm._parameters;
 BEGIN
     FETCH mailbox INTO parameters;
@@ -55,7 +55,7 @@ SET jit = off
 SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
-    prepared CONSTANT refcursor := name;
+    prepared refcursor := name;
 BEGIN
     IF (SELECT count(*) FROM pg_cursors WHERE pg_cursors.name ^@ 'pgfcm query ') >= pgfcm._constant('max_prepared') THEN
         PERFORM pgfcm._release_prepared();
@@ -74,8 +74,8 @@ CREATE OR REPLACE FUNCTION pgfcm._run_prepared(
 RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    prepared CONSTANT refcursor := name;
-    mailbox CONSTANT refcursor := 'pgfcm parameters';
+    prepared refcursor := name;
+    mailbox refcursor := 'pgfcm parameters';
     expansions CONSTANT pgfcm._point[] := pgfcm._expansions(plan, clusters);
     answer record;
 BEGIN

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION pgfcm._advise(model pgfcm._model, options pgfcm._options) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    slow CONSTANT interval := '5 seconds';
+    slow CONSTANT interval := interval '5 seconds';
     largest record;
 BEGIN
     IF options.scale = 'none' AND model.covariance IS NULL AND model.metric = 'euclidean'

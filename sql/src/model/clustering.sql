@@ -110,7 +110,7 @@ BEGIN
         covariance := pgfcm._times(coalesce(1 / nullif(moments[j].weight, 0), 0), moments[j].scatter);
         FOR l IN 1..d LOOP
             i := pgfcm._diagonal(covariance, d, l);
-            covariance[i] := covariance[i] + floors[l];
+            covariance[i] := greatest(covariance[i], 0) + floors[l];  -- an extrapolated variance may be negative
         END LOOP;
         e.j := j;
         e.centroid := moments[j].mean;
