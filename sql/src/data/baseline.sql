@@ -97,15 +97,18 @@ BEGIN
     SELECT array_agg(pgfcm._histogram_of(first, cuts, counts, weights, raw.missing_shares[slot]) ORDER BY first)
     INTO baseline.histograms
     FROM pgfcm._watched((raw.space).features),
-         LATERAL (SELECT CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
-                      SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1)) END AS cuts
-                  OFFSET 0) AS cut,
+         LATERAL (
+             SELECT CASE WHEN last IS NULL
+                         THEN pgfcm._cuts(ARRAY(SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1))
+                    END AS cuts
+             OFFSET 0) AS cut,
          LATERAL (
              SELECT array_agg(coalesce(CASE WHEN is_weighted THEN count ELSE weight END, 0) ORDER BY bucket) AS counts,
                     array_agg(coalesce(weight, 0) ORDER BY bucket) AS weights
              FROM generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
              LEFT JOIN (SELECT CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
-                                    ELSE array_position(x[first:last], 1) END AS bucket, count(*), sum(w) AS weight
+                                    ELSE array_position(x[first:last], 1) END AS bucket,
+                               count(*), sum(w) AS weight
                         FROM sample WHERE x[first] * 0 = 0 GROUP BY 1) AS counted USING (bucket)) AS buckets;
     RETURN baseline;
 END

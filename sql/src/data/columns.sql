@@ -106,8 +106,8 @@ RETURN coalesce(
 CREATE OR REPLACE FUNCTION pgfcm._looks_like_identifier(name text) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    words CONSTANT text := btrim(lower(regexp_replace(
-        regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g'), '[[:space:][:punct:]]+', ' ', 'g')));
+    spaced CONSTANT text := regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g');
+    words CONSTANT text := btrim(lower(regexp_replace(spaced, '[[:space:][:punct:]]+', ' ', 'g')));
 BEGIN
     RETURN words !~ ' (of|per) ' AND (
            words ~ '(^| )(id|uid|uuid|guid|pk|key|no|nr|number|code|zip|zipcode|postcode|idx)$'

@@ -5,17 +5,13 @@ CREATE OR REPLACE FUNCTION pgfcm._missing_counts(data pgfcm._data) RETURNS bigin
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
-    counts bigint[];
+    counts text;
 BEGIN
-    SELECT pgfcm._select(NULL::bigint[], data.source, format(
-               'SELECT ARRAY[%s] FROM %s',
-               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot),
-               pgfcm._from(rows)))
-    INTO counts
-    FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
-                                            array_agg(rows.x[ordinality::int])) AS has_value
-          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
-    RETURN counts;
+    SELECT string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot) INTO counts
+    FROM (SELECT slot,
+                 pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL, array_agg(rows.x[ordinality::int]))
+          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns (slot, has_value);
+    RETURN pgfcm._select(NULL::bigint[], data.source, format('SELECT ARRAY[%s] FROM %s', counts, pgfcm._from(rows)));
 END
 $$;
 
@@ -58,14 +54,14 @@ CREATE OR REPLACE FUNCTION pgfcm._count(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    is_usable CONSTANT text := pgfcm._usable_sql(rows, data.space);
+    weight_figures CONSTANT text := CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
+        count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
+        count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
+        rows.weight, is_usable, format('pgfcm._is_valid_weight(%s)', rows.weight)) END;
     counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
         'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
-        rows.is_complete, pgfcm._usable_sql(rows, data.space),
-        CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
-            count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
-            count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
-            rows.weight, pgfcm._usable_sql(rows, data.space), format('pgfcm._is_valid_weight(%s)', rows.weight)) END,
-        pgfcm._from(rows)));
+        rows.is_complete, is_usable, weight_figures, pgfcm._from(rows)));
 BEGIN
     all_rows := counts[1];
     complete := counts[2];

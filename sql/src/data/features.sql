@@ -14,9 +14,12 @@ BEGIN
     FOREACH query IN ARRAY ARRAY['SELECT ARRAY[%s] FROM (SELECT %s FROM %s LIMIT 1) AS source HAVING count(*) > 0',
                                  'SELECT ARRAY[%1$s] FROM %3$s'] LOOP
         EXIT WHEN names = '{}';
-        names := array_remove(pgfcm._select(NULL::text[], source, format(query,
+        names := pgfcm._select(NULL::text[], source, format(
+            query,
             pgfcm._list(pgfcm._each('CASE WHEN pg_catalog.count(%1$I) = 0 THEN %1$L END', names)),
-            pgfcm._list(pgfcm._each('%I', names)), source.sql)), NULL);
+            pgfcm._list(pgfcm._each('%I', names)),
+            source.sql));
+        names := array_remove(names, NULL);
         IF names IS NULL THEN
             RAISE EXCEPTION '% is empty', pgfcm._qualified(source.relation)
                 USING ERRCODE = 'data_exception', HINT = 'There must be rows to cluster.';
@@ -85,15 +88,17 @@ BEGIN
     left_out := left_out || pgfcm._each('%s (all NULL)', empty);
 
     IF options.columns IS NULL THEN
-        PERFORM pgfcm._require(used <> '{}',
+        PERFORM pgfcm._require(
+            used <> '{}',
             format('%s has no numeric column to cluster on, and no text column of few values',
                    pgfcm._qualified(source.relation)),
             format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
         packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
                         WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
-        PERFORM pgfcm._require(cardinality(packed) <= 1,
-            format('%s has several array or vector columns: %s', pgfcm._qualified(source.relation),
-                   pgfcm._some(packed)),
+        PERFORM pgfcm._require(
+            cardinality(packed) <= 1,
+            format('%s has several array or vector columns: %s',
+                   pgfcm._qualified(source.relation), pgfcm._some(packed)),
             format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
     END IF;
     note := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');

@@ -19,7 +19,8 @@ DECLARE
     second CONSTANT text := pgfcm._coordinate_name(features[2].name);
 BEGIN
     RETURN CASE WHEN first LIKE '%<lat>%' OR second LIKE '%<lon>%' THEN 1
-                WHEN first LIKE '%<lon>%' OR second LIKE '%<lat>%' OR first = 'x' AND second = 'y' THEN 2 ELSE 1 END;
+                WHEN first LIKE '%<lon>%' OR second LIKE '%<lat>%' OR first = 'x' AND second = 'y' THEN 2
+                ELSE 1 END;
 END
 $$;
 
@@ -52,9 +53,10 @@ $$;
 -- Coordinate 1, 2 or 3 of a place's point; NULL if it is out of range.
 CREATE OR REPLACE FUNCTION pgfcm._globe_coordinate(axis int, latitude float8, longitude float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN pgfcm._is_on_globe(latitude, longitude) THEN CASE axis
-    WHEN 1 THEN cosd(latitude) * cosd(longitude) WHEN 2 THEN cosd(latitude) * sind(longitude)
-    ELSE sind(latitude) END END;
+RETURN CASE WHEN pgfcm._is_on_globe(latitude, longitude)
+            THEN CASE axis WHEN 1 THEN cosd(latitude) * cosd(longitude)
+                           WHEN 2 THEN cosd(latitude) * sind(longitude)
+                           ELSE sind(latitude) END END;
 
 CREATE OR REPLACE FUNCTION pgfcm._globe_point(features pgfcm._feature[], place float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -99,7 +101,7 @@ BEGIN
 END
 $$;
 
--- 17.81 S, 178.42 E
+-- A point as a place in words, such as 17.81 S, 178.42 E.
 CREATE OR REPLACE FUNCTION pgfcm._globe_words(features pgfcm._feature[], x float8[]) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT format('%s %s, %s %s',
@@ -138,8 +140,8 @@ DECLARE
     lat CONSTANT int := pgfcm._latitude_feature(features);
 BEGIN
     IF pgfcm._is_within(place, 'Infinity') AND NOT pgfcm._is_on_globe(place[lat], place[3 - lat]) THEN
-        RAISE EXCEPTION '% is not on the globe: % is % and % is %', whose, features[lat].name, place[lat],
-            features[3 - lat].name, place[3 - lat]
+        RAISE EXCEPTION '% is not on the globe: % is % and % is %',
+            whose, features[lat].name, place[lat], features[3 - lat].name, place[3 - lat]
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'A latitude is from -90 to 90, and a longitude from -180 to 360. Correct it or make it NULL, '
                          'or fit with metric => ''euclidean''.';

@@ -94,7 +94,7 @@ CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) R
 LANGUAGE sql STABLE
 RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
 
--- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
+-- The test x * 0 = 0, which holds only for a finite number. On a sum, it tests all terms at once.
 CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('%s * ''0'' = ''0''', value);

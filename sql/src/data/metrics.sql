@@ -14,10 +14,11 @@ DECLARE
     rescales CONSTANT boolean := options.scale NOT IN ('auto', 'none') OR coalesce(options.log, '{}') <> '{}';
 BEGIN
     IF options.metric = 'haversine' THEN
-        PERFORM pgfcm._require(pgfcm._are_two_numbers(features),
-                               format('the haversine metric takes two numbers, not %s',
-                                      pgfcm._some(ARRAY(SELECT name FROM unnest(features)))),
-                               'Name them, as in columns => ARRAY[''latitude'', ''longitude''].');
+        PERFORM pgfcm._require(
+            pgfcm._are_two_numbers(features),
+            format('the haversine metric takes two numbers, not %s',
+                   pgfcm._some(ARRAY(SELECT name FROM unnest(features)))),
+            'Name them, as in columns => ARRAY[''latitude'', ''longitude''].');
         PERFORM pgfcm._require(NOT rescales, 'the haversine metric takes degrees as they are',
                                'Leave scale and log out.');
     END IF;
@@ -59,7 +60,8 @@ RETURN metric <> 'euclidean';
 -- The point of one row, from its scaled features; NULL if it has none.
 CREATE OR REPLACE FUNCTION pgfcm._embed(metric text, features pgfcm._feature[], x float8[]) RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) WHEN 'haversine' THEN pgfcm._globe_point(features, x)
+RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x)
+                   WHEN 'haversine' THEN pgfcm._globe_point(features, x)
                    ELSE x END;
 
 -- The same as layers, which leave the point as x.
@@ -98,24 +100,27 @@ RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN metric = 'cosine' THEN best / 2
             WHEN metric = 'haversine' THEN 2 * unit * asin(CASE WHEN best > 4 THEN 1 ELSE sqrt(best) / 2 END)
-            WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
+            WHEN kernel = 'distance' THEN sqrt(best) * unit
+            ELSE sqrt(q) END;
 
 -- The other way, for a round cluster: SQL for the squared distance from the column distance.
 CREATE OR REPLACE FUNCTION pgfcm._q_from_result_sql(metric text, unit float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE metric WHEN 'cosine' THEN '2 * distance'
-                   WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)',
-                                                ' / ' || pgfcm._literal(nullif(unit, 1))) END;
+RETURN CASE metric
+    WHEN 'cosine' THEN '2 * distance'
+    WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)', ' / ' || pgfcm._literal(nullif(unit, 1))) END;
 
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._to_source(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_place(features, x) ELSE pgfcm._untransform_point(
-    transforms, ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                         ELSE origin + x[ordinality::int] / factor END
-                      FROM unnest(features) WITH ORDINALITY ORDER BY ordinality)) END;
+RETURN CASE metric
+    WHEN 'haversine' THEN pgfcm._globe_place(features, x)
+    ELSE pgfcm._untransform_point(transforms, ARRAY(
+        SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                           ELSE origin + x[ordinality::int] / factor END
+        FROM unnest(features) WITH ORDINALITY ORDER BY ordinality)) END;
 
 -- The size of one engine unit of each feature at a centroid, in the source's units.
 CREATE OR REPLACE FUNCTION pgfcm._steps(
@@ -125,17 +130,19 @@ LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
                     * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
              FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
-                  unnest(features) WITH ORDINALITY AS f
-             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
+                  unnest(features) WITH ORDINALITY AS f LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality
+             ORDER BY f.ordinality);
 
 -- Each feature's variance in the source's units, from those of a cluster's points.
 CREATE OR REPLACE FUNCTION pgfcm._source_variances(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[], variances float8[])
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_variances(features, centroid, variances) ELSE ARRAY(
-    SELECT pgfcm._times_square(variance, step)
-    FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
+RETURN CASE metric
+    WHEN 'haversine' THEN pgfcm._globe_variances(features, centroid, variances)
+    ELSE ARRAY(
+        SELECT pgfcm._times_square(variance, step)
+        FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
 
 -- After how much each feature repeats itself, as a longitude does; NULL for one that does not.
 CREATE OR REPLACE FUNCTION pgfcm._periods(space pgfcm._space) RETURNS float8[]

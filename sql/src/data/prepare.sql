@@ -5,8 +5,8 @@ CREATE OR REPLACE FUNCTION pgfcm._with_log_resolved(options pgfcm._options, data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     features CONSTANT pgfcm._feature[] := (data.space).features;
-    numbers CONSTANT text[] := ARRAY(SELECT features[l].column_name
-                                     FROM unnest(pgfcm._measured_features(features)) AS l);
+    numbers CONSTANT text[] := ARRAY(
+        SELECT features[l].column_name FROM unnest(pgfcm._measured_features(features)) AS l);
     name text;
 BEGIN
     IF NOT pgfcm._is_given(data.source) THEN
@@ -32,8 +32,8 @@ RETURN nullif(concat_ws(' ',
         strays, CASE strays WHEN 1 THEN 'row' ELSE 'rows' END,
         pgfcm._some(ARRAY(SELECT (space).features[l].column_name FROM unnest((space).fences)))) END), '');
 
--- Chooses the transforms, the strays and the units of a counted table. Its raw sample comes back in engine units.
--- The columns' shapes are taken from that, or from typical, which is a raw sample too.
+-- Chooses the transforms, the strays and the units of a counted table. sample goes in raw, which is to say in source
+-- units, and comes back in engine units. The columns' shapes are taken from typical, or without one from sample.
 CREATE OR REPLACE FUNCTION pgfcm._put_in_units(
     INOUT data pgfcm._data, INOUT sample pgfcm._data, options pgfcm._options, for_ellipsoids boolean,
     typical pgfcm._data, OUT note text)
@@ -73,8 +73,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     size CONSTANT int := pgfcm._sample_size(1, cardinality((data.space).features));
 BEGIN
-    IF data.rows <= size OR data.seed = 0 AND given_size = size
-       OR pgfcm._measured_features((data.space).features) = '{}' THEN
+    IF data.rows <= size
+       OR data.seed = 0 AND given_size = size
+       OR pgfcm._measured_features((data.space).features) = '{}'
+    THEN
         RETURN NULL;
     END IF;
     data.seed := 0;

@@ -1,6 +1,6 @@
 -- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
 
--- s1::float8, a1[3] or (s2 = 'red')::int::float8
+-- The expression for a feature's value, such as s1::float8, a1[3] or (s2 = 'red')::int::float8.
 CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
@@ -58,17 +58,16 @@ BEGIN
     SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
                 THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
                 ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
-                            string_agg(format('source.%I%s', name,
-                                              CASE WHEN kind = 'vector' THEN '::real[]'
-                                                   WHEN kind = 'money' THEN '::numeric'
-                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
-                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
-                            seed) END
+                            string_agg(format('source.%I%s', name, to_hashable), ', ' ORDER BY number), seed) END
     INTO hash
     FROM (SELECT number, name, kind, type FROM pgfcm._columns(source.relation)
           UNION ALL
           SELECT 1, 'key', CASE WHEN source.key_type <> 'text'::regtype THEN 'number' END, source.key_type
-          WHERE source.key_type IS NOT NULL) AS columns
+          WHERE source.key_type IS NOT NULL) AS columns,
+         LATERAL (SELECT CASE WHEN kind = 'vector' THEN '::real[]'
+                              WHEN kind = 'money' THEN '::numeric'
+                              WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
+                                  THEN '::text COLLATE "C"' END) AS casts (to_hashable)
     WHERE name = ANY (names);
     RETURN hash;
 END
@@ -104,9 +103,10 @@ $$;
 -- Whether a row has a finite value beyond one of the fences; x are its features.
 CREATE OR REPLACE FUNCTION pgfcm._is_stray_sql(fences pgfcm._fence[], x text[]) RETURNS text
 LANGUAGE sql STABLE
-RETURN (SELECT format('((%s) IS TRUE)', string_agg(format(
-                   '%s NOT BETWEEN %s AND %s AND %s', x[l], pgfcm._literal(low), pgfcm._literal(high),
-                   pgfcm._finite_sql(x[l])), ' OR '))
+RETURN (SELECT format('((%s) IS TRUE)', string_agg(
+                   format('%s NOT BETWEEN %s AND %s AND %s',
+                          x[l], pgfcm._literal(low), pgfcm._literal(high), pgfcm._finite_sql(x[l])),
+                   ' OR '))
         FROM unnest(fences));
 
 -- Reads the features of a table or a fraction of it, and the carried columns, which become rows.keep in their order.
@@ -125,8 +125,9 @@ DECLARE
     name text;
 BEGIN
     IF data.fraction < 1 THEN
-        condition := concat_ws(' AND ', condition, format('%s < %L::int8', pgfcm._hash_sql(source, names, data.seed),
-                                                          ((data.fraction - 0.5) * 2::float8 ^ 64)::bigint));
+        condition := concat_ws(' AND ', condition, format(
+            '%s < %L::int8',
+            pgfcm._hash_sql(source, names, data.seed), ((data.fraction - 0.5) * 2::float8 ^ 64)::bigint));
     END IF;
     FOREACH name IN ARRAY array_remove(carried || space.weight_column, NULL) LOOP
         IF name <> ALL (names) THEN

@@ -68,14 +68,16 @@ $$;
 -- Such a sample in the engine units of a space.
 CREATE OR REPLACE FUNCTION pgfcm._scaled_sample(raw pgfcm._data, space pgfcm._space) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
 BEGIN
     raw.space := space;
     IF NOT pgfcm._is_spherical(space.metric) AND pgfcm._is_unscaled_vector(space.features) THEN
         RETURN raw;
     END IF;
-    RETURN pgfcm._in_memory(raw, pgfcm._draw(
-        raw, pgfcm._scale(pgfcm._read_points(cardinality(space.features)), space, false, true),
-        cardinality(raw.points), raw.seed), raw.is_sample);
+    rows := pgfcm._read_points(cardinality(space.features));
+    rows := pgfcm._scale(rows, space, as_columns => false, usable_only => true);
+    RETURN pgfcm._in_memory(raw, pgfcm._draw(raw, rows, cardinality(raw.points), raw.seed), raw.is_sample);
 END
 $$;
 
@@ -86,7 +88,9 @@ BEGIN
     IF cardinality(sample.points) <= size THEN
         RETURN sample;
     END IF;
-    RETURN pgfcm._in_memory(sample, pgfcm._draw(
-        sample, pgfcm._read_points(cardinality(sample.points[1].x)), size, ~sample.seed), is_sample => true);
+    RETURN pgfcm._in_memory(
+        sample,
+        pgfcm._draw(sample, pgfcm._read_points(cardinality(sample.points[1].x)), size, ~sample.seed),
+        is_sample => true);
 END
 $$;

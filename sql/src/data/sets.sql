@@ -22,8 +22,8 @@ BEGIN
     RETURN (SELECT nullif(max(pg_relation_size(pg_class.oid)), 0) / current_setting('block_size')::int
             FROM pg_class LEFT JOIN pg_am ON pg_am.oid = relam
             WHERE pg_class.oid = ANY (source.relation || ARRAY(SELECT relid FROM pg_partition_tree(source.relation)))
-            HAVING bool_and(NOT relrowsecurity AND coalesce(
-                       relkind = 'p' OR amname = 'heap' AND NOT relhassubclass, false)));
+            HAVING bool_and(NOT relrowsecurity
+                            AND coalesce(relkind = 'p' OR amname = 'heap' AND NOT relhassubclass, false)));
 END
 $$;
 

@@ -49,8 +49,8 @@ BEGIN
     RETURN ARRAY(
         SELECT pgfcm._shape_of(l, array_agg(value ORDER BY value), array_agg(below ORDER BY value), handful_share)
         FROM (SELECT l, x[l] AS value,
-                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w)) / sum(sum(w)) OVER (PARTITION BY l)
-                         AS below
+                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w))
+                         / sum(sum(w)) OVER (PARTITION BY l) AS below
               FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
         GROUP BY l ORDER BY l);
 END

@@ -27,8 +27,9 @@ BEGIN
     SELECT coalesce(percentile_disc(0.99) WITHIN GROUP (ORDER BY abs(x)), 1),
            coalesce(percentile_disc(0.1) WITHIN GROUP (ORDER BY abs(x)), 1)
     INTO width, least_width FROM unnest(shape.quantiles) AS x WHERE x <> 0;
-    WHILE width > least_width AND little_skew < pgfcm._skewness(
-        ARRAY(SELECT pgfcm._transformed('log', 0, width, x) FROM unnest(shape.quantiles) AS x))
+    WHILE width > least_width
+          AND little_skew < pgfcm._skewness(ARRAY(SELECT pgfcm._transformed('log', 0, width, x)
+                                                  FROM unnest(shape.quantiles) AS x))
     LOOP
         width := greatest(width / 2, least_width);
     END LOOP;
@@ -90,8 +91,8 @@ RETURNS pgfcm._transform[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     tail_share CONSTANT float8 := 0.05;
-    heavy CONSTANT float8 := 1.5;         -- tails are, if they multiply the deviation by this
-    linear_within CONSTANT float8 := 3;   -- deviations of the rest
+    heavy CONSTANT float8 := 1.5;        -- heavy tails multiply the standard deviation by more than this
+    linear_within CONSTANT float8 := 3;  -- asinh's width, in standard deviations of the rows without the tails
     transforms pgfcm._transform[] := '{}';
     shape pgfcm._shape;
     name text;

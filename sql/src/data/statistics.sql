@@ -7,11 +7,13 @@ CREATE OR REPLACE FUNCTION pgfcm._statistics(
 RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8, low float8, high float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    features_a_scan CONSTANT int := 300;  -- a layer has room for their aggregates
+    features_a_scan CONSTANT int := 300;  -- a layer has room for the aggregates of this many
     imputes CONSTANT boolean := pgfcm._imputes(data.space);
     total CONSTANT text := CASE WHEN rows.weight IS NULL THEN 'count(*)' ELSE 'sum(row_weight)' END
                            || CASE WHEN imputes THEN ' FILTER (WHERE y%1$s IS NOT NULL)' ELSE '' END;
-    aggregates CONSTANT text := format('ARRAY[j, %%1$s, %s, %s, %s]', total,
+    aggregates CONSTANT text := format(
+        'ARRAY[j, %%1$s, %s, %s, %s]',
+        total,
         CASE WHEN rows.weight IS NULL THEN 'avg(y%1$s), var_pop(y%1$s)'
              ELSE format('%1$s, sum(row_weight * y%%1$s * y%%1$s) / %2$s - pgfcm._flush(%1$s) ^ ''2''',
                          'sum(row_weight * y%1$s) / ' || total, total) END,

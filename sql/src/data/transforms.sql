@@ -25,7 +25,9 @@ RETURN CASE kind WHEN 'log' THEN CASE WHEN abs(y - ln(width)) < 1e-12 THEN 0
 -- How many source units make one transformed unit at x.
 CREATE OR REPLACE FUNCTION pgfcm._stretch(kind text, pivot float8, width float8, x float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN CASE kind WHEN 'log' THEN abs(x) + width WHEN 'asinh' THEN width * cosh(asinh((x - pivot) / width)) ELSE 1 END;
+RETURN CASE kind WHEN 'log' THEN abs(x) + width
+                 WHEN 'asinh' THEN width * cosh(asinh((x - pivot) / width))
+                 ELSE 1 END;
 
 CREATE OR REPLACE FUNCTION pgfcm._formula(kind text, pivot float8, width float8) RETURNS text
 LANGUAGE sql STABLE

@@ -13,8 +13,8 @@ BEGIN
     INTO medians, spreads
     FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
                         FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(points) AS r, unnest(pgfcm._transform_point(transforms, r.x))
-               WITH ORDINALITY AS feature (value, l)
+          FROM unnest(points) AS r,
+               unnest(pgfcm._transform_point(transforms, r.x)) WITH ORDINALITY AS feature (value, l)
           WHERE (r.i - 1) % step = 0 OR r.i = cardinality(points) GROUP BY l) AS features;
 END
 $$;
@@ -67,9 +67,11 @@ DECLARE
     widest_range CONSTANT float8 := 4;  -- of a flag, in scaled units, so that a rare one makes no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
-    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')
+    needs_table CONSTANT boolean :=
+        scaling IN ('standard', 'minmax')
         OR scaling IN ('auto', 'scalars') AND has_scalars
-        OR pgfcm._imputes(space) OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
+        OR pgfcm._imputes(space)
+        OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
 BEGIN
     IF pgfcm._is_one_vector(space.features) AND data.vector_schema IS NOT NULL AND NOT needs_table

@@ -78,13 +78,16 @@ DECLARE
     -- A misplaced centroid costs about 1 / k of the error, which has to stand out from what is left to gain.
     goal pgfcm._goal := pgfcm._goal_of('plain', 'relative', least(0.01, 0.004 + 0.06 / pgfcm._k(seeds)), 11);
     solution pgfcm._solution;
+    error float8;
 BEGIN
     goal.to_beat := to_beat * data.weight;
     solution := pgfcm._iterate(seeds, data, goal);
     seeds := solution.next;
-    seeds.spread := greatest((solution.pass).objective - pgfcm._excess_error(seeds.moments,
-                                                                             (solution.clustering).clusters)
-                             + pgfcm._excess_error(seeds.moments, seeds.clusters), 0) / data.weight;
+    -- The pass measured the error before the last update, so allow for what that has gained.
+    error := (solution.pass).objective
+             - pgfcm._excess_error(seeds.moments, (solution.clustering).clusters)
+             + pgfcm._excess_error(seeds.moments, seeds.clusters);
+    seeds.spread := greatest(error, 0) / data.weight;
     RETURN seeds;
 END
 $$;
@@ -107,8 +110,9 @@ BEGIN
                   FROM (SELECT x, row_number() OVER () AS place
                         FROM (SELECT x FROM %s %s LIMIT %s) AS earliest) AS numbered
                   GROUP BY x ORDER BY place LIMIT %s) AS different$sql$,
-            pgfcm._from(rows), CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END,
-                size, k));
+            pgfcm._from(rows),
+            CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END,
+            size, k));
         size := growth * size;
     END LOOP;
     RETURN ARRAY(SELECT pgfcm._round_cluster(x) FROM unnest(points));
@@ -171,6 +175,7 @@ BEGIN
 END
 $$;
 
+-- The data with the looser tolerance that starts can afford, which allows quicker arithmetic.
 CREATE OR REPLACE FUNCTION pgfcm._for_starts(data pgfcm._data) RETURNS pgfcm._data
 LANGUAGE sql IMMUTABLE
 RETURN pgfcm._with_tolerance(data, pgfcm._constant('start_tolerance'));

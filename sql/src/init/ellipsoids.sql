@@ -48,17 +48,20 @@ RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
-    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
-        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l))) * cos(2 * pi() * pgfcm._random(data.seed, purpose,
-                                                                                                  -l))
-        FROM generate_series(1, pgfcm._d(seeds)) AS l)));
-    line CONSTANT pgfcm._data := pgfcm._in_memory(data, ARRAY(
-        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points)), false);
+    -- Normally distributed numbers, by the Box-Muller transform.
+    normal CONSTANT float8[] := ARRAY(
+        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
+               * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
+        FROM generate_series(1, pgfcm._d(seeds)) AS l);
+    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, normal));
+    projected CONSTANT pgfcm._point[] := ARRAY(
+        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points));
+    line CONSTANT pgfcm._data := pgfcm._in_memory(data, projected, is_sample => false);
     -- In one dimension, the quantiles are a good start.
-    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, ARRAY(
-        SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest((
-            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j)::float8[])
-                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(line.points))) AS z)), line);
+    shares CONSTANT float8[] := ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j);
+    quantiles CONSTANT float8[] := (SELECT percentile_disc(shares) WITHIN GROUP (ORDER BY x[1]) FROM unnest(projected));
+    start CONSTANT pgfcm._cluster[] := ARRAY(SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest(quantiles) AS z);
+    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, start), line);
 BEGIN
     RETURN pgfcm._kmeans_at(seeds, ARRAY(SELECT pgfcm._round_cluster(pgfcm._times(centroid[1], direction))
                                          FROM unnest(on_line.clusters)));
@@ -80,8 +83,8 @@ DECLARE
     trial pgfcm._clustering;
 BEGIN
     FOR run IN 1..runs LOOP
-        trial := pgfcm._polish(pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false),
-                               data);
+        trial := pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false);
+        trial := pgfcm._polish(trial, data);
         IF NOT EXISTS (SELECT FROM unnest(spreads) AS spread WHERE abs(spread - trial.spread) <= spread / 1000) THEN
             rivals := rivals || trial;
             spreads := spreads || trial.spread;
@@ -134,8 +137,8 @@ BEGIN
         field := ARRAY(
             SELECT s FROM (SELECT s, rank() OVER (ORDER BY scores[s] DESC) AS place, max(scores[s]) OVER () AS leader
                            FROM unnest(field) AS s) AS standings
-            WHERE s = 1 OR place <= rounds[round][2]
-                AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
+            WHERE s = 1
+               OR place <= rounds[round][2] AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
         FOREACH start IN ARRAY field LOOP
             solution := pgfcm._iterate(starts[start], data,
                                        pgfcm._goal_of('exact', 'mean', 1e-3, rounds[round][1] - 1));
@@ -162,8 +165,8 @@ DECLARE
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM unnest(clusters) WITH ORDINALITY AS a
-        JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
-            pgfcm._plus(a.centroid, -1, b.centroid) AS line
+                    JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
+                    pgfcm._plus(a.centroid, -1, b.centroid) AS line
         WHERE pgfcm._dot(line, line) <= deviations * (sqrt(pgfcm._quadratic_form(a.covariance, line))
                                                       + sqrt(pgfcm._quadratic_form(b.covariance, line))));
 END
@@ -182,8 +185,10 @@ BEGIN
     clustering := pgfcm._from_seeds(clustering, seeds, sample);
     -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
     -- wide gaps between them need no rivals.
-    IF k NOT BETWEEN 2 AND 25 OR k * pgfcm._covariance_entries(clustering) > 6000
-        OR pgfcm._lie_apart(clustering.clusters) THEN
+    IF k NOT BETWEEN 2 AND 25
+       OR k * pgfcm._covariance_entries(clustering) > 6000
+       OR pgfcm._lie_apart(clustering.clusters)
+    THEN
         RETURN clustering;
     END IF;
     data := pgfcm._for_starts(pgfcm._contest_data(sample, k));

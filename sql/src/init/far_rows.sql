@@ -10,7 +10,8 @@ BEGIN
 END
 $$;
 
--- The squared distance that the sample makes very unlikely for the other seeds' rows, and the error of its rows beyond.
+-- The squared distance far_q beyond which a row counts as far, judged by the sample's rows in all but the rare seeds.
+-- far_error is the sum of w * q over those of them that lie beyond it.
 CREATE OR REPLACE FUNCTION pgfcm._far_border(
     seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT far_error float8)
 LANGUAGE plpgsql STABLE AS $$
@@ -45,14 +46,15 @@ DECLARE
     near CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], sample, seeds, '{x,w,cluster,q}', format(
         'SELECT array_agg(ROW(0, w * %s, x)::pgfcm._point) FROM scores WHERE NOT %s',
         pgfcm._literal(sample.weight / pgfcm._total_weight(sample.points)), is_far));
-    far CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], data, seeds, '{x,w,cluster,q}',
-                                                     pgfcm._draw_sql(
-        'SELECT * FROM scores WHERE ' || is_far, (pgfcm._size(sample) / 3)::int, data.seed,
-        importance => format('q + (%s)[cluster]', pgfcm._literal(shares))));
+    far CONSTANT pgfcm._point[] := pgfcm._ask_scores(
+        NULL::pgfcm._point[], data, seeds, '{x,w,cluster,q}',
+        pgfcm._draw_sql('SELECT * FROM scores WHERE ' || is_far, (pgfcm._size(sample) / 3)::int, data.seed,
+                        importance => format('q + (%s)[cluster]', pgfcm._literal(shares))));
 BEGIN
-    RETURN pgfcm._in_memory(sample, ARRAY(
-        SELECT ROW(row_number() OVER (ORDER BY x), max(w), x)::pgfcm._point FROM unnest(near || far) GROUP BY x
-        ORDER BY x),
+    RETURN pgfcm._in_memory(
+        sample,
+        ARRAY(SELECT ROW(row_number() OVER (ORDER BY x), max(w), x)::pgfcm._point
+              FROM unnest(near || far) GROUP BY x ORDER BY x),
         is_sample => true);
 END
 $$;

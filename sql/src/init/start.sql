@@ -1,4 +1,4 @@
--- From seeds to a solution under a clustering's own algorithm.
+-- From seeds to the clusters that a clustering's own algorithm starts with.
 
 -- The clustering at its start. Ellipsoids either compete on the sample, or come from the seeds' rows in all the data.
 CREATE OR REPLACE FUNCTION pgfcm._start(

@@ -6,19 +6,21 @@ CREATE OR REPLACE FUNCTION pgfcm._swap_figures(seeds pgfcm._clustering, data pgf
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
-BEGIN
-    RETURN pgfcm._ask_scores(NULL::float8[], data, seeds,
-        '{w,cluster,cost,runner_up}'::text[] || CASE WHEN in_memory THEN '{i}'::text[] END, format($sql$
+    columns CONSTANT text[] := '{w,cluster,cost,runner_up}'::text[] || CASE WHEN in_memory THEN '{i}'::text[] END;
+    drawn_row CONSTANT text := CASE
+        WHEN in_memory
+        THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]', data.seed)
+        ELSE '1' END;
+    query CONSTANT text := format($sql$
         SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY cluster)
         FROM generate_series(1, %s) AS cluster LEFT JOIN (
             SELECT cluster, ARRAY[sum(w * cost), sum(w * (runner_up - cost)), %s, sum(w)] AS figures
             FROM scores GROUP BY cluster) AS clusters USING (cluster)$sql$,
-        pgfcm._k(seeds),
-        CASE WHEN in_memory
-             THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]',
-                         data.seed)
-             ELSE '1' END),
-        ARRAY[purpose], CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
+        pgfcm._k(seeds), drawn_row);
+BEGIN
+    RETURN pgfcm._ask_scores(
+        NULL::float8[], data, seeds, columns, query, ARRAY[purpose],
+        CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
 END
 $$;
 
@@ -41,8 +43,8 @@ BEGIN
         -- so the cluster is cut in two instead.
         IF pgfcm._dot(toward, toward) * figures[needy[i]][4] <= 2 * figures[needy[i]][1] THEN
             toward := pgfcm._times(nudge, toward);
-            clusters[needy[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric,
-                                                                       pgfcm._plus(centroid, -1, toward)));
+            clusters[needy[i]] := pgfcm._round_cluster(
+                pgfcm._centroid(seeds.metric, pgfcm._plus(centroid, -1, toward)));
         END IF;
         clusters[spare[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric, pgfcm._plus(centroid, 1, toward)));
     END LOOP;
@@ -124,8 +126,8 @@ BEGIN
                   WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
         EXIT WHEN count = 0;
 
-        trial := pgfcm._polish(pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures), sample,
-                               seeds.spread);
+        trial := pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures);
+        trial := pgfcm._polish(trial, sample, to_beat => seeds.spread);
         -- A success gains a fair part of one cluster's error for each centroid that has moved.
         IF trial.spread < seeds.spread * (1 - CASE count WHEN 1 THEN 0.02 ELSE 0.15 * count END / k) THEN
             failures := 0;

@@ -12,7 +12,7 @@ BEGIN ATOMIC
         SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
         FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
     ), side AS (
-        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
+        -- The chance that two rows are together, and the entropy. Side 0 is both partitions, 1 the first, 2 the second.
         SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
         FROM part GROUP BY side
     ), figures AS (

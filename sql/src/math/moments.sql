@@ -43,8 +43,9 @@ BEGIN
         e[l] := e[l] - mean[l];
         mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
     END LOOP;
-    RETURN ROW(total, mean,
-               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
+    RETURN ROW(
+        total, mean, pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e)
+    )::pgfcm._moments;
 END
 $$;
 

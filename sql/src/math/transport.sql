@@ -62,8 +62,9 @@ DECLARE
     k CONSTANT int := cardinality(prices);
     ties CONSTANT int[] := ARRAY(
         SELECT ARRAY[a, b] FROM generate_series(1, k) AS a, generate_series(1, k) AS b
-        WHERE CASE WHEN a <> b AND exits[a][b] + prices[b] - prices[a] < k * gap THEN a = (
-            SELECT j FROM generate_series(1, k) AS j ORDER BY flows[leavers[a][b]][j] DESC, j LIMIT 1) END);
+        WHERE CASE WHEN a <> b AND exits[a][b] + prices[b] - prices[a] < k * gap
+                   THEN a = (SELECT j FROM generate_series(1, k) AS j
+                             ORDER BY flows[leavers[a][b]][j] DESC, j LIMIT 1) END);
     before float8[];
     tie int[];
 BEGIN
@@ -113,7 +114,8 @@ BEGIN
         excess[places[t]] := excess[places[t]] + weights[t];
     END LOOP;
     FOR j IN 1..k LOOP
-        quotas[j] := CASE WHEN prices[j] > k * gap THEN highs[j] WHEN prices[j] < -k * gap THEN lows[j]
+        quotas[j] := CASE WHEN prices[j] > k * gap THEN highs[j]
+                          WHEN prices[j] < -k * gap THEN lows[j]
                           ELSE least(greatest(excess[j], lows[j]), highs[j]) END;
         excess[j] := excess[j] - quotas[j];
         excess[sink] := excess[sink] - excess[j];
@@ -157,7 +159,8 @@ BEGIN
         FOR t IN 2..cardinality(path) LOOP
             a := path[t];
             b := path[t - 1];
-            amount := least(amount, CASE sink WHEN b THEN highs[a] - quotas[a] WHEN a THEN quotas[b] - lows[b]
+            amount := least(amount, CASE sink WHEN b THEN highs[a] - quotas[a]
+                                              WHEN a THEN quotas[b] - lows[b]
                                               ELSE flows[leavers[a][b]][a] END);
         END LOOP;
         excess[start] := excess[start] - amount;

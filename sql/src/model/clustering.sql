@@ -126,8 +126,9 @@ $$;
 -- An ellipsoid as a cluster whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
 CREATE OR REPLACE FUNCTION pgfcm._ellipsoid_cluster(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
 LANGUAGE sql IMMUTABLE
-RETURN ROW((e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias)
-       ::pgfcm._cluster;
+RETURN ROW(
+    (e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias
+)::pgfcm._cluster;
 
 -- The sum of N |mean - centroid|²: what moving the centroids to the means would save.
 CREATE OR REPLACE FUNCTION pgfcm._excess_error(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8

@@ -26,17 +26,18 @@ CREATE OR REPLACE FUNCTION pgfcm._degrees() RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 15;
 
+-- What a cluster with this gain and bias charges a row at the squared distance q. The cheapest cluster is the row's.
 CREATE OR REPLACE FUNCTION pgfcm._cost(kernel text, q float8, gain float8, bias float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN bias + gain * CASE kernel WHEN 'student' THEN ln(1 + q / pgfcm._degrees()) ELSE q END;
 
--- The papers' 1 / (m - 1).
+-- The exponent p of the formulas below: 1 / (m - 1), or 1 for an algorithm without m.
 CREATE OR REPLACE FUNCTION pgfcm._sharpness(m float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(1 / (m - 1), 1);
 
 -- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
--- and 0 where it would underflow.
+-- and 0 where it would underflow. best is the row's least cost. Any rule but softmax is taken for ratio.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cost <= best THEN 1::float8

@@ -16,10 +16,11 @@ DECLARE
 BEGIN
     gain := CASE clustering.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
     bias := d * ln(clustering.unit) + pgfcm._log_det(clustering.clusters[j].whitener, d) / 2
-            - ln(greatest(share, 1e-300)) + CASE clustering.kernel
-                WHEN 'student' THEN d * ln(degrees * pi()) / 2
-                                    + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
-                ELSE d * ln(2 * pi()) / 2 END;
+            - ln(greatest(share, 1e-300))
+            + CASE clustering.kernel
+                  WHEN 'student' THEN d * ln(degrees * pi()) / 2
+                                      + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
+                  ELSE d * ln(2 * pi()) / 2 END;
 END
 $$;
 

@@ -1,9 +1,10 @@
 -- Rows, and how they become points.
 
--- The i-th of the rows that are given as arrays, and its results.
+-- The i-th of the rows that fit_predict is given as arrays, and its results.
 CREATE TYPE pgfcm._given_row AS (i int, key text, w float8, x float8[]);
 CREATE TYPE pgfcm._placement AS (cluster int, membership float8, memberships float8[], distance float8);
 
+-- Where rows come from, and how a query reads them.
 CREATE TYPE pgfcm._source AS (
     relation regclass,
     sql text,                 -- what stands after FROM

@@ -30,8 +30,10 @@ CREATE TYPE pgfcm._clustering AS (
     crisp_share float8          -- the share of the rows that belong to one cluster alone
 );
 
-CREATE TYPE pgfcm._ellipsoid AS (j int, centroid float8[], covariance float8[], whitener float8[],
-                                 log_det float8, share float8);
+-- Cluster j's shape and its share of the weight, from which an algorithm's update makes a pgfcm._cluster.
+CREATE TYPE pgfcm._ellipsoid AS (
+    j int, centroid float8[], covariance float8[], whitener float8[], log_det float8, share float8
+);
 
 -- How a query does its arithmetic. pgfcm._plan explains each choice.
 CREATE TYPE pgfcm._plan AS (
@@ -82,7 +84,7 @@ CREATE TYPE pgfcm._pass AS (
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
     closest float8,
-    prices float8[]      -- under bounds: those that the clusters need
+    prices float8[]      -- what each cluster must add to a row's cost to keep within min_size and max_size
 );
 
 -- What the batch loop is to do.

@@ -5,8 +5,8 @@ CREATE OR REPLACE FUNCTION pgfcm._blame_event_trigger(message text, context text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     culprit CONSTANT regprocedure := (
-        SELECT min(oid) FROM pg_proc WHERE prorettype = 'event_trigger'::regtype
-                                       AND strpos(context, proname || '() line') > 0);
+        SELECT min(oid) FROM pg_proc
+        WHERE prorettype = 'event_trigger'::regtype AND strpos(context, proname || '() line') > 0);
 BEGIN
     IF culprit IS NOT NULL THEN
         RAISE EXCEPTION 'event trigger function % failed under pgfcm''s search_path: %', culprit, message

@@ -87,8 +87,7 @@ BEGIN
 END
 $$;
 
--- Tells the caller, now and then, how long work is going: when the step that began at since has ended in a later
--- period of the work's clock.
+-- Raises a notice at most once every progress_seconds. The whole work began at started, and its latest step at since.
 CREATE OR REPLACE FUNCTION pgfcm._tell_progress(started timestamptz, since timestamptz, message text) RETURNS void
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE

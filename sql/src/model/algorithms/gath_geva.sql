@@ -1,4 +1,5 @@
--- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(M / 2) / share. A cost is ln G.
+-- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(q / 2) / share, where q is the squared Mahalanobis distance and
+-- det the covariance's determinant. A cost is ln G.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE

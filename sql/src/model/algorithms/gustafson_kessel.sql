@@ -1,4 +1,5 @@
--- Gustafson and Kessel: fuzzy c-means on det^(1/d) M, so that every cluster has the same volume.
+-- Gustafson and Kessel: fuzzy c-means on det^(1/d) times the squared Mahalanobis distance, so that every cluster has
+-- the same volume.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE

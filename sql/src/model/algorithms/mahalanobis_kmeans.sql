@@ -1,4 +1,5 @@
--- K-means by the least M + log det. Without the determinant, the widest cluster would take every row.
+-- K-means by the least squared Mahalanobis distance plus log det. Without the determinant, the widest cluster would
+-- take every row.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE

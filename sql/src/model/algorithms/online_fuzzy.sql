@@ -16,7 +16,8 @@ BEGIN
 END
 $$;
 
--- Its centroid step is (b / N') Σ⁻¹ e. That depends on the units and can diverge, so it is taken on z-scores,
+-- The paper's centroid step is (b / N') Σ⁻¹ e, where b is the batch's weight, N' the cluster's with it, and e the way
+-- from the centroid to the batch's mean. That depends on the units and can diverge, so it is taken on z-scores,
 -- and stops where it is nearest the batch's mean in the cluster's metric.
 -- With V the features' variances, its direction in engine units is V Σ⁻¹ e.
 CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
