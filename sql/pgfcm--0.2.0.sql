@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 79e6af22773f573e545e316d61908ecc8e0d2b988e782c5a230d17d436f62455';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 9e7e8a8a855bdf484d5c49725a98895ad66f53b5442775cebc5c42fe5678f8a0';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -24,10 +24,11 @@ DECLARE
 $pgfcm_file$ -- src/types/data.sql
 -- Rows, and how they become points.
 
--- The i-th of the rows that are given as arrays, and its results.
+-- The i-th of the rows that fit_predict is given as arrays, and its results.
 CREATE TYPE pgfcm._given_row AS (i int, key text, w float8, x float8[]);
 CREATE TYPE pgfcm._placement AS (cluster int, membership float8, memberships float8[], distance float8);
 
+-- Where rows come from, and how a query reads them.
 CREATE TYPE pgfcm._source AS (
     relation regclass,
     sql text,                 -- what stands after FROM
@@ -138,8 +139,10 @@ CREATE TYPE pgfcm._clustering AS (
     crisp_share float8          -- the share of the rows that belong to one cluster alone
 );
 
-CREATE TYPE pgfcm._ellipsoid AS (j int, centroid float8[], covariance float8[], whitener float8[],
-                                 log_det float8, share float8);
+-- Cluster j's shape and its share of the weight, from which an algorithm's update makes a pgfcm._cluster.
+CREATE TYPE pgfcm._ellipsoid AS (
+    j int, centroid float8[], covariance float8[], whitener float8[], log_det float8, share float8
+);
 
 -- How a query does its arithmetic. pgfcm._plan explains each choice.
 CREATE TYPE pgfcm._plan AS (
@@ -190,7 +193,7 @@ CREATE TYPE pgfcm._pass AS (
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
     closest float8,
-    prices float8[]      -- under bounds: those that the clusters need
+    prices float8[]      -- what each cluster must add to a row's cost to keep within min_size and max_size
 );
 
 -- What the batch loop is to do.
@@ -357,8 +360,8 @@ CREATE OR REPLACE FUNCTION pgfcm._blame_event_trigger(message text, context text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     culprit CONSTANT regprocedure := (
-        SELECT min(oid) FROM pg_proc WHERE prorettype = 'event_trigger'::regtype
-                                       AND strpos(context, proname || '() line') > 0);
+        SELECT min(oid) FROM pg_proc
+        WHERE prorettype = 'event_trigger'::regtype AND strpos(context, proname || '() line') > 0);
 BEGIN
     IF culprit IS NOT NULL THEN
         RAISE EXCEPTION 'event trigger function % failed under pgfcm''s search_path: %', culprit, message
@@ -459,8 +462,7 @@ BEGIN
 END
 $$;
 
--- Tells the caller, now and then, how long work is going: when the step that began at since has ended in a later
--- period of the work's clock.
+-- Raises a notice at most once every progress_seconds. The whole work began at started, and its latest step at since.
 CREATE OR REPLACE FUNCTION pgfcm._tell_progress(started timestamptz, since timestamptz, message text) RETURNS void
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
@@ -533,7 +535,7 @@ BEGIN ATOMIC
         SELECT GROUPING(j, label) AS side, sum(share) AS share, min(n) AS n
         FROM cell GROUP BY GROUPING SETS ((j, label), (j), (label))
     ), side AS (
-        -- The chance that two rows are together, and the entropy: in both partitions, the clusters, the labels.
+        -- The chance that two rows are together, and the entropy. Side 0 is both partitions, 1 the first, 2 the second.
         SELECT side, sum(share * (share * n - 1) / nullif(n - 1, 0)) AS together, -sum(share * ln(share)) AS entropy
         FROM part GROUP BY side
     ), figures AS (
@@ -699,8 +701,9 @@ BEGIN
         e[l] := e[l] - mean[l];
         mean[l] := pgfcm._flush(mean[l] + rate * e[l]);
     END LOOP;
-    RETURN ROW(total, mean,
-               pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e))::pgfcm._moments;
+    RETURN ROW(
+        total, mean, pgfcm._plus_outer(pgfcm._plus(a.scatter, factor, b.scatter), a.weight * rate, e)
+    )::pgfcm._moments;
 END
 $$;
 
@@ -860,8 +863,9 @@ DECLARE
     k CONSTANT int := cardinality(prices);
     ties CONSTANT int[] := ARRAY(
         SELECT ARRAY[a, b] FROM generate_series(1, k) AS a, generate_series(1, k) AS b
-        WHERE CASE WHEN a <> b AND exits[a][b] + prices[b] - prices[a] < k * gap THEN a = (
-            SELECT j FROM generate_series(1, k) AS j ORDER BY flows[leavers[a][b]][j] DESC, j LIMIT 1) END);
+        WHERE CASE WHEN a <> b AND exits[a][b] + prices[b] - prices[a] < k * gap
+                   THEN a = (SELECT j FROM generate_series(1, k) AS j
+                             ORDER BY flows[leavers[a][b]][j] DESC, j LIMIT 1) END);
     before float8[];
     tie int[];
 BEGIN
@@ -911,7 +915,8 @@ BEGIN
         excess[places[t]] := excess[places[t]] + weights[t];
     END LOOP;
     FOR j IN 1..k LOOP
-        quotas[j] := CASE WHEN prices[j] > k * gap THEN highs[j] WHEN prices[j] < -k * gap THEN lows[j]
+        quotas[j] := CASE WHEN prices[j] > k * gap THEN highs[j]
+                          WHEN prices[j] < -k * gap THEN lows[j]
                           ELSE least(greatest(excess[j], lows[j]), highs[j]) END;
         excess[j] := excess[j] - quotas[j];
         excess[sink] := excess[sink] - excess[j];
@@ -955,7 +960,8 @@ BEGIN
         FOR t IN 2..cardinality(path) LOOP
             a := path[t];
             b := path[t - 1];
-            amount := least(amount, CASE sink WHEN b THEN highs[a] - quotas[a] WHEN a THEN quotas[b] - lows[b]
+            amount := least(amount, CASE sink WHEN b THEN highs[a] - quotas[a]
+                                              WHEN a THEN quotas[b] - lows[b]
                                               ELSE flows[leavers[a][b]][a] END);
         END LOOP;
         excess[start] := excess[start] - amount;
@@ -1522,8 +1528,8 @@ RETURN coalesce(
 CREATE OR REPLACE FUNCTION pgfcm._looks_like_identifier(name text) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    words CONSTANT text := btrim(lower(regexp_replace(
-        regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g'), '[[:space:][:punct:]]+', ' ', 'g')));
+    spaced CONSTANT text := regexp_replace(name, '([a-z0-9])([A-Z])', '\1 \2', 'g');
+    words CONSTANT text := btrim(lower(regexp_replace(spaced, '[[:space:][:punct:]]+', ' ', 'g')));
 BEGIN
     RETURN words !~ ' (of|per) ' AND (
            words ~ '(^| )(id|uid|uuid|guid|pk|key|no|nr|number|code|zip|zipcode|postcode|idx)$'
@@ -1670,7 +1676,7 @@ CREATE OR REPLACE FUNCTION pgfcm._weighted(rows pgfcm._rows, term text = NULL) R
 LANGUAGE sql STABLE
 RETURN coalesce(term || ' * ' || (rows).weight, term, (rows).weight, '''1''::float8');
 
--- False or NULL for NULL, NaN and the infinities. It also tests all terms of a sum at once.
+-- The test x * 0 = 0, which holds only for a finite number. On a sum, it tests all terms at once.
 CREATE OR REPLACE FUNCTION pgfcm._finite_sql(value text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('%s * ''0'' = ''0''', value);
@@ -1766,9 +1772,12 @@ BEGIN
     FOREACH query IN ARRAY ARRAY['SELECT ARRAY[%s] FROM (SELECT %s FROM %s LIMIT 1) AS source HAVING count(*) > 0',
                                  'SELECT ARRAY[%1$s] FROM %3$s'] LOOP
         EXIT WHEN names = '{}';
-        names := array_remove(pgfcm._select(NULL::text[], source, format(query,
+        names := pgfcm._select(NULL::text[], source, format(
+            query,
             pgfcm._list(pgfcm._each('CASE WHEN pg_catalog.count(%1$I) = 0 THEN %1$L END', names)),
-            pgfcm._list(pgfcm._each('%I', names)), source.sql)), NULL);
+            pgfcm._list(pgfcm._each('%I', names)),
+            source.sql));
+        names := array_remove(names, NULL);
         IF names IS NULL THEN
             RAISE EXCEPTION '% is empty', pgfcm._qualified(source.relation)
                 USING ERRCODE = 'data_exception', HINT = 'There must be rows to cluster.';
@@ -1837,15 +1846,17 @@ BEGIN
     left_out := left_out || pgfcm._each('%s (all NULL)', empty);
 
     IF options.columns IS NULL THEN
-        PERFORM pgfcm._require(used <> '{}',
+        PERFORM pgfcm._require(
+            used <> '{}',
             format('%s has no numeric column to cluster on, and no text column of few values',
                    pgfcm._qualified(source.relation)),
             format('Left out: %s. Name the features with columns => ARRAY[...].', pgfcm._some(left_out)));
         packed := ARRAY(SELECT name FROM pgfcm._columns(source.relation)
                         WHERE name = ANY (used) AND (is_array OR kind = 'vector'));
-        PERFORM pgfcm._require(cardinality(packed) <= 1,
-            format('%s has several array or vector columns: %s', pgfcm._qualified(source.relation),
-                   pgfcm._some(packed)),
+        PERFORM pgfcm._require(
+            cardinality(packed) <= 1,
+            format('%s has several array or vector columns: %s',
+                   pgfcm._qualified(source.relation), pgfcm._some(packed)),
             format('Say which to use, as in columns => ARRAY[%L].', packed[1]));
     END IF;
     note := concat('Used ', pgfcm._some(used), '.', ' Left out ' || nullif(pgfcm._some(left_out), '') || '.');
@@ -2028,7 +2039,9 @@ RETURN CASE kind WHEN 'log' THEN CASE WHEN abs(y - ln(width)) < 1e-12 THEN 0
 -- How many source units make one transformed unit at x.
 CREATE OR REPLACE FUNCTION pgfcm._stretch(kind text, pivot float8, width float8, x float8) RETURNS float8
 LANGUAGE sql IMMUTABLE
-RETURN CASE kind WHEN 'log' THEN abs(x) + width WHEN 'asinh' THEN width * cosh(asinh((x - pivot) / width)) ELSE 1 END;
+RETURN CASE kind WHEN 'log' THEN abs(x) + width
+                 WHEN 'asinh' THEN width * cosh(asinh((x - pivot) / width))
+                 ELSE 1 END;
 
 CREATE OR REPLACE FUNCTION pgfcm._formula(kind text, pivot float8, width float8) RETURNS text
 LANGUAGE sql STABLE
@@ -2120,7 +2133,8 @@ DECLARE
     second CONSTANT text := pgfcm._coordinate_name(features[2].name);
 BEGIN
     RETURN CASE WHEN first LIKE '%<lat>%' OR second LIKE '%<lon>%' THEN 1
-                WHEN first LIKE '%<lon>%' OR second LIKE '%<lat>%' OR first = 'x' AND second = 'y' THEN 2 ELSE 1 END;
+                WHEN first LIKE '%<lon>%' OR second LIKE '%<lat>%' OR first = 'x' AND second = 'y' THEN 2
+                ELSE 1 END;
 END
 $$;
 
@@ -2153,9 +2167,10 @@ $$;
 -- Coordinate 1, 2 or 3 of a place's point; NULL if it is out of range.
 CREATE OR REPLACE FUNCTION pgfcm._globe_coordinate(axis int, latitude float8, longitude float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN pgfcm._is_on_globe(latitude, longitude) THEN CASE axis
-    WHEN 1 THEN cosd(latitude) * cosd(longitude) WHEN 2 THEN cosd(latitude) * sind(longitude)
-    ELSE sind(latitude) END END;
+RETURN CASE WHEN pgfcm._is_on_globe(latitude, longitude)
+            THEN CASE axis WHEN 1 THEN cosd(latitude) * cosd(longitude)
+                           WHEN 2 THEN cosd(latitude) * sind(longitude)
+                           ELSE sind(latitude) END END;
 
 CREATE OR REPLACE FUNCTION pgfcm._globe_point(features pgfcm._feature[], place float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -2200,7 +2215,7 @@ BEGIN
 END
 $$;
 
--- 17.81 S, 178.42 E
+-- A point as a place in words, such as 17.81 S, 178.42 E.
 CREATE OR REPLACE FUNCTION pgfcm._globe_words(features pgfcm._feature[], x float8[]) RETURNS text
 LANGUAGE sql STABLE
 RETURN (SELECT format('%s %s, %s %s',
@@ -2239,8 +2254,8 @@ DECLARE
     lat CONSTANT int := pgfcm._latitude_feature(features);
 BEGIN
     IF pgfcm._is_within(place, 'Infinity') AND NOT pgfcm._is_on_globe(place[lat], place[3 - lat]) THEN
-        RAISE EXCEPTION '% is not on the globe: % is % and % is %', whose, features[lat].name, place[lat],
-            features[3 - lat].name, place[3 - lat]
+        RAISE EXCEPTION '% is not on the globe: % is % and % is %',
+            whose, features[lat].name, place[lat], features[3 - lat].name, place[3 - lat]
             USING ERRCODE = 'invalid_parameter_value',
                   HINT = 'A latitude is from -90 to 90, and a longitude from -180 to 360. Correct it or make it NULL, '
                          'or fit with metric => ''euclidean''.';
@@ -2282,10 +2297,11 @@ DECLARE
     rescales CONSTANT boolean := options.scale NOT IN ('auto', 'none') OR coalesce(options.log, '{}') <> '{}';
 BEGIN
     IF options.metric = 'haversine' THEN
-        PERFORM pgfcm._require(pgfcm._are_two_numbers(features),
-                               format('the haversine metric takes two numbers, not %s',
-                                      pgfcm._some(ARRAY(SELECT name FROM unnest(features)))),
-                               'Name them, as in columns => ARRAY[''latitude'', ''longitude''].');
+        PERFORM pgfcm._require(
+            pgfcm._are_two_numbers(features),
+            format('the haversine metric takes two numbers, not %s',
+                   pgfcm._some(ARRAY(SELECT name FROM unnest(features)))),
+            'Name them, as in columns => ARRAY[''latitude'', ''longitude''].');
         PERFORM pgfcm._require(NOT rescales, 'the haversine metric takes degrees as they are',
                                'Leave scale and log out.');
     END IF;
@@ -2327,7 +2343,8 @@ RETURN metric <> 'euclidean';
 -- The point of one row, from its scaled features; NULL if it has none.
 CREATE OR REPLACE FUNCTION pgfcm._embed(metric text, features pgfcm._feature[], x float8[]) RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x) WHEN 'haversine' THEN pgfcm._globe_point(features, x)
+RETURN CASE metric WHEN 'cosine' THEN pgfcm._normalize(x)
+                   WHEN 'haversine' THEN pgfcm._globe_point(features, x)
                    ELSE x END;
 
 -- The same as layers, which leave the point as x.
@@ -2366,24 +2383,27 @@ RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN metric = 'cosine' THEN best / 2
             WHEN metric = 'haversine' THEN 2 * unit * asin(CASE WHEN best > 4 THEN 1 ELSE sqrt(best) / 2 END)
-            WHEN kernel = 'distance' THEN sqrt(best) * unit ELSE sqrt(q) END;
+            WHEN kernel = 'distance' THEN sqrt(best) * unit
+            ELSE sqrt(q) END;
 
 -- The other way, for a round cluster: SQL for the squared distance from the column distance.
 CREATE OR REPLACE FUNCTION pgfcm._q_from_result_sql(metric text, unit float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE metric WHEN 'cosine' THEN '2 * distance'
-                   WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)',
-                                                ' / ' || pgfcm._literal(nullif(unit, 1))) END;
+RETURN CASE metric
+    WHEN 'cosine' THEN '2 * distance'
+    WHEN 'euclidean' THEN format('(distance%1$s) * (distance%1$s)', ' / ' || pgfcm._literal(nullif(unit, 1))) END;
 
 -- A centroid in source units. A cosine model's is a direction: it comes back with length 1 in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._to_source(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, x float8[])
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_place(features, x) ELSE pgfcm._untransform_point(
-    transforms, ARRAY(SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
-                                         ELSE origin + x[ordinality::int] / factor END
-                      FROM unnest(features) WITH ORDINALITY ORDER BY ordinality)) END;
+RETURN CASE metric
+    WHEN 'haversine' THEN pgfcm._globe_place(features, x)
+    ELSE pgfcm._untransform_point(transforms, ARRAY(
+        SELECT CASE metric WHEN 'cosine' THEN center + x[ordinality::int] * scale
+                           ELSE origin + x[ordinality::int] / factor END
+        FROM unnest(features) WITH ORDINALITY ORDER BY ordinality)) END;
 
 -- The size of one engine unit of each feature at a centroid, in the source's units.
 CREATE OR REPLACE FUNCTION pgfcm._steps(
@@ -2393,17 +2413,19 @@ LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT CASE metric WHEN 'cosine' THEN f.scale ELSE 1 / f.factor END
                     * pgfcm._stretch(t.kind, t.pivot, t.width, place[f.ordinality::int])
              FROM pgfcm._to_source(features, transforms, metric, centroid) AS place,
-                  unnest(features) WITH ORDINALITY AS f
-             LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality ORDER BY f.ordinality);
+                  unnest(features) WITH ORDINALITY AS f LEFT JOIN unnest(transforms) AS t ON t.l = f.ordinality
+             ORDER BY f.ordinality);
 
 -- Each feature's variance in the source's units, from those of a cluster's points.
 CREATE OR REPLACE FUNCTION pgfcm._source_variances(
     features pgfcm._feature[], transforms pgfcm._transform[], metric text, centroid float8[], variances float8[])
 RETURNS float8[]
 LANGUAGE sql IMMUTABLE
-RETURN CASE metric WHEN 'haversine' THEN pgfcm._globe_variances(features, centroid, variances) ELSE ARRAY(
-    SELECT pgfcm._times_square(variance, step)
-    FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
+RETURN CASE metric
+    WHEN 'haversine' THEN pgfcm._globe_variances(features, centroid, variances)
+    ELSE ARRAY(
+        SELECT pgfcm._times_square(variance, step)
+        FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
 
 -- After how much each feature repeats itself, as a longitude does; NULL for one that does not.
 CREATE OR REPLACE FUNCTION pgfcm._periods(space pgfcm._space) RETURNS float8[]
@@ -2419,7 +2441,7 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/data/read.sql
 -- The bottom layers of a query: the source's columns as s1, s2, ..., and each feature's value in source units.
 
--- s1::float8, a1[3] or (s2 = 'red')::int::float8
+-- The expression for a feature's value, such as s1::float8, a1[3] or (s2 = 'red')::int::float8.
 CREATE OR REPLACE FUNCTION pgfcm._value_sql(feature pgfcm._feature) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
@@ -2477,17 +2499,16 @@ BEGIN
     SELECT CASE WHEN count(*) = 1 AND bool_and(type = ANY ('{int2,int4,int8}'::regtype[]))
                 THEN format('hashint8extended(source.%I::int8, %L::int8)', min(name), seed)
                 ELSE format('pg_catalog.hash_record_extended(ROW(%s), %L::int8)',
-                            string_agg(format('source.%I%s', name,
-                                              CASE WHEN kind = 'vector' THEN '::real[]'
-                                                   WHEN kind = 'money' THEN '::numeric'
-                                                   WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
-                                                   THEN '::text COLLATE "C"' END), ', ' ORDER BY number),
-                            seed) END
+                            string_agg(format('source.%I%s', name, to_hashable), ', ' ORDER BY number), seed) END
     INTO hash
     FROM (SELECT number, name, kind, type FROM pgfcm._columns(source.relation)
           UNION ALL
           SELECT 1, 'key', CASE WHEN source.key_type <> 'text'::regtype THEN 'number' END, source.key_type
-          WHERE source.key_type IS NOT NULL) AS columns
+          WHERE source.key_type IS NOT NULL) AS columns,
+         LATERAL (SELECT CASE WHEN kind = 'vector' THEN '::real[]'
+                              WHEN kind = 'money' THEN '::numeric'
+                              WHEN kind = 'category' OR kind IS NULL AND type <> 'uuid'::regtype
+                                  THEN '::text COLLATE "C"' END) AS casts (to_hashable)
     WHERE name = ANY (names);
     RETURN hash;
 END
@@ -2523,9 +2544,10 @@ $$;
 -- Whether a row has a finite value beyond one of the fences; x are its features.
 CREATE OR REPLACE FUNCTION pgfcm._is_stray_sql(fences pgfcm._fence[], x text[]) RETURNS text
 LANGUAGE sql STABLE
-RETURN (SELECT format('((%s) IS TRUE)', string_agg(format(
-                   '%s NOT BETWEEN %s AND %s AND %s', x[l], pgfcm._literal(low), pgfcm._literal(high),
-                   pgfcm._finite_sql(x[l])), ' OR '))
+RETURN (SELECT format('((%s) IS TRUE)', string_agg(
+                   format('%s NOT BETWEEN %s AND %s AND %s',
+                          x[l], pgfcm._literal(low), pgfcm._literal(high), pgfcm._finite_sql(x[l])),
+                   ' OR '))
         FROM unnest(fences));
 
 -- Reads the features of a table or a fraction of it, and the carried columns, which become rows.keep in their order.
@@ -2544,8 +2566,9 @@ DECLARE
     name text;
 BEGIN
     IF data.fraction < 1 THEN
-        condition := concat_ws(' AND ', condition, format('%s < %L::int8', pgfcm._hash_sql(source, names, data.seed),
-                                                          ((data.fraction - 0.5) * 2::float8 ^ 64)::bigint));
+        condition := concat_ws(' AND ', condition, format(
+            '%s < %L::int8',
+            pgfcm._hash_sql(source, names, data.seed), ((data.fraction - 0.5) * 2::float8 ^ 64)::bigint));
     END IF;
     FOREACH name IN ARRAY array_remove(carried || space.weight_column, NULL) LOOP
         IF name <> ALL (names) THEN
@@ -2652,8 +2675,8 @@ BEGIN
     RETURN (SELECT nullif(max(pg_relation_size(pg_class.oid)), 0) / current_setting('block_size')::int
             FROM pg_class LEFT JOIN pg_am ON pg_am.oid = relam
             WHERE pg_class.oid = ANY (source.relation || ARRAY(SELECT relid FROM pg_partition_tree(source.relation)))
-            HAVING bool_and(NOT relrowsecurity AND coalesce(
-                       relkind = 'p' OR amname = 'heap' AND NOT relhassubclass, false)));
+            HAVING bool_and(NOT relrowsecurity
+                            AND coalesce(relkind = 'p' OR amname = 'heap' AND NOT relhassubclass, false)));
 END
 $$;
 
@@ -2873,15 +2896,18 @@ BEGIN
     SELECT array_agg(pgfcm._histogram_of(first, cuts, counts, weights, raw.missing_shares[slot]) ORDER BY first)
     INTO baseline.histograms
     FROM pgfcm._watched((raw.space).features),
-         LATERAL (SELECT CASE WHEN last IS NULL THEN pgfcm._cuts(ARRAY(
-                      SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1)) END AS cuts
-                  OFFSET 0) AS cut,
+         LATERAL (
+             SELECT CASE WHEN last IS NULL
+                         THEN pgfcm._cuts(ARRAY(SELECT x[first] FROM unnest(drawn) WHERE x[first] * 0 = 0 ORDER BY 1))
+                    END AS cuts
+             OFFSET 0) AS cut,
          LATERAL (
              SELECT array_agg(coalesce(CASE WHEN is_weighted THEN count ELSE weight END, 0) ORDER BY bucket) AS counts,
                     array_agg(coalesce(weight, 0) ORDER BY bucket) AS weights
              FROM generate_series(1, 1 + coalesce(cardinality(cuts), last - first + 1)) AS bucket
              LEFT JOIN (SELECT CASE WHEN last IS NULL THEN 1 + width_bucket(x[first], cuts)
-                                    ELSE array_position(x[first:last], 1) END AS bucket, count(*), sum(w) AS weight
+                                    ELSE array_position(x[first:last], 1) END AS bucket,
+                               count(*), sum(w) AS weight
                         FROM sample WHERE x[first] * 0 = 0 GROUP BY 1) AS counted USING (bucket)) AS buckets;
     RETURN baseline;
 END
@@ -2896,17 +2922,13 @@ CREATE OR REPLACE FUNCTION pgfcm._missing_counts(data pgfcm._data) RETURNS bigin
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
-    counts bigint[];
+    counts text;
 BEGIN
-    SELECT pgfcm._select(NULL::bigint[], data.source, format(
-               'SELECT ARRAY[%s] FROM %s',
-               string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot),
-               pgfcm._from(rows)))
-    INTO counts
-    FROM (SELECT slot, pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL,
-                                            array_agg(rows.x[ordinality::int])) AS has_value
-          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns;
-    RETURN counts;
+    SELECT string_agg(format('count(*) FILTER (WHERE (%s) IS NOT TRUE)', has_value), ', ' ORDER BY slot) INTO counts
+    FROM (SELECT slot,
+                 pgfcm._has_value_sql(slot, min(kind), max(element) IS NOT NULL, array_agg(rows.x[ordinality::int]))
+          FROM unnest((data.space).features) WITH ORDINALITY GROUP BY slot) AS columns (slot, has_value);
+    RETURN pgfcm._select(NULL::bigint[], data.source, format('SELECT ARRAY[%s] FROM %s', counts, pgfcm._from(rows)));
 END
 $$;
 
@@ -2949,14 +2971,14 @@ CREATE OR REPLACE FUNCTION pgfcm._count(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
+    is_usable CONSTANT text := pgfcm._usable_sql(rows, data.space);
+    weight_figures CONSTANT text := CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
+        count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
+        count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
+        rows.weight, is_usable, format('pgfcm._is_valid_weight(%s)', rows.weight)) END;
     counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
         'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
-        rows.is_complete, pgfcm._usable_sql(rows, data.space),
-        CASE WHEN rows.weight IS NOT NULL THEN format($sql$,
-            count(*) FILTER (WHERE %2$s AND %1$s > '0'), sum(%1$s) FILTER (WHERE %2$s AND %1$s > '0'),
-            count(*) FILTER (WHERE %3$s IS NOT TRUE), min(%1$s) FILTER (WHERE %3$s IS NOT TRUE)$sql$,
-            rows.weight, pgfcm._usable_sql(rows, data.space), format('pgfcm._is_valid_weight(%s)', rows.weight)) END,
-        pgfcm._from(rows)));
+        rows.is_complete, is_usable, weight_figures, pgfcm._from(rows)));
 BEGIN
     all_rows := counts[1];
     complete := counts[2];
@@ -3131,8 +3153,8 @@ CREATE OR REPLACE FUNCTION pgfcm._with_log_resolved(options pgfcm._options, data
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     features CONSTANT pgfcm._feature[] := (data.space).features;
-    numbers CONSTANT text[] := ARRAY(SELECT features[l].column_name
-                                     FROM unnest(pgfcm._measured_features(features)) AS l);
+    numbers CONSTANT text[] := ARRAY(
+        SELECT features[l].column_name FROM unnest(pgfcm._measured_features(features)) AS l);
     name text;
 BEGIN
     IF NOT pgfcm._is_given(data.source) THEN
@@ -3158,8 +3180,8 @@ RETURN nullif(concat_ws(' ',
         strays, CASE strays WHEN 1 THEN 'row' ELSE 'rows' END,
         pgfcm._some(ARRAY(SELECT (space).features[l].column_name FROM unnest((space).fences)))) END), '');
 
--- Chooses the transforms, the strays and the units of a counted table. Its raw sample comes back in engine units.
--- The columns' shapes are taken from that, or from typical, which is a raw sample too.
+-- Chooses the transforms, the strays and the units of a counted table. sample goes in raw, which is to say in source
+-- units, and comes back in engine units. The columns' shapes are taken from typical, or without one from sample.
 CREATE OR REPLACE FUNCTION pgfcm._put_in_units(
     INOUT data pgfcm._data, INOUT sample pgfcm._data, options pgfcm._options, for_ellipsoids boolean,
     typical pgfcm._data, OUT note text)
@@ -3199,8 +3221,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     size CONSTANT int := pgfcm._sample_size(1, cardinality((data.space).features));
 BEGIN
-    IF data.rows <= size OR data.seed = 0 AND given_size = size
-       OR pgfcm._measured_features((data.space).features) = '{}' THEN
+    IF data.rows <= size
+       OR data.seed = 0 AND given_size = size
+       OR pgfcm._measured_features((data.space).features) = '{}'
+    THEN
         RETURN NULL;
     END IF;
     data.seed := 0;
@@ -3395,14 +3419,16 @@ $$;
 -- Such a sample in the engine units of a space.
 CREATE OR REPLACE FUNCTION pgfcm._scaled_sample(raw pgfcm._data, space pgfcm._space) RETURNS pgfcm._data
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    rows pgfcm._rows;
 BEGIN
     raw.space := space;
     IF NOT pgfcm._is_spherical(space.metric) AND pgfcm._is_unscaled_vector(space.features) THEN
         RETURN raw;
     END IF;
-    RETURN pgfcm._in_memory(raw, pgfcm._draw(
-        raw, pgfcm._scale(pgfcm._read_points(cardinality(space.features)), space, false, true),
-        cardinality(raw.points), raw.seed), raw.is_sample);
+    rows := pgfcm._read_points(cardinality(space.features));
+    rows := pgfcm._scale(rows, space, as_columns => false, usable_only => true);
+    RETURN pgfcm._in_memory(raw, pgfcm._draw(raw, rows, cardinality(raw.points), raw.seed), raw.is_sample);
 END
 $$;
 
@@ -3413,8 +3439,10 @@ BEGIN
     IF cardinality(sample.points) <= size THEN
         RETURN sample;
     END IF;
-    RETURN pgfcm._in_memory(sample, pgfcm._draw(
-        sample, pgfcm._read_points(cardinality(sample.points[1].x)), size, ~sample.seed), is_sample => true);
+    RETURN pgfcm._in_memory(
+        sample,
+        pgfcm._draw(sample, pgfcm._read_points(cardinality(sample.points[1].x)), size, ~sample.seed),
+        is_sample => true);
 END
 $$;
 $pgfcm_file$,
@@ -3556,8 +3584,8 @@ BEGIN
     RETURN ARRAY(
         SELECT pgfcm._shape_of(l, array_agg(value ORDER BY value), array_agg(below ORDER BY value), handful_share)
         FROM (SELECT l, x[l] AS value,
-                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w)) / sum(sum(w)) OVER (PARTITION BY l)
-                         AS below
+                     (sum(sum(w)) OVER (PARTITION BY l ORDER BY x[l]) - sum(w))
+                         / sum(sum(w)) OVER (PARTITION BY l) AS below
               FROM unnest(raw.points), unnest(measured) AS l WHERE x[l] * 0 = 0 GROUP BY 1, 2) AS different
         GROUP BY l ORDER BY l);
 END
@@ -3601,8 +3629,9 @@ BEGIN
     SELECT coalesce(percentile_disc(0.99) WITHIN GROUP (ORDER BY abs(x)), 1),
            coalesce(percentile_disc(0.1) WITHIN GROUP (ORDER BY abs(x)), 1)
     INTO width, least_width FROM unnest(shape.quantiles) AS x WHERE x <> 0;
-    WHILE width > least_width AND little_skew < pgfcm._skewness(
-        ARRAY(SELECT pgfcm._transformed('log', 0, width, x) FROM unnest(shape.quantiles) AS x))
+    WHILE width > least_width
+          AND little_skew < pgfcm._skewness(ARRAY(SELECT pgfcm._transformed('log', 0, width, x)
+                                                  FROM unnest(shape.quantiles) AS x))
     LOOP
         width := greatest(width / 2, least_width);
     END LOOP;
@@ -3664,8 +3693,8 @@ RETURNS pgfcm._transform[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     tail_share CONSTANT float8 := 0.05;
-    heavy CONSTANT float8 := 1.5;         -- tails are, if they multiply the deviation by this
-    linear_within CONSTANT float8 := 3;   -- deviations of the rest
+    heavy CONSTANT float8 := 1.5;        -- heavy tails multiply the standard deviation by more than this
+    linear_within CONSTANT float8 := 3;  -- asinh's width, in standard deviations of the rows without the tails
     transforms pgfcm._transform[] := '{}';
     shape pgfcm._shape;
     name text;
@@ -3701,11 +3730,13 @@ CREATE OR REPLACE FUNCTION pgfcm._statistics(
 RETURNS TABLE (j int, l int, weight float8, mean float8, variance float8, low float8, high float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    features_a_scan CONSTANT int := 300;  -- a layer has room for their aggregates
+    features_a_scan CONSTANT int := 300;  -- a layer has room for the aggregates of this many
     imputes CONSTANT boolean := pgfcm._imputes(data.space);
     total CONSTANT text := CASE WHEN rows.weight IS NULL THEN 'count(*)' ELSE 'sum(row_weight)' END
                            || CASE WHEN imputes THEN ' FILTER (WHERE y%1$s IS NOT NULL)' ELSE '' END;
-    aggregates CONSTANT text := format('ARRAY[j, %%1$s, %s, %s, %s]', total,
+    aggregates CONSTANT text := format(
+        'ARRAY[j, %%1$s, %s, %s, %s]',
+        total,
         CASE WHEN rows.weight IS NULL THEN 'avg(y%1$s), var_pop(y%1$s)'
              ELSE format('%1$s, sum(row_weight * y%%1$s * y%%1$s) / %2$s - pgfcm._flush(%1$s) ^ ''2''',
                          'sum(row_weight * y%1$s) / ' || total, total) END,
@@ -3861,8 +3892,8 @@ BEGIN
     INTO medians, spreads
     FROM (SELECT l, percentile_disc('{0,0.1,0.5,0.9,1}'::float8[]) WITHIN GROUP (ORDER BY value)
                         FILTER (WHERE value * 0 = 0) AS q
-          FROM unnest(points) AS r, unnest(pgfcm._transform_point(transforms, r.x))
-               WITH ORDINALITY AS feature (value, l)
+          FROM unnest(points) AS r,
+               unnest(pgfcm._transform_point(transforms, r.x)) WITH ORDINALITY AS feature (value, l)
           WHERE (r.i - 1) % step = 0 OR r.i = cardinality(points) GROUP BY l) AS features;
 END
 $$;
@@ -3915,9 +3946,11 @@ DECLARE
     widest_range CONSTANT float8 := 4;  -- of a flag, in scaled units, so that a rare one makes no cluster
     large_table CONSTANT int := 100000;
     -- Otherwise the statistics only inform a notice, or the floor of covariances, and the sample's will do.
-    needs_table CONSTANT boolean := scaling IN ('standard', 'minmax')
+    needs_table CONSTANT boolean :=
+        scaling IN ('standard', 'minmax')
         OR scaling IN ('auto', 'scalars') AND has_scalars
-        OR pgfcm._imputes(space) OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
+        OR pgfcm._imputes(space)
+        OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
 BEGIN
     IF pgfcm._is_one_vector(space.features) AND data.vector_schema IS NOT NULL AND NOT needs_table
@@ -4006,17 +4039,18 @@ CREATE OR REPLACE FUNCTION pgfcm._degrees() RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN 15;
 
+-- What a cluster with this gain and bias charges a row at the squared distance q. The cheapest cluster is the row's.
 CREATE OR REPLACE FUNCTION pgfcm._cost(kernel text, q float8, gain float8, bias float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN bias + gain * CASE kernel WHEN 'student' THEN ln(1 + q / pgfcm._degrees()) ELSE q END;
 
--- The papers' 1 / (m - 1).
+-- The exponent p of the formulas below: 1 / (m - 1), or 1 for an algorithm without m.
 CREATE OR REPLACE FUNCTION pgfcm._sharpness(m float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(1 / (m - 1), 1);
 
 -- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
--- and 0 where it would underflow.
+-- and 0 where it would underflow. best is the row's least cost. Any rule but softmax is taken for ratio.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cost <= best THEN 1::float8
@@ -4226,8 +4260,9 @@ $$;
 -- An ellipsoid as a cluster whose cost is bias + gain * q, or bias + gain * ln(1 + q / 15) under the Student kernel.
 CREATE OR REPLACE FUNCTION pgfcm._ellipsoid_cluster(e pgfcm._ellipsoid, gain float8, bias float8) RETURNS pgfcm._cluster
 LANGUAGE sql IMMUTABLE
-RETURN ROW((e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias)
-       ::pgfcm._cluster;
+RETURN ROW(
+    (e).centroid, (e).covariance, (e).whitener, pgfcm._apply((e).whitener, (e).centroid), gain, bias
+)::pgfcm._cluster;
 
 -- The sum of N |mean - centroid|\xb2: what moving the centroids to the means would save.
 CREATE OR REPLACE FUNCTION pgfcm._excess_error(moments pgfcm._moments[], clusters pgfcm._cluster[]) RETURNS float8
@@ -4263,7 +4298,8 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/algorithms/gath_geva.sql
--- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(M / 2) / share. A cost is ln G.
+-- Gath and Geva: fuzzy c-means on G = det^(1/2) exp(q / 2) / share, where q is the squared Mahalanobis distance and
+-- det the covariance's determinant. A cost is ln G.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_gath_geva(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE
@@ -4305,7 +4341,8 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/algorithms/gustafson_kessel.sql
--- Gustafson and Kessel: fuzzy c-means on det^(1/d) M, so that every cluster has the same volume.
+-- Gustafson and Kessel: fuzzy c-means on det^(1/d) times the squared Mahalanobis distance, so that every cluster has
+-- the same volume.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_gustafson_kessel(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE
@@ -4346,7 +4383,8 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/model/algorithms/mahalanobis_kmeans.sql
--- K-means by the least M + log det. Without the determinant, the widest cluster would take every row.
+-- K-means by the least squared Mahalanobis distance plus log det. Without the determinant, the widest cluster would
+-- take every row.
 
 CREATE OR REPLACE FUNCTION pgfcm._algorithm_mahalanobis_kmeans(d int) RETURNS pgfcm._algorithm
 LANGUAGE sql STABLE
@@ -4384,7 +4422,8 @@ BEGIN
 END
 $$;
 
--- Its centroid step is (b / N') \u03a3\u207b\xb9 e. That depends on the units and can diverge, so it is taken on z-scores,
+-- The paper's centroid step is (b / N') \u03a3\u207b\xb9 e, where b is the batch's weight, N' the cluster's with it, and e the way
+-- from the centroid to the batch's mean. That depends on the units and can diverge, so it is taken on z-scores,
 -- and stops where it is nearest the batch's mean in the cluster's metric.
 -- With V the features' variances, its direction in engine units is V \u03a3\u207b\xb9 e.
 CREATE OR REPLACE FUNCTION pgfcm._steer_online_fuzzy(
@@ -4481,10 +4520,11 @@ DECLARE
 BEGIN
     gain := CASE clustering.kernel WHEN 'student' THEN (degrees + d) / 2.0 ELSE 0.5 END;
     bias := d * ln(clustering.unit) + pgfcm._log_det(clustering.clusters[j].whitener, d) / 2
-            - ln(greatest(share, 1e-300)) + CASE clustering.kernel
-                WHEN 'student' THEN d * ln(degrees * pi()) / 2
-                                    + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
-                ELSE d * ln(2 * pi()) / 2 END;
+            - ln(greatest(share, 1e-300))
+            + CASE clustering.kernel
+                  WHEN 'student' THEN d * ln(degrees * pi()) / 2
+                                      + pgfcm._log_gamma_of_half(degrees) - pgfcm._log_gamma_of_half(degrees + d)
+                  ELSE d * ln(2 * pi()) / 2 END;
 END
 $$;
 
@@ -7512,13 +7552,16 @@ DECLARE
     -- A misplaced centroid costs about 1 / k of the error, which has to stand out from what is left to gain.
     goal pgfcm._goal := pgfcm._goal_of('plain', 'relative', least(0.01, 0.004 + 0.06 / pgfcm._k(seeds)), 11);
     solution pgfcm._solution;
+    error float8;
 BEGIN
     goal.to_beat := to_beat * data.weight;
     solution := pgfcm._iterate(seeds, data, goal);
     seeds := solution.next;
-    seeds.spread := greatest((solution.pass).objective - pgfcm._excess_error(seeds.moments,
-                                                                             (solution.clustering).clusters)
-                             + pgfcm._excess_error(seeds.moments, seeds.clusters), 0) / data.weight;
+    -- The pass measured the error before the last update, so allow for what that has gained.
+    error := (solution.pass).objective
+             - pgfcm._excess_error(seeds.moments, (solution.clustering).clusters)
+             + pgfcm._excess_error(seeds.moments, seeds.clusters);
+    seeds.spread := greatest(error, 0) / data.weight;
     RETURN seeds;
 END
 $$;
@@ -7541,8 +7584,9 @@ BEGIN
                   FROM (SELECT x, row_number() OVER () AS place
                         FROM (SELECT x FROM %s %s LIMIT %s) AS earliest) AS numbered
                   GROUP BY x ORDER BY place LIMIT %s) AS different$sql$,
-            pgfcm._from(rows), CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END,
-                size, k));
+            pgfcm._from(rows),
+            CASE WHEN raw.keep <> '{}' THEN format('ORDER BY %s, 1', pgfcm._list(raw.keep)) END,
+            size, k));
         size := growth * size;
     END LOOP;
     RETURN ARRAY(SELECT pgfcm._round_cluster(x) FROM unnest(points));
@@ -7605,6 +7649,7 @@ BEGIN
 END
 $$;
 
+-- The data with the looser tolerance that starts can afford, which allows quicker arithmetic.
 CREATE OR REPLACE FUNCTION pgfcm._for_starts(data pgfcm._data) RETURNS pgfcm._data
 LANGUAGE sql IMMUTABLE
 RETURN pgfcm._with_tolerance(data, pgfcm._constant('start_tolerance'));
@@ -7661,17 +7706,20 @@ RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
-    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, ARRAY(
-        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l))) * cos(2 * pi() * pgfcm._random(data.seed, purpose,
-                                                                                                  -l))
-        FROM generate_series(1, pgfcm._d(seeds)) AS l)));
-    line CONSTANT pgfcm._data := pgfcm._in_memory(data, ARRAY(
-        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points)), false);
+    -- Normally distributed numbers, by the Box-Muller transform.
+    normal CONSTANT float8[] := ARRAY(
+        SELECT sqrt(-2 * ln(pgfcm._random(data.seed, purpose, l)))
+               * cos(2 * pi() * pgfcm._random(data.seed, purpose, -l))
+        FROM generate_series(1, pgfcm._d(seeds)) AS l);
+    direction CONSTANT float8[] := pgfcm._normalize(pgfcm._apply_transposed(whitener, normal));
+    projected CONSTANT pgfcm._point[] := ARRAY(
+        SELECT ROW(i, w, ARRAY[pgfcm._flush(pgfcm._dot(x, direction))])::pgfcm._point FROM unnest(data.points));
+    line CONSTANT pgfcm._data := pgfcm._in_memory(data, projected, is_sample => false);
     -- In one dimension, the quantiles are a good start.
-    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, ARRAY(
-        SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest((
-            SELECT percentile_disc(ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j)::float8[])
-                   WITHIN GROUP (ORDER BY x[1]) FROM unnest(line.points))) AS z)), line);
+    shares CONSTANT float8[] := ARRAY(SELECT (j - 0.5) / k FROM generate_series(1, k) AS j);
+    quantiles CONSTANT float8[] := (SELECT percentile_disc(shares) WITHIN GROUP (ORDER BY x[1]) FROM unnest(projected));
+    start CONSTANT pgfcm._cluster[] := ARRAY(SELECT pgfcm._round_cluster(ARRAY[z]) FROM unnest(quantiles) AS z);
+    on_line CONSTANT pgfcm._clustering := pgfcm._polish(pgfcm._kmeans_at(seeds, start), line);
 BEGIN
     RETURN pgfcm._kmeans_at(seeds, ARRAY(SELECT pgfcm._round_cluster(pgfcm._times(centroid[1], direction))
                                          FROM unnest(on_line.clusters)));
@@ -7693,8 +7741,8 @@ DECLARE
     trial pgfcm._clustering;
 BEGIN
     FOR run IN 1..runs LOOP
-        trial := pgfcm._polish(pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false),
-                               data);
+        trial := pgfcm._kmeans_plus_plus(seeds, pgfcm._k(seeds), data, 1 + run, is_greedy => false);
+        trial := pgfcm._polish(trial, data);
         IF NOT EXISTS (SELECT FROM unnest(spreads) AS spread WHERE abs(spread - trial.spread) <= spread / 1000) THEN
             rivals := rivals || trial;
             spreads := spreads || trial.spread;
@@ -7747,8 +7795,8 @@ BEGIN
         field := ARRAY(
             SELECT s FROM (SELECT s, rank() OVER (ORDER BY scores[s] DESC) AS place, max(scores[s]) OVER () AS leader
                            FROM unnest(field) AS s) AS standings
-            WHERE s = 1 OR place <= rounds[round][2]
-                AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
+            WHERE s = 1
+               OR place <= rounds[round][2] AND scores[s] >= leader - (1 + pgfcm._d(seeds) / 3) / (iterations + 1.0));
         FOREACH start IN ARRAY field LOOP
             solution := pgfcm._iterate(starts[start], data,
                                        pgfcm._goal_of('exact', 'mean', 1e-3, rounds[round][1] - 1));
@@ -7775,8 +7823,8 @@ DECLARE
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM unnest(clusters) WITH ORDINALITY AS a
-        JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
-            pgfcm._plus(a.centroid, -1, b.centroid) AS line
+                    JOIN unnest(clusters) WITH ORDINALITY AS b ON a.ordinality < b.ordinality,
+                    pgfcm._plus(a.centroid, -1, b.centroid) AS line
         WHERE pgfcm._dot(line, line) <= deviations * (sqrt(pgfcm._quadratic_form(a.covariance, line))
                                                       + sqrt(pgfcm._quadratic_form(b.covariance, line))));
 END
@@ -7795,8 +7843,10 @@ BEGIN
     clustering := pgfcm._from_seeds(clustering, seeds, sample);
     -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
     -- wide gaps between them need no rivals.
-    IF k NOT BETWEEN 2 AND 25 OR k * pgfcm._covariance_entries(clustering) > 6000
-        OR pgfcm._lie_apart(clustering.clusters) THEN
+    IF k NOT BETWEEN 2 AND 25
+       OR k * pgfcm._covariance_entries(clustering) > 6000
+       OR pgfcm._lie_apart(clustering.clusters)
+    THEN
         RETURN clustering;
     END IF;
     data := pgfcm._for_starts(pgfcm._contest_data(sample, k));
@@ -7825,7 +7875,8 @@ BEGIN
 END
 $$;
 
--- The squared distance that the sample makes very unlikely for the other seeds' rows, and the error of its rows beyond.
+-- The squared distance far_q beyond which a row counts as far, judged by the sample's rows in all but the rare seeds.
+-- far_error is the sum of w * q over those of them that lie beyond it.
 CREATE OR REPLACE FUNCTION pgfcm._far_border(
     seeds pgfcm._clustering, sample pgfcm._data, OUT far_q float8, OUT far_error float8)
 LANGUAGE plpgsql STABLE AS $$
@@ -7860,14 +7911,15 @@ DECLARE
     near CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], sample, seeds, '{x,w,cluster,q}', format(
         'SELECT array_agg(ROW(0, w * %s, x)::pgfcm._point) FROM scores WHERE NOT %s',
         pgfcm._literal(sample.weight / pgfcm._total_weight(sample.points)), is_far));
-    far CONSTANT pgfcm._point[] := pgfcm._ask_scores(NULL::pgfcm._point[], data, seeds, '{x,w,cluster,q}',
-                                                     pgfcm._draw_sql(
-        'SELECT * FROM scores WHERE ' || is_far, (pgfcm._size(sample) / 3)::int, data.seed,
-        importance => format('q + (%s)[cluster]', pgfcm._literal(shares))));
+    far CONSTANT pgfcm._point[] := pgfcm._ask_scores(
+        NULL::pgfcm._point[], data, seeds, '{x,w,cluster,q}',
+        pgfcm._draw_sql('SELECT * FROM scores WHERE ' || is_far, (pgfcm._size(sample) / 3)::int, data.seed,
+                        importance => format('q + (%s)[cluster]', pgfcm._literal(shares))));
 BEGIN
-    RETURN pgfcm._in_memory(sample, ARRAY(
-        SELECT ROW(row_number() OVER (ORDER BY x), max(w), x)::pgfcm._point FROM unnest(near || far) GROUP BY x
-        ORDER BY x),
+    RETURN pgfcm._in_memory(
+        sample,
+        ARRAY(SELECT ROW(row_number() OVER (ORDER BY x), max(w), x)::pgfcm._point
+              FROM unnest(near || far) GROUP BY x ORDER BY x),
         is_sample => true);
 END
 $$;
@@ -7901,7 +7953,7 @@ $$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/init/start.sql
--- From seeds to a solution under a clustering's own algorithm.
+-- From seeds to the clusters that a clustering's own algorithm starts with.
 
 -- The clustering at its start. Ellipsoids either compete on the sample, or come from the seeds' rows in all the data.
 CREATE OR REPLACE FUNCTION pgfcm._start(
@@ -7930,19 +7982,21 @@ CREATE OR REPLACE FUNCTION pgfcm._swap_figures(seeds pgfcm._clustering, data pgf
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
-BEGIN
-    RETURN pgfcm._ask_scores(NULL::float8[], data, seeds,
-        '{w,cluster,cost,runner_up}'::text[] || CASE WHEN in_memory THEN '{i}'::text[] END, format($sql$
+    columns CONSTANT text[] := '{w,cluster,cost,runner_up}'::text[] || CASE WHEN in_memory THEN '{i}'::text[] END;
+    drawn_row CONSTANT text := CASE
+        WHEN in_memory
+        THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]', data.seed)
+        ELSE '1' END;
+    query CONSTANT text := format($sql$
         SELECT pg_catalog.array_agg(coalesce(figures, '{0,0,1,0}') ORDER BY cluster)
         FROM generate_series(1, %s) AS cluster LEFT JOIN (
             SELECT cluster, ARRAY[sum(w * cost), sum(w * (runner_up - cost)), %s, sum(w)] AS figures
             FROM scores GROUP BY cluster) AS clusters USING (cluster)$sql$,
-        pgfcm._k(seeds),
-        CASE WHEN in_memory
-             THEN format('(max(ARRAY[w * cost / -ln(pgfcm._random(%s, (SELECT numbers[1]::int), i)), i]))[2]',
-                         data.seed)
-             ELSE '1' END),
-        ARRAY[purpose], CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
+        pgfcm._k(seeds), drawn_row);
+BEGIN
+    RETURN pgfcm._ask_scores(
+        NULL::float8[], data, seeds, columns, query, ARRAY[purpose],
+        CASE WHEN in_memory THEN 'repeated' ELSE 'once' END);
 END
 $$;
 
@@ -7965,8 +8019,8 @@ BEGIN
         -- so the cluster is cut in two instead.
         IF pgfcm._dot(toward, toward) * figures[needy[i]][4] <= 2 * figures[needy[i]][1] THEN
             toward := pgfcm._times(nudge, toward);
-            clusters[needy[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric,
-                                                                       pgfcm._plus(centroid, -1, toward)));
+            clusters[needy[i]] := pgfcm._round_cluster(
+                pgfcm._centroid(seeds.metric, pgfcm._plus(centroid, -1, toward)));
         END IF;
         clusters[spare[i]] := pgfcm._round_cluster(pgfcm._centroid(seeds.metric, pgfcm._plus(centroid, 1, toward)));
     END LOOP;
@@ -8048,8 +8102,8 @@ BEGIN
                   WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
         EXIT WHEN count = 0;
 
-        trial := pgfcm._polish(pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures), sample,
-                               seeds.spread);
+        trial := pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures);
+        trial := pgfcm._polish(trial, sample, to_beat => seeds.spread);
         -- A success gains a fair part of one cluster's error for each centroid that has moved.
         IF trial.spread < seeds.spread * (1 - CASE count WHEN 1 THEN 0.02 ELSE 0.15 * count END / k) THEN
             failures := 0;
