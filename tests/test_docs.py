@@ -1,4 +1,4 @@
-"""Runs the SQL of README.md and of every page in docs/.
+"""Runs the examples of README.md and of every page in docs/.
 
 The rule: every block fenced as ```sql runs, in page order, in one psql session that stops at the first error. Each
 page gets a database of its own with pgfcm, pgvector where the server has it, and the table
@@ -7,12 +7,17 @@ in PGFCM_DATA_DIR, so a page may \\copy from the files there, and is skipped wit
 
 A block that cannot run there, such as a signature or a pg_cron schedule, is fenced as ```pgsql. A dbt model is fenced
 as ```jinja, and runs with each ref() replaced by its table.
+
+The tables in a block fenced as ```text must be what psql prints. In a block fenced as ```console, each line that starts
+with `$ pgfcm` runs, with a database of its own in place of --embedded, and the other lines must be in the output.
 """
 
 import csv
 import os
 import re
+import shlex
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -23,15 +28,22 @@ from pgfcm.lifecycle import install
 from tests.support import data_file
 
 ROOT = Path(__file__).resolve().parent.parent
-BLOCK = re.compile(r"^( *)```(?:sql|jinja)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def blocks(page, languages):
+    fenced = re.findall(rf"^( *)```(?:{languages})\n(.*?)^\1```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    return [textwrap.dedent(block) for _, block in fenced]
 
 
 def script_of(page):
-    script = "\n".join(textwrap.dedent(block) for _, block in BLOCK.findall(page.read_text(encoding="utf-8")))
+    script = ";\n".join(blocks(page, "sql|jinja"))
     return re.sub(r"\{\{ ref\('(\w+)'\) \}\}", r"\1", script)
 
 
-PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))] if script_of(page)]
+def assert_printed(shown, output):
+    printed = [line.split() for line in output.splitlines()]
+    assert [line for line in shown if line.split() not in printed] == [], output
 
 
 def prepare(dsn):
@@ -48,7 +60,7 @@ def prepare(dsn):
                 copy.write_row(row)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
 def test_the_sql_of_a_page_runs(page, new_database, pg_bindir):
     script = script_of(page)
     for name in re.findall(r"^\\copy .* FROM '(\w+)\.csv'", script, re.MULTILINE):
@@ -63,10 +75,19 @@ def test_the_sql_of_a_page_runs(page, new_database, pg_bindir):
         cwd=os.environ.get("PGFCM_DATA_DIR") or None,
     )
     assert run.returncode == 0, run.stderr
+    assert_printed([line for line in "".join(blocks(page, "text")).splitlines() if " | " in line], run.stdout)
 
-    if page.name == "walkthrough.md":
-        # Its tables are the point of it, so they must be what psql prints.
-        printed = {" ".join(line.split()) for line in run.stdout.splitlines()}
-        shown = [" ".join(line.split()) for line in re.findall(r"^ .* \| .*$", page.read_text("utf-8"), re.MULTILINE)]
-        assert shown
-        assert [line for line in shown if line not in printed] == []
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+def test_the_commands_of_a_page_print_what_it_shows(page, new_database):
+    lines = "".join(blocks(page, "console")).splitlines()
+    dsn = new_database()
+    prepare(dsn)
+    output = ""
+    for command in (shlex.split(line)[2:] for line in lines if line.startswith("$ pgfcm ")):
+        words = [data_file(word.removesuffix(".csv")) if word.endswith(".csv") else word for word in command]
+        words[words.index("--embedded")] = f"--dbname={dsn}"
+        run = subprocess.run([sys.executable, "-m", "pgfcm", *words], capture_output=True, encoding="utf-8")
+        assert run.returncode == 0, run.stderr
+        output += run.stdout
+    assert_printed([line for line in lines if not line.startswith("$ pgfcm ")], output)
