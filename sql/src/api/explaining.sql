@@ -10,10 +10,13 @@ COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summar
 
 CREATE OR REPLACE VIEW pgfcm.columns AS
 SELECT model.name AS model, c.name AS column_name,
-       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
+       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding'
+            WHEN c.d IS NOT NULL THEN 'array'
             WHEN pgfcm._is_globe(model.metric)
-            THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
-            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind
+                THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
+            WHEN c.kind = 'real' THEN 'number'
+            WHEN c.kind = 'timestamptz' THEN 'timestamp'
+            ELSE c.kind END AS kind
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
 COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 

@@ -18,10 +18,12 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
-        'k_min', k_min, 'k_max', k_max,
-        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
+    SELECT * FROM pgfcm._choose_k(
+        source,
+        jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+            'k_min', k_min, 'k_max', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude,
+            'key', key, 'm', m, 'scale', scale, 'missing', missing, 'weight', weight, 'metric', metric,
+            'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
@@ -34,10 +36,12 @@ CREATE OR REPLACE FUNCTION pgfcm.choose_segments(
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_segments(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
-        'k_min', k_min, 'k_max', k_max,
-        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
+    SELECT * FROM pgfcm._choose_segments(
+        source,
+        jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+            'k_min', k_min, 'k_max', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude,
+            'key', key, 'm', m, 'scale', scale, 'missing', missing, 'weight', weight, 'metric', metric,
+            'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_segments IS

@@ -5,8 +5,7 @@ SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_
        converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
        jsonb_strip_nulls(options) || jsonb_build_object('metric', metric) AS options,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
-       fitted_at,
-       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
+       fitted_at, quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
 FROM pgfcm._visible_models();
 COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
 

@@ -19,7 +19,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._model_list() RETURNS TABLE (id uuid, name text)
 LANGUAGE sql STABLE ROWS 10 SET row_security = on AS 'SELECT id, name FROM pgfcm._model';
 
--- This applies the reader's row-level security, not that of a view's owner. It is inlined, and the comparison of the
+-- The models that row-level security shows to the reader, not to a view's owner. It is inlined, and comparing the
 -- names hands a query's "name = ..." on to the list, so that no other model is loaded.
 CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
 LANGUAGE sql STABLE
@@ -137,6 +137,11 @@ CREATE OR REPLACE FUNCTION pgfcm._marker(model_id uuid) RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm_' || replace(model_id::text, '-', '');
 
+-- Whether a type or a function comes with PostgreSQL, and not from a user or an extension.
+CREATE OR REPLACE FUNCTION pgfcm._is_built_in(object oid) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN object < 16384::oid;
+
 -- Unlike to_regclass, this needs no rights on the schema.
 CREATE OR REPLACE FUNCTION pgfcm._relation(schema_name text, relation_name text) RETURNS regclass
 LANGUAGE sql STABLE
@@ -174,8 +179,8 @@ DECLARE
     relation CONSTANT regclass := pgfcm._relation(model.source_schema, model.source_name);
 BEGIN
     IF relation IS NULL THEN
-        RAISE EXCEPTION 'the source of model %', concat(quote_literal(model.name), ' is gone: ', coalesce(
-                quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported'))
+        RAISE EXCEPTION 'the source of model % is gone: %', quote_literal(model.name),
+            coalesce(quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported')
             USING ERRCODE = 'undefined_table',
                   HINT = 'Score other rows with pgfcm.assign, or make a new model with pgfcm.fit.';
     END IF;

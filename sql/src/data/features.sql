@@ -221,8 +221,7 @@ CREATE OR REPLACE FUNCTION pgfcm._adapt(features pgfcm._feature[], source pgfcm.
 RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names CONSTANT text[] := pgfcm._resolve_columns(
-        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(features)));
+    names CONSTANT text[] := pgfcm._resolve_columns(source.relation, pgfcm._column_names(features));
     feature pgfcm._feature;
     kinds text[];
     c record;

@@ -47,8 +47,8 @@ BEGIN
 END
 $$;
 
--- A refit passes the earlier model's result schema as the only one of the caller's, and that model as the one
--- whose choices are kept.
+-- Fits, stores the model and its results, and returns its name. earlier is the caller's model of that name, if any.
+-- Only pgfcm.refit gives kept: the model whose k, columns and transforms stay, and in whose schema the results go.
 CREATE OR REPLACE FUNCTION pgfcm._fit(
     relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
     kept pgfcm._model = NULL, max_moved float8 = NULL)

@@ -7,11 +7,13 @@ DECLARE
     too_many CONSTANT text := 'Use pgfcm.fit, which reads a table or a view of any size.';
     n CONSTANT int := coalesce(cardinality(keys), 0);
 BEGIN
-    PERFORM pgfcm._require(coalesce(array_ndims(keys), 1) = 1 AND coalesce(array_ndims(weights), 1) = 1
-                               AND coalesce(array_ndims(features), 1) <= 2,
-                           'keys and weights must be flat arrays, and features a matrix', hint);
-    PERFORM pgfcm._require(coalesce(array_length(features, 1), 0) = n, format(
-        'there are %s keys for %s rows of features', n, coalesce(array_length(features, 1), 0)), hint);
+    PERFORM pgfcm._require(
+        coalesce(array_ndims(keys), 1) = 1 AND coalesce(array_ndims(weights), 1) = 1
+            AND coalesce(array_ndims(features), 1) <= 2,
+        'keys and weights must be flat arrays, and features a matrix', hint);
+    PERFORM pgfcm._require(
+        coalesce(array_length(features, 1), 0) = n,
+        format('there are %s keys for %s rows of features', n, coalesce(array_length(features, 1), 0)), hint);
     PERFORM pgfcm._require(coalesce(cardinality(weights), n) = n,
                            format('there are %s keys for %s weights', n, cardinality(weights)), hint);
     PERFORM pgfcm._require_within('rows for fit_predict', n, 50000, too_many);
@@ -25,8 +27,8 @@ CREATE OR REPLACE FUNCTION pgfcm._numbers_among(model pgfcm._model, k int, centr
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     clustering CONSTANT pgfcm._clustering := pgfcm._clustering_of(model);
-    squares CONSTANT float8[] := pgfcm._distances(clustering.clusters, pgfcm._kmeans_at(
-        clustering, pgfcm._given_centroids(k, pgfcm._space_of(model), centroids)));
+    given CONSTANT pgfcm._cluster[] := pgfcm._given_centroids(k, pgfcm._space_of(model), centroids);
+    squares CONSTANT float8[] := pgfcm._distances(clustering.clusters, pgfcm._kmeans_at(clustering, given));
 BEGIN
     RETURN (pgfcm._match_nearest(squares || array_fill(0::float8, ARRAY[k - model.k, k])))[:model.k];
 END
@@ -39,7 +41,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_crisp CONSTANT boolean := model.rule = 'nearest';
     memberships CONSTANT text[] := ARRAY(
-        SELECT format(CASE WHEN j IS NULL THEN '0' WHEN is_crisp THEN '(cluster = %s)::int'
+        SELECT format(CASE WHEN j IS NULL THEN '0'
+                           WHEN is_crisp THEN '(cluster = %s)::int'
                            ELSE 'memberships[%s]' END, j)
         FROM (SELECT array_position(numbers, number) FROM generate_series(1, k) AS number) AS place (j));
 BEGIN
@@ -61,6 +64,7 @@ LANGUAGE plpgsql STABLE SET client_min_messages = warning SET extra_float_digits
 DECLARE
     source pgfcm._source;
     model pgfcm._model;
+    numbers int[];
 BEGIN
     options := pgfcm._checked(options);
     PERFORM pgfcm._require(options.k IS NOT NULL, 'fit_predict needs k',
@@ -78,9 +82,12 @@ BEGIN
             RAISE;
         END IF;
     END;
-    RETURN CASE WHEN model.k IS NOT NULL THEN pgfcm._placements(model, source, CASE
-        WHEN model.k < options.k AND options.centroids IS NOT NULL
-        THEN pgfcm._numbers_among(model, options.k, options.centroids)
-        ELSE ARRAY(SELECT generate_series(1, model.k)) END, options.k) END;
+    IF model.k IS NULL THEN
+        RETURN NULL;
+    END IF;
+    numbers := CASE WHEN model.k < options.k AND options.centroids IS NOT NULL
+                    THEN pgfcm._numbers_among(model, options.k, options.centroids)
+                    ELSE ARRAY(SELECT generate_series(1, model.k)) END;
+    RETURN pgfcm._placements(model, source, numbers, options.k);
 END
 $$;

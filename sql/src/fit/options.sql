@@ -5,6 +5,7 @@ CREATE OR REPLACE FUNCTION pgfcm._checked(options pgfcm._options) RETURNS pgfcm.
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rules pgfcm._algorithm;
+    largest_m float8;
 BEGIN
     options.algorithm := coalesce(options.algorithm, 'fcm');
     options.eps := coalesce(options.eps, 1e-4);
@@ -47,13 +48,15 @@ BEGIN
     IF options.m IS NOT NULL THEN
         PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
                                'Leave m out, or choose a fuzzy algorithm such as fcm.');
-        PERFORM pgfcm._require(options.m > 1 AND options.m < 'Infinity',
+        PERFORM pgfcm._require(
+            options.m > 1 AND options.m < 'Infinity',
             format('m must be a number greater than 1, not %s', options.m),
             CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
                  ELSE 'Use an m such as 2, or leave it out.' END);
-        PERFORM pgfcm._require(options.m <= 90 / log(greatest(coalesce(options.k, options.k_max), 2)),
-            format('m = %s is too large: the weights u^m would underflow', options.m),
-            format('Use m <= %s.', floor(90 / log(greatest(coalesce(options.k, options.k_max), 2)))));
+        largest_m := 90 / log(greatest(coalesce(options.k, options.k_max), 2));  -- (1 / k)^m is then 1e-90
+        PERFORM pgfcm._require(options.m <= largest_m,
+                               format('m = %s is too large: the weights u^m would underflow', options.m),
+                               format('Use m <= %s.', floor(largest_m)));
     END IF;
     RETURN options;
 END
@@ -83,7 +86,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     options.k := model.k;
     options.metric := model.metric;
-    options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
+    options.columns := pgfcm._column_names(model.features);
     options.exclude := NULL;
     options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
     options.asinh := pgfcm._transformed_columns(pgfcm._space_of(model), 'asinh');

@@ -29,11 +29,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     total CONSTANT float8 := data.weight;
 BEGIN
-    PERFORM pgfcm._require(k * goal.min_size <= total,
+    PERFORM pgfcm._require(
+        k * goal.min_size <= total,
         format('min_size is too large: %s clusters need %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.min_size, data), pgfcm._size_in_words(total, data)),
         format('Use min_size <= %s, or fewer clusters.', (total / k)::real));
-    PERFORM pgfcm._require(k * goal.max_size >= total,
+    PERFORM pgfcm._require(
+        k * goal.max_size >= total,
         format('max_size is too small: %s clusters hold %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.max_size, data), pgfcm._size_in_words(total, data)),
         format('Use max_size >= %s, or more clusters.', (total / k)::real));
@@ -50,10 +52,10 @@ DECLARE
         'SELECT ARRAY[ROW(0, w, x)::pgfcm._point]
          FROM (SELECT sum(w) AS w, x FROM scores GROUP BY x ORDER BY 1 DESC, 2 LIMIT 1) AS heaviest'))[1];
     space CONSTANT pgfcm._space := data.space;
-    culprit CONSTANT text := format('the point (%s) has %s, which cannot be split',
-        pgfcm._some(ARRAY(SELECT round(value::numeric, 6)::float8::text
-                          FROM unnest(pgfcm._to_source(space.features, space.transforms, space.metric, lump.x))
-                              AS value)),
+    place CONSTANT float8[] := pgfcm._to_source(space.features, space.transforms, space.metric, lump.x);
+    culprit CONSTANT text := format(
+        'the point (%s) has %s, which cannot be split',
+        pgfcm._some(ARRAY(SELECT round(value::numeric, 6)::float8::text FROM unnest(place) AS value)),
         pgfcm._size_in_words(lump.w, data));
     hint CONSTANT text := 'Equal rows share a cluster, and a row is in one cluster with all its weight. '
                           'Widen the bounds, or add a column that tells equal rows apart.';
@@ -61,8 +63,9 @@ BEGIN
     PERFORM pgfcm._require(lump.w <= goal.max_size, 'max_size is too small: ' || culprit, hint);
     PERFORM pgfcm._require(data.weight - lump.w >= (pgfcm._k(clustering) - 1) * goal.min_size,
                            format('min_size is too large: %s, and too little is left', culprit), hint);
-    PERFORM pgfcm._require(NOT has_failed, format('found no clusters with sizes from %s to %s: %s', goal.min_size,
-                                                  goal.max_size, culprit), hint);
+    PERFORM pgfcm._require(
+        NOT has_failed,
+        format('found no clusters with sizes from %s to %s: %s', goal.min_size, goal.max_size, culprit), hint);
 END
 $$;
 

@@ -22,8 +22,8 @@ BEGIN
 END
 $$;
 
--- The solution at its final clusters, with a pass that has their sizes and variances. If it was predicted, that is the
--- pass from a short step before.
+-- The solution at its final clusters, with a pass that has their sizes and variances. Where the loop ended one step
+-- after its last pass (the outcome 'predicted'), that pass stands in if it has them.
 CREATE OR REPLACE FUNCTION pgfcm._with_full_pass(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -50,6 +50,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     clustering CONSTANT pgfcm._clustering := solution.clustering;
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     empty CONSTANT int[] := array_positions((solution.pass).sizes, 0);
     moments pgfcm._moments[] := (solution.pass).moments;
     worst pgfcm._point[];
@@ -63,13 +64,11 @@ BEGIN
         moments[empty[i]] := ROW(data.weight / data.rows, worst[i].x,
                                  pgfcm._times(0, moments[1].scatter))::pgfcm._moments;
     END LOOP;
-    retry := pgfcm._with_full_pass(pgfcm._iterate(
-        pgfcm._update(clustering, moments), data, pgfcm._goal_of(options.method, clustering.stop, options.eps,
-                                                                 options.max_iter),
-        sample), data);
+    retry := pgfcm._iterate(pgfcm._update(clustering, moments), data, goal, sample);
+    retry := pgfcm._with_full_pass(retry, data);
     retry.history := solution.history || retry.history;
     RETURN CASE WHEN cardinality(array_positions((retry.pass).sizes, 0)) < cardinality(empty) THEN retry
-        ELSE solution END;
+                ELSE solution END;
 END
 $$;
 
@@ -92,11 +91,13 @@ DECLARE
 BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
-        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
-            OR pgfcm._is_holdable(data, clustering.rule)
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}'
+                     OR coarse_rows IS NULL
+                     OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
-        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
+        -- An ellipsoid's border is a squared Mahalanobis distance that hardly any row of a Gaussian reaches.
+        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
@@ -124,8 +125,8 @@ BEGIN
         solution := pgfcm._without_empty_clusters(solution, data, sample, options);
     END IF;
     IF solved.better_m IS NULL AND 0 = ANY ((solution.pass).sizes) THEN
-        RAISE WARNING '% of the % clusters hold no row', cardinality(array_positions((solution.pass).sizes, 0)),
-            options.k
+        RAISE WARNING '% of the % clusters hold no row',
+            cardinality(array_positions((solution.pass).sizes, 0)), options.k
             USING HINT = 'The data does not support that many under this algorithm. Try fewer, or kmeans.';
     END IF;
     IF solution.outcome <> 'converged' THEN
@@ -148,13 +149,14 @@ BEGIN
     SELECT space.features, space.unit, space.metric, space.missing, space.weight_column, (data.source).key
     INTO model.features, model.unit, model.metric, model.missing, model.weight_column, model.key;
     SELECT clustering.algorithm, clustering.rule, clustering.kernel, clustering.covariance, pgfcm._k(clustering),
-        clustering.m
+           clustering.m
     INTO model.algorithm, model.rule, model.kernel, model.covariance, model.k, model.m;
     model.transforms := space.transforms;
     model.clusters := clustering.clusters;
-    model.moments := CASE WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments ELSE ARRAY(
-        SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
-        FROM unnest(pass.moments) WITH ORDINALITY) END;
+    model.moments := CASE
+        WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments
+        ELSE ARRAY(SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
+                   FROM unnest(pass.moments) WITH ORDINALITY) END;
     model.n := CASE
         WHEN NOT pgfcm._is_in_memory(data) THEN pass.rows
         -- Points in memory hold equal rows once, and only scaling shows which rows have no point on a sphere.
@@ -181,9 +183,9 @@ DECLARE
     clustering pgfcm._clustering;
     solution pgfcm._solution;
 BEGIN
-    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
-                               pgfcm._tolerance(options.method, options.eps),
-                                   (pgfcm._rules(options.algorithm)).ellipsoidal);
+    prepared := pgfcm._prepare(
+        source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
+        pgfcm._tolerance(options.method, options.eps), (pgfcm._rules(options.algorithm)).ellipsoidal);
     data := prepared.data;
     clustering := pgfcm._new_clustering(data.space, options.algorithm, options.covariance, options.m);
     IF options.k IS NULL THEN

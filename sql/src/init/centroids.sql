@@ -138,8 +138,7 @@ BEGIN
     FOREACH point SLICE 1 IN ARRAY centroids LOOP
         clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space, point[:]));
         PERFORM pgfcm._require(
-            'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
-                AND clusters[cardinality(clusters)].centroid IS NOT NULL,
+            pgfcm._is_within(point, 'Infinity') AND clusters[cardinality(clusters)].centroid IS NOT NULL,
             format('%s cannot be a centroid', point),
             'Give finite numbers: not all zeros with the cosine metric, and degrees in range with haversine.');
     END LOOP;

@@ -19,7 +19,7 @@ BEGIN
 END
 $$;
 
--- With the reader's extra_float_digits, JSON might round the numbers.
+-- to_jsonb with every digit, which the reader's extra_float_digits might round.
 CREATE OR REPLACE FUNCTION pgfcm._exact_jsonb(fields anyelement) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET extra_float_digits = 3 AS $$
 BEGIN
@@ -43,10 +43,10 @@ BEGIN
         pgfcm._score_sql(model, source, 'view'), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
-        pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
-                                        CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8'
-                                             ELSE '::float8[]' END)
-                          FROM pgfcm._feature_columns(model.features))));
+        pgfcm._list(ARRAY(
+            SELECT format('source.%1$I%2$s AS %1$I', name,
+                          CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8' ELSE '::float8[]' END)
+            FROM pgfcm._feature_columns(model.features))));
 END
 $$;
 
@@ -94,7 +94,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 
 DECLARE
     model pgfcm._model := pgfcm._model_named(model_name);
     source pgfcm._source := pgfcm._open(relation, key, callers_path);
-    -- A name, as for a model, or one with a schema that exists.
+    -- output is a plain name, as a model's is, unless it reads as schema.name and that schema exists.
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
     result regclass;

@@ -36,8 +36,9 @@ BEGIN
         WHERE coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) = old_owner
         ORDER BY name FOR NO KEY UPDATE
     LOOP
-        IF EXISTS (SELECT FROM pgfcm._model WHERE name = model.name AND id <> model.id
-                   AND pgfcm._role_id(owner) = heir.id) THEN
+        IF EXISTS (SELECT FROM pgfcm._model
+                   WHERE name = model.name AND id <> model.id AND pgfcm._role_id(owner) = heir.id)
+        THEN
             RAISE EXCEPTION 'role % already has a model %', new_owner, quote_literal(model.name)
                 USING ERRCODE = 'duplicate_object', HINT = 'Drop one of the two first.';
         END IF;

@@ -21,9 +21,11 @@ END;
 -- Whether the rows of a model's result can be found again in the source.
 CREATE OR REPLACE FUNCTION pgfcm._shares_key(model pgfcm._model, source pgfcm._source) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN coalesce((source).key <> '{}' AND (source).key = (model).key
-                AND pgfcm._copied_names((source).key) || 'cluster'::text
-                    <@ ARRAY(SELECT name FROM pgfcm._columns(pgfcm._result_table(model))), false);
+RETURN coalesce(
+    (source).key <> '{}' AND (source).key = (model).key
+    AND pgfcm._copied_names((source).key) || 'cluster'::text
+        <@ ARRAY(SELECT name FROM pgfcm._columns(pgfcm._result_table(model))),
+    false);
 
 -- Compares each row's cluster in the earlier model's result with the one that the new model gives it. Grouping, unlike
 -- a join, needs no operator on the search_path, and a named key that repeats cannot multiply the rows.

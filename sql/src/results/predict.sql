@@ -16,7 +16,7 @@ DECLARE
     j int := 0;
 BEGIN
     imputed := 0;
-    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
+    IF pgfcm._is_within(point, 'Infinity') IS NOT TRUE THEN
         IF model.missing = 'error' THEN
             RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
                 USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
@@ -47,7 +47,8 @@ BEGIN
             cluster := j;
         END IF;
     END LOOP;
-    distance := pgfcm._reported_distance(  -- without a round cluster's price
+    -- Under bounded sizes a round cluster's cost includes its price, which is no part of the distance.
+    distance := pgfcm._reported_distance(
         model.kernel, model.metric, model.unit, CASE WHEN model.covariance IS NULL THEN q[cluster] ELSE best END,
         q[cluster]);
 
@@ -85,18 +86,20 @@ BEGIN
                           HINT = 'Give every feature of the model; a missing value is null.';
             ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
                 value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
-                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
-                                                 WHERE f.slot = feature.slot) THEN
-                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
-                        jsonb_array_length(value)
+                IF jsonb_array_length(value)
+                   <> (SELECT max(f.element) FROM unnest(model.features) AS f WHERE f.slot = feature.slot)
+                THEN
+                    RAISE EXCEPTION 'field % has % elements, unlike the model''s',
+                        quote_literal(feature.column_name), jsonb_array_length(value)
                         USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
                 END IF;
             END IF;
         END IF;
         word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
         -- JSON keeps the padding of a char(n), which is no part of its value.
-        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
-                                          AND f.level = word) THEN
+        IF word LIKE '% '
+           AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot AND f.level = word)
+        THEN
             word := rtrim(word);
         END IF;
         point := array_append(point, CASE feature.kind

@@ -12,7 +12,6 @@ DECLARE
     -- In a view's stored tree, the operations before the ninth are CURRENT_DATE and its like.
     role_keyword CONSTANT text := 'SQLVALUEFUNCTION :op (9|1[0-9]) ';
     session_function CONSTANT text := '^(current_|has_|inet_|pg_|row_security|ts_stat)|user|_to_xml';
-    first_user_oid CONSTANT oid := 16384;
 BEGIN
     RETURN pgfcm._has_row_security(source) OR EXISTS (
         SELECT FROM pgfcm._relations_behind(source) AS id
@@ -20,8 +19,9 @@ BEGIN
         LEFT JOIN pg_rewrite ON ev_class = id AND ev_type = '1' AND relkind = 'v'
         WHERE relkind = 'f' OR ev_action::text ~ role_keyword OR EXISTS (
             SELECT FROM regexp_matches(ev_action::text, ':(?:op|agg|win)?(?:funcid|fnoid) ([0-9]+)', 'g') AS call
-            JOIN pg_proc AS called ON called.oid = call[1]::oid JOIN pg_language ON pg_language.oid = prolang
-            WHERE CASE WHEN called.oid < first_user_oid THEN provolatile <> 'i' AND proname ~ session_function
+            JOIN pg_proc AS called ON called.oid = call[1]::oid
+            JOIN pg_language ON pg_language.oid = prolang
+            WHERE CASE WHEN pgfcm._is_built_in(called.oid) THEN provolatile <> 'i' AND proname ~ session_function
                        ELSE provolatile <> 'i' OR lanname <> 'c' END));
 END
 $$;

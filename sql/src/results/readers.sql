@@ -43,13 +43,14 @@ BEGIN
         SELECT * FROM pgfcm._default_grants(result)
         WHERE NOT (privilege = 'SELECT' AND grantee = ANY (readers)) ORDER BY grantee, privilege
     LOOP
-        IF NOT (has_table_privilege(given.grantee, source, given.privilege) AND pgfcm._reads_all(given.grantee, source))
+        IF NOT (has_table_privilege(given.grantee, source, given.privilege)
+                AND pgfcm._reads_all(given.grantee, source))
         THEN
             EXECUTE format('REVOKE %s ON %s FROM %s CASCADE', given.privilege, pgfcm._qualified(result),
                            pgfcm._grantee_sql(given.grantee));
             IF given.privilege = 'SELECT' THEN
-                RAISE NOTICE '% may not read %, because it cannot read all of %', pgfcm._grantee_sql(given.grantee),
-                    pgfcm._qualified(result), pgfcm._qualified(source)
+                RAISE NOTICE '% may not read %, because it cannot read all of %',
+                    pgfcm._grantee_sql(given.grantee), pgfcm._qualified(result), pgfcm._qualified(source)
                     USING HINT = 'Default privileges do not apply. To share it, use pgfcm.grant_model or GRANT.';
             END IF;
             CONTINUE;
@@ -86,8 +87,7 @@ BEGIN
         WHERE CASE WHEN name = 'cluster' THEN true
                    WHEN name = ANY (model.copied)
                        THEN name = ANY (pgfcm._copied_names(model.key) || pgfcm._copied_names(readable))
-                   WHEN name = ANY (pgfcm._result_columns())
-                       THEN readable @> ARRAY(SELECT f.name FROM pgfcm._feature_columns(model.features) AS f) END);
+                   WHEN name = ANY (pgfcm._result_columns()) THEN readable @> pgfcm._column_names(model.features) END);
 END
 $$;
 
@@ -114,8 +114,8 @@ BEGIN
     ELSIF shown IS NOT NULL AND (has_table OR has_columns <> shown) THEN
         EXECUTE format('REVOKE SELECT ON %1$s FROM %2$s CASCADE; GRANT SELECT (%3$s) ON %1$s TO %2$s',
                        target, role::regrole, pgfcm._list(pgfcm._each('%I', shown)));
-        RAISE NOTICE 'role % cannot read all of the source, so it gets only these columns of %: %', role::regrole,
-            target, pgfcm._some(shown)
+        RAISE NOTICE 'role % cannot read all of the source, so it gets only these columns of %: %',
+            role::regrole, target, pgfcm._some(shown)
             USING HINT = 'pgfcm.grant_model with detail => true gives the rest, which can reveal the features.';
     END IF;
 END
@@ -147,8 +147,8 @@ BEGIN
     WHERE gained <> '{}' AND oid = result AND grantee <> relowner AND privilege_type = 'SELECT'
       AND NOT pgfcm._readable_columns(grantee, source.relation) @> gained;
     IF FOUND THEN
-        RAISE EXCEPTION '% is shared with %, and would gain these columns of the source: %', pgfcm._qualified(result),
-            pgfcm._grantee_sql(outsider), pgfcm._some(gained)
+        RAISE EXCEPTION '% is shared with %, and would gain these columns of the source: %',
+            pgfcm._qualified(result), pgfcm._grantee_sql(outsider), pgfcm._some(gained)
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   HINT = 'Give the source its key back, name one with key => ARRAY[...], or revoke that grant first.';
     END IF;

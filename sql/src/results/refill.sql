@@ -48,7 +48,8 @@ BEGIN
     RETURN pgfcm._alterations(result, model, source, was_copied) = '{}'
         OR EXISTS (SELECT FROM pg_class WHERE oid = result AND (relacl IS NOT NULL OR relrowsecurity))
         OR EXISTS (SELECT FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = result)
-        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
+        OR EXISTS (SELECT FROM pg_attribute
+                   WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
                      AND (attacl IS NOT NULL OR attname <> ALL (was_copied || pgfcm._result_columns())))
         OR (SELECT count(*) > 1 FROM pg_depend  -- one is the marker
             WHERE refclassid = 'pg_class'::regclass AND refobjid = result AND deptype <> 'i');
@@ -89,12 +90,12 @@ CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied t
 LANGUAGE plpgsql AS $$
 DECLARE
     target CONSTANT text := pgfcm._qualified(result);
-    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
-                                   AND NOT (confdeltype = 'a' AND condeferred));
+    referrer CONSTANT regclass := (
+        SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result AND NOT (confdeltype = 'a' AND condeferred));
 BEGIN
     IF referrer IS NOT NULL THEN
-        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them', target,
-            pgfcm._qualified(referrer)
+        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them',
+            target, pgfcm._qualified(referrer)
             USING ERRCODE = 'dependent_objects_still_exist',
                   HINT = 'Point that foreign key at the source table instead.';
     ELSIF row_security_active(result) THEN
@@ -128,8 +129,9 @@ DECLARE
     columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._result_layout(model, source));
 BEGIN
     PERFORM pgfcm._check_added_columns(result, was_copied, lock => true);  -- someone may have written meanwhile
-    PERFORM pgfcm._execute(source, format(CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s'
-                                               ELSE 'DELETE FROM ONLY %s WHERE true' END, target));
+    PERFORM pgfcm._execute(source, format(
+        CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s' ELSE 'DELETE FROM ONLY %s WHERE true' END,
+        target));
     IF alterations <> '{}' THEN
         BEGIN
             EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));

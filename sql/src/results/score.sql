@@ -15,9 +15,9 @@ RETURN CASE WHEN (source).key = '{}' THEN ARRAY(SELECT name FROM pgfcm._columns(
 CREATE OR REPLACE FUNCTION pgfcm._check_copyable(source pgfcm._source) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM pgfcm._require_within('columns for a result table to copy', cardinality(pgfcm._copied_columns(source)),
-                                  1595,
-                                  'Name a key with key => ARRAY[...], or use store => ''none''.');
+    PERFORM pgfcm._require_within(
+        'columns for a result table to copy', cardinality(pgfcm._copied_columns(source)), 1595,
+        'Name a key with key => ARRAY[...], or use store => ''none''.');
     IF source.key <> '{}' THEN
         PERFORM pgfcm._select(NULL::int, source, format('SELECT 1 FROM %s WHERE false ORDER BY %s',
                                                         source.sql, pgfcm._list(pgfcm._each('%I', source.key))));
@@ -28,7 +28,7 @@ EXCEPTION WHEN undefined_function THEN
 END
 $$;
 
--- Their names in the result.
+-- The copied columns' names in the result. One that clashes with a result column gets the prefix source_.
 CREATE OR REPLACE FUNCTION pgfcm._copied_names(copied text[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -52,13 +52,14 @@ RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
                              WHEN 'imputed' THEN (model).missing = 'mean'
                              ELSE true END);
 
--- usage is once, or view for a query that is stored.
+-- The query for a source's copied columns and results. usage is 'once', or 'view' for a query that is stored.
 CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, usage text = 'once') RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     copied CONSTANT text[] := pgfcm._copied_columns(source);
 BEGIN
-    RETURN format('SELECT * FROM (%s) AS scores (%s)',
+    RETURN format(
+        'SELECT * FROM (%s) AS scores (%s)',
         pgfcm._scores_sql(pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model),
                           pgfcm._result_names(model), copied, usage, every_row => true),
         pgfcm._list(pgfcm._each('%I', pgfcm._copied_names(copied))));

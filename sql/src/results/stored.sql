@@ -18,8 +18,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._clustering_of(model pgfcm._model) RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    clustering pgfcm._clustering := pgfcm._new_clustering(pgfcm._space_of(model), model.algorithm, model.covariance,
-                                                          model.m);
+    clustering pgfcm._clustering :=
+        pgfcm._new_clustering(pgfcm._space_of(model), model.algorithm, model.covariance, model.m);
 BEGIN
     clustering.clusters := model.clusters;
     clustering.moments := model.moments;

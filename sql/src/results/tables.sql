@@ -64,7 +64,6 @@ BEGIN
 END
 $$;
 
-
 CREATE OR REPLACE FUNCTION pgfcm._drop_results(result regclass, why text) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -77,7 +76,6 @@ BEGIN
     EXECUTE format('DROP TABLE %s RESTRICT', pgfcm._qualified(result));
 END
 $$;
-
 
 -- Whether a fit's objective can be added up from its result table.
 CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
@@ -122,7 +120,8 @@ DECLARE
     reader pgfcm._role;
 BEGIN
     IF result IS NOT NULL AND model.result_schema = earlier.result_schema
-        AND pgfcm._is_worth_keeping(result, model, source, earlier.copied) THEN
+       AND pgfcm._is_worth_keeping(result, model, source, earlier.copied)
+    THEN
         PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
     ELSE
         PERFORM pgfcm._drop_results(result, 'would move or go');

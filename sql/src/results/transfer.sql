@@ -1,18 +1,20 @@
 -- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
 -- of the source, the owner or the results.
 
+-- Whether an array is exactly count finite numbers or, where count is NULL, is NULL too.
 CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN count IS NULL THEN numbers IS NULL
-            ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
-                          AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
+RETURN CASE
+    WHEN count IS NULL THEN numbers IS NULL
+    ELSE coalesce(array_dims(numbers) = format('[1:%s]', count) AND pgfcm._is_within(numbers, 'Infinity'), false) END;
 
--- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
+-- Format 1 is the only one that 0.1.0 imports. A model that 0.1.0 would score wrongly gets format 2.
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (model).transforms <> '{}' OR pgfcm._is_globe((model).metric)
               OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
-              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
+              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money'))
+            THEN 2 ELSE 1 END;
 
 -- The first part of a model that does not hold together, if any.
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
@@ -34,27 +36,27 @@ BEGIN
                                    model.history, model.options, model.fitted_at) = 0),
         ('features', d <= 4096 AND (
             SELECT bool_and(coalesce(
-                       num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
-                           AND coalesce(element, 1) BETWEEN 1 AND d
-                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
-                                    'interval', 'money')
-                       AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
-                                                  coalesce(variance, 0)], 6)
-                       AND scale > 0 AND factor > 0, false))
+                num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
+                AND coalesce(element, 1) BETWEEN 1 AND d
+                AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
+                             'interval', 'money')
+                AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0), coalesce(variance, 0)], 6)
+                AND scale > 0 AND factor > 0, false))
             FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
-        ('transforms', (SELECT count(DISTINCT l) FILTER (
-                                   WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
-                                     AND kind = ANY (pgfcm._transform_kinds())
-                                     AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
-                        FROM unnest(model.transforms))),
-        ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
-                                      AND pgfcm._is_finite(whitener, entries)
-                                      AND CASE WHEN rules.ellipsoidal
-                                                   THEN pgfcm._is_finite(shift || gain || bias, d + 2)
-                                               WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
-                                                   THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
-                                               ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
-                      FROM unnest(model.clusters))),
+        ('transforms', (
+            SELECT count(DISTINCT l) FILTER (
+                WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
+                  AND kind = ANY (pgfcm._transform_kinds()) AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
+            FROM unnest(model.transforms))),
+        ('clusters', (
+            SELECT bool_and(
+                pgfcm._is_finite(centroid, d)
+                AND pgfcm._is_finite(covariance, entries) AND pgfcm._is_finite(whitener, entries)
+                AND CASE WHEN rules.ellipsoidal THEN pgfcm._is_finite(shift || gain || bias, d + 2)
+                         WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
+                             THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
+                         ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
+            FROM unnest(model.clusters))),
         ('baseline', (model.baseline).histograms IS NULL OR (
             SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)
                                      AND pgfcm._is_finite(shares, coalesce(cardinality(cuts) + 1, cardinality(shares))),
@@ -62,9 +64,10 @@ BEGIN
                    AND (model.baseline).all_rows > 0 AND (model.baseline).sample_rows > 0
                    AND (model.baseline).bias BETWEEN 0 AND 1
             FROM unnest((model.baseline).histograms))),
-        ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
-                                     AND pgfcm._is_finite(scatter, coalesce(entries, d)))
-                     FROM unnest(model.moments)))
+        ('moments', (
+            SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
+                            AND pgfcm._is_finite(scatter, coalesce(entries, d)))
+            FROM unnest(model.moments)))
     ) AS checks (part, sound) WHERE sound IS NOT TRUE LIMIT 1);
 END
 $$;
@@ -78,9 +81,10 @@ DECLARE
     rules pgfcm._algorithm;
     flaw text;
 BEGIN
-    PERFORM pgfcm._require(model -> 'format' IN ('1', '2'),
-                           format('this is not a model of format 1 or 2: its format is %s',
-                                  coalesce(model ->> 'format', 'missing')), hint);
+    PERFORM pgfcm._require(
+        model -> 'format' IN ('1', '2'),
+        format('this is not a model of format 1 or 2: its format is %s', coalesce(model ->> 'format', 'missing')),
+        hint);
     BEGIN
         imported := jsonb_populate_record(
             imported, model - '{id,owner,readers,source_schema,source_name,key,result_schema,copied}'::text[]);

@@ -7,8 +7,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     absent text;
 BEGIN
-    EXECUTE format('SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
-                    WHERE name IS NOT NULL LIMIT 1',
+    EXECUTE format(
+        'SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
+         WHERE name IS NOT NULL LIMIT 1',
         (SELECT string_agg(format('WHEN strpos(fields::text, %L) = 0 THEN %L', to_json(name) || ':'::text, name), ' ')
          FROM unnest(columns) AS name),
         pgfcm._queued_sql(model, ids))
@@ -30,13 +31,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     result CONSTANT regclass := pgfcm._result_table(model);
     replace CONSTANT boolean := pgfcm._replaces_results(model, source);
-    columns CONSTANT text[] := array_remove(
-        pgfcm._column_names(model.features) || model.weight_column, NULL);
+    columns CONSTANT text[] := array_remove(pgfcm._column_names(model.features) || model.weight_column, NULL);
     sizes CONSTANT bigint[] := learning.sizes;
 BEGIN
     PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
-    learning := pgfcm._learn_source(learning, model, pgfcm._queued_source(model, source, columns, ids),
-                                  ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
+    learning := pgfcm._learn_source(
+        learning, model, pgfcm._queued_source(model, source, columns, ids), ARRAY[pgfcm._marker(model.id)], NULL,
+        stream.batch_size, stream.half_life);
     IF result IS NOT NULL THEN
         IF replace THEN
             PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
@@ -108,12 +109,14 @@ BEGIN
     learning := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
 
     IF learning.unfit + learning.wild > 0 THEN
-        RAISE WARNING 'left out % queued rows that model % cannot learn', learning.unfit + learning.wild,
-            quote_literal(model)
+        RAISE WARNING 'left out % queued rows that model % cannot learn',
+            learning.unfit + learning.wild, quote_literal(model)
             USING DETAIL = format('The first: %s.', coalesce(
-                      CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
-                                                               coalesce(learning.unfit_weight::text, 'NULL')) END,
-                      pgfcm._blame(fitted, learning.wild_point), learning.error)),
+                      CASE WHEN learning.unfit > 0
+                           THEN format('column %s holds the weight %s',
+                                       fitted.weight_column, coalesce(learning.unfit_weight::text, 'NULL')) END,
+                      pgfcm._blame(fitted, learning.wild_point),
+                      learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
     IF learning.incomplete > 0 AND fitted.missing = 'error' THEN

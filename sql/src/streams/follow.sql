@@ -43,8 +43,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._follow(
-    model text, source regclass, half_life_rows float8, batch_size int)
+CREATE OR REPLACE FUNCTION pgfcm._follow(model text, source regclass, half_life_rows float8, batch_size int)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
 AS $$

@@ -8,15 +8,17 @@ RETURNS pgfcm._learning
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data CONSTANT pgfcm._data := pgfcm._data_of(model, source);
+    scores CONSTANT text := pgfcm._scores_sql(data, learning.clustering, '{x,w}', columns, every_row => true);
+    order_by CONSTANT text := (
+        SELECT 'ORDER BY ' || string_agg(concat_ws(' ', 's' || i, directions[i]), ', ' ORDER BY i)
+        FROM generate_subscripts(columns, 1) AS i);
 BEGIN
-    RETURN pgfcm._learn(learning, data, format('SELECT x, w FROM (%s) AS rows %s',
-        pgfcm._scores_sql(data, learning.clustering, '{x,w}', columns, every_row => true),
-        (SELECT 'ORDER BY ' || string_agg(concat_ws(' ', 's' || i, directions[i]), ', ' ORDER BY i)
-         FROM generate_subscripts(columns, 1) AS i)), batch_size, half_life);
+    RETURN pgfcm._learn(learning, data, format('SELECT x, w FROM (%s) AS rows %s', scores, order_by),
+                        batch_size, half_life);
 END
 $$;
 
--- What is wrong with a wild point.
+-- For a message: the most extreme feature of a wild point, which is one far beyond all that the model has seen.
 CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, point float8[]) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE

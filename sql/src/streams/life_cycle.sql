@@ -37,8 +37,8 @@ DECLARE
 BEGIN
     IF followed IS NOT NULL AND heir <> pgfcm._role_id(OLD.owner) THEN
         IF heir <> (SELECT relowner FROM pg_class WHERE oid = followed) THEN
-            RAISE EXCEPTION 'model % follows %, which role % does not own', quote_literal(NEW.name),
-                pgfcm._qualified(followed), heir
+            RAISE EXCEPTION 'model % follows %, which role % does not own',
+                quote_literal(NEW.name), pgfcm._qualified(followed), heir
                 USING ERRCODE = 'object_not_in_prerequisite_state',
                       HINT = 'Hand over the table first, with ALTER TABLE or REASSIGN OWNED, or call pgfcm.unfollow.';
         END IF;

@@ -64,18 +64,17 @@ BEGIN
     IF learning.wild > 0 THEN
         PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted, learning.wild_point),
                                'Every row lies far beyond all that the model has seen. Check the units, or refit.');
-        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
-            quote_literal(model_name)
+        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen',
+            learning.wild, quote_literal(model_name)
             USING DETAIL = format('The first: %s.', pgfcm._blame(adapted, learning.wild_point)),
                   HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
     END IF;
     IF learning.incomplete > 0 AND model.missing = 'error' THEN
         PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
     ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
-        RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
-            learning.incomplete + learning.learnt,
-            pgfcm._missing_by_column(pgfcm._data_of(adapted, source),
-                                     pgfcm._missing_counts(pgfcm._data_of(adapted, source)))
+        RAISE WARNING 'skipped % of % rows, which have missing values: %',
+            learning.incomplete, learning.incomplete + learning.learnt,
+            pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
     ELSIF learning.incomplete > 0 THEN
         RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;

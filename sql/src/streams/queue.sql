@@ -58,8 +58,9 @@ BEGIN
             FROM (SELECT id, fields FROM pgfcm._queue AS queue WHERE %s) AS queue (%2$s, %2$s_fields),
                  json_to_record(%2$s_fields) AS fields (%5$s) %6$s)$sql$,
         'DISTINCT ON (' || key || ')', marker,
-        string_agg(format('%s AS %I', CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid)
-                                                        ELSE quote_ident(attname) END, attname), ', '),
+        string_agg(format('%s AS %I',
+                          CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid) ELSE quote_ident(attname) END,
+                          attname), ', '),
         pgfcm._queued_sql(model, ids),
         string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ') FILTER (WHERE attgenerated <> 'v'),
         'ORDER BY ' || key || ', 1 DESC')

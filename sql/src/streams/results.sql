@@ -3,9 +3,11 @@
 -- Whether a key is a table's primary key, of types whose operators are built in.
 CREATE OR REPLACE FUNCTION pgfcm._is_primary_key(relation regclass, key text[]) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN coalesce(key <> '{}' AND key @> pgfcm._constrained_columns(relation, 'p')
-                AND key <@ pgfcm._constrained_columns(relation, 'p')
-                AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND type >= 16384), false);
+RETURN coalesce(
+    key <> '{}'
+    AND key @> pgfcm._constrained_columns(relation, 'p') AND key <@ pgfcm._constrained_columns(relation, 'p')
+    AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND NOT pgfcm._is_built_in(type)),
+    false);
 
 -- The followed table as a source, whose key is the columns that it has in common with the result.
 CREATE OR REPLACE FUNCTION pgfcm._open_followed(model pgfcm._model, relation regclass) RETURNS pgfcm._source

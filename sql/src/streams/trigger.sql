@@ -8,7 +8,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     query CONSTANT text := (
         SELECT format('SELECT to_json(fields.*) FROM (SELECT %s) AS fields', string_agg(format(
-                   CASE WHEN atttypid >= 16384 AND pgfcm._base_type(atttypid) >= 16384
+                   CASE WHEN NOT pgfcm._is_built_in(atttypid) AND NOT pgfcm._is_built_in(pgfcm._base_type(atttypid))
                         THEN 'CASE WHEN num_nulls(($1).%1$I) = 0 THEN concat(($1).%1$I) END AS %1$I'
                         ELSE '($1).%I' END, attname), ', '))
         FROM pg_attribute
@@ -24,11 +24,11 @@ $$;
 -- The function that turns a table's row into JSON: that one if need be, or else the quicker to_json.
 CREATE OR REPLACE FUNCTION pgfcm._json_function(relation regclass) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN EXISTS (
-    SELECT FROM pgfcm._columns(relation) AS c JOIN pg_type ON pg_type.oid = c.type
-    JOIN pg_cast ON castsource IN (c.type, typelem)
-    WHERE c.type >= 16384 AND casttarget = 'json'::regtype)
-THEN 'pgfcm._exact_json' ELSE 'to_json' END;
+RETURN CASE WHEN EXISTS (SELECT FROM pgfcm._columns(relation) AS c
+                         JOIN pg_type ON pg_type.oid = c.type
+                         JOIN pg_cast ON castsource IN (c.type, typelem)
+                         WHERE NOT pgfcm._is_built_in(c.type) AND casttarget = 'json'::regtype)
+            THEN 'pgfcm._exact_json' ELSE 'to_json' END;
 
 -- The function names no column and reads no table, so neither DDL nor an old snapshot can make it fail or miss a row.
 CREATE OR REPLACE FUNCTION pgfcm._create_trigger_function(model_id uuid, relation regclass) RETURNS text
@@ -72,8 +72,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     signature CONSTANT text := pgfcm._create_trigger_function(model_id, relation);
 BEGIN
-    EXECUTE format('CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following)
-                    EXECUTE FUNCTION %s', pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
+    -- The condition makes the trigger depend on a domain of pgfcm's, so that dropping that domain drops it.
+    EXECUTE format(
+        'CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following) EXECUTE FUNCTION %s',
+        pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
     RETURN signature;
 END
 $$;
