@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 9e7e8a8a855bdf484d5c49725a98895ad66f53b5442775cebc5c42fe5678f8a0';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 9819248f0dbf613ac1dd65efe765c20d3d40f0bd1ea93e8de8a08339a8144422';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1244,7 +1244,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._model_list() RETURNS TABLE (id uuid, name text)
 LANGUAGE sql STABLE ROWS 10 SET row_security = on AS 'SELECT id, name FROM pgfcm._model';
 
--- This applies the reader's row-level security, not that of a view's owner. It is inlined, and the comparison of the
+-- The models that row-level security shows to the reader, not to a view's owner. It is inlined, and comparing the
 -- names hands a query's "name = ..." on to the list, so that no other model is loaded.
 CREATE OR REPLACE FUNCTION pgfcm._visible_models() RETURNS SETOF pgfcm._model
 LANGUAGE sql STABLE
@@ -1362,6 +1362,11 @@ CREATE OR REPLACE FUNCTION pgfcm._marker(model_id uuid) RETURNS text
 LANGUAGE sql STABLE
 RETURN 'pgfcm_' || replace(model_id::text, '-', '');
 
+-- Whether a type or a function comes with PostgreSQL, and not from a user or an extension.
+CREATE OR REPLACE FUNCTION pgfcm._is_built_in(object oid) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN object < 16384::oid;
+
 -- Unlike to_regclass, this needs no rights on the schema.
 CREATE OR REPLACE FUNCTION pgfcm._relation(schema_name text, relation_name text) RETURNS regclass
 LANGUAGE sql STABLE
@@ -1399,8 +1404,8 @@ DECLARE
     relation CONSTANT regclass := pgfcm._relation(model.source_schema, model.source_name);
 BEGIN
     IF relation IS NULL THEN
-        RAISE EXCEPTION 'the source of model %', concat(quote_literal(model.name), ' is gone: ', coalesce(
-                quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported'))
+        RAISE EXCEPTION 'the source of model % is gone: %', quote_literal(model.name),
+            coalesce(quote_ident(model.source_schema) || '.' || quote_ident(model.source_name), 'it was imported')
             USING ERRCODE = 'undefined_table',
                   HINT = 'Score other rows with pgfcm.assign, or make a new model with pgfcm.fit.';
     END IF;
@@ -1979,8 +1984,7 @@ CREATE OR REPLACE FUNCTION pgfcm._adapt(features pgfcm._feature[], source pgfcm.
 RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names CONSTANT text[] := pgfcm._resolve_columns(
-        source.relation, ARRAY(SELECT name FROM pgfcm._feature_columns(features)));
+    names CONSTANT text[] := pgfcm._resolve_columns(source.relation, pgfcm._column_names(features));
     feature pgfcm._feature;
     kinds text[];
     c record;
@@ -7612,8 +7616,7 @@ BEGIN
     FOREACH point SLICE 1 IN ARRAY centroids LOOP
         clusters := clusters || pgfcm._round_cluster(pgfcm._to_engine(space, point[:]));
         PERFORM pgfcm._require(
-            'Infinity' > ALL (point) AND '-Infinity' < ALL (point)
-                AND clusters[cardinality(clusters)].centroid IS NOT NULL,
+            pgfcm._is_within(point, 'Infinity') AND clusters[cardinality(clusters)].centroid IS NOT NULL,
             format('%s cannot be a centroid', point),
             'Give finite numbers: not all zeros with the cosine metric, and degrees in range with haversine.');
     END LOOP;
@@ -8668,9 +8671,9 @@ RETURN CASE WHEN (source).key = '{}' THEN ARRAY(SELECT name FROM pgfcm._columns(
 CREATE OR REPLACE FUNCTION pgfcm._check_copyable(source pgfcm._source) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM pgfcm._require_within('columns for a result table to copy', cardinality(pgfcm._copied_columns(source)),
-                                  1595,
-                                  'Name a key with key => ARRAY[...], or use store => ''none''.');
+    PERFORM pgfcm._require_within(
+        'columns for a result table to copy', cardinality(pgfcm._copied_columns(source)), 1595,
+        'Name a key with key => ARRAY[...], or use store => ''none''.');
     IF source.key <> '{}' THEN
         PERFORM pgfcm._select(NULL::int, source, format('SELECT 1 FROM %s WHERE false ORDER BY %s',
                                                         source.sql, pgfcm._list(pgfcm._each('%I', source.key))));
@@ -8681,7 +8684,7 @@ EXCEPTION WHEN undefined_function THEN
 END
 $$;
 
--- Their names in the result.
+-- The copied columns' names in the result. One that clashes with a result column gets the prefix source_.
 CREATE OR REPLACE FUNCTION pgfcm._copied_names(copied text[]) RETURNS text[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -8705,13 +8708,14 @@ RETURN ARRAY(SELECT name FROM unnest(pgfcm._result_columns()) AS name
                              WHEN 'imputed' THEN (model).missing = 'mean'
                              ELSE true END);
 
--- usage is once, or view for a query that is stored.
+-- The query for a source's copied columns and results. usage is 'once', or 'view' for a query that is stored.
 CREATE OR REPLACE FUNCTION pgfcm._score_sql(model pgfcm._model, source pgfcm._source, usage text = 'once') RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     copied CONSTANT text[] := pgfcm._copied_columns(source);
 BEGIN
-    RETURN format('SELECT * FROM (%s) AS scores (%s)',
+    RETURN format(
+        'SELECT * FROM (%s) AS scores (%s)',
         pgfcm._scores_sql(pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model),
                           pgfcm._result_names(model), copied, usage, every_row => true),
         pgfcm._list(pgfcm._each('%I', pgfcm._copied_names(copied))));
@@ -8786,7 +8790,6 @@ BEGIN
 END
 $$;
 
-
 CREATE OR REPLACE FUNCTION pgfcm._drop_results(result regclass, why text) RETURNS void
 LANGUAGE plpgsql STRICT AS $$
 DECLARE
@@ -8799,7 +8802,6 @@ BEGIN
     EXECUTE format('DROP TABLE %s RESTRICT', pgfcm._qualified(result));
 END
 $$;
-
 
 -- Whether a fit's objective can be added up from its result table.
 CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
@@ -8844,7 +8846,8 @@ DECLARE
     reader pgfcm._role;
 BEGIN
     IF result IS NOT NULL AND model.result_schema = earlier.result_schema
-        AND pgfcm._is_worth_keeping(result, model, source, earlier.copied) THEN
+       AND pgfcm._is_worth_keeping(result, model, source, earlier.copied)
+    THEN
         PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
     ELSE
         PERFORM pgfcm._drop_results(result, 'would move or go');
@@ -8885,7 +8888,7 @@ BEGIN
 END
 $$;
 
--- With the reader's extra_float_digits, JSON might round the numbers.
+-- to_jsonb with every digit, which the reader's extra_float_digits might round.
 CREATE OR REPLACE FUNCTION pgfcm._exact_jsonb(fields anyelement) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET extra_float_digits = 3 AS $$
 BEGIN
@@ -8909,10 +8912,10 @@ BEGIN
         pgfcm._score_sql(model, source, 'view'), model.id, to_jsonb(model.fitted_at) #>> '{}', model.learnt,
         pgfcm._list(pgfcm._each('source.%I', pgfcm._copied_columns(source))),
         pgfcm._list(pgfcm._each('result.%I', pgfcm._result_names(model))), source.sql,
-        pgfcm._list(ARRAY(SELECT format('source.%1$I%2$s AS %1$I', name,
-                                        CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8'
-                                             ELSE '::float8[]' END)
-                          FROM pgfcm._feature_columns(model.features))));
+        pgfcm._list(ARRAY(
+            SELECT format('source.%1$I%2$s AS %1$I', name,
+                          CASE WHEN kind <> 'real' THEN '' WHEN d IS NULL THEN '::float8' ELSE '::float8[]' END)
+            FROM pgfcm._feature_columns(model.features))));
 END
 $$;
 
@@ -8960,7 +8963,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 
 DECLARE
     model pgfcm._model := pgfcm._model_named(model_name);
     source pgfcm._source := pgfcm._open(relation, key, callers_path);
-    -- A name, as for a model, or one with a schema that exists.
+    -- output is a plain name, as a model's is, unless it reads as schema.name and that schema exists.
     parts CONSTANT text[] := regexp_match(output, '^("(?:[^"]|"")+"|[^".\s]+)\.("(?:[^"]|"")+"|[^".\s]+)$');
     table_name text := output;
     result regclass;
@@ -9064,8 +9067,9 @@ BEGIN
         WHERE coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) = old_owner
         ORDER BY name FOR NO KEY UPDATE
     LOOP
-        IF EXISTS (SELECT FROM pgfcm._model WHERE name = model.name AND id <> model.id
-                   AND pgfcm._role_id(owner) = heir.id) THEN
+        IF EXISTS (SELECT FROM pgfcm._model
+                   WHERE name = model.name AND id <> model.id AND pgfcm._role_id(owner) = heir.id)
+        THEN
             RAISE EXCEPTION 'role % already has a model %', new_owner, quote_literal(model.name)
                 USING ERRCODE = 'duplicate_object', HINT = 'Drop one of the two first.';
         END IF;
@@ -9105,9 +9109,11 @@ END;
 -- Whether the rows of a model's result can be found again in the source.
 CREATE OR REPLACE FUNCTION pgfcm._shares_key(model pgfcm._model, source pgfcm._source) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN coalesce((source).key <> '{}' AND (source).key = (model).key
-                AND pgfcm._copied_names((source).key) || 'cluster'::text
-                    <@ ARRAY(SELECT name FROM pgfcm._columns(pgfcm._result_table(model))), false);
+RETURN coalesce(
+    (source).key <> '{}' AND (source).key = (model).key
+    AND pgfcm._copied_names((source).key) || 'cluster'::text
+        <@ ARRAY(SELECT name FROM pgfcm._columns(pgfcm._result_table(model))),
+    false);
 
 -- Compares each row's cluster in the earlier model's result with the one that the new model gives it. Grouping, unlike
 -- a join, needs no operator on the search_path, and a named key that repeats cannot multiply the rows.
@@ -9232,7 +9238,7 @@ DECLARE
     j int := 0;
 BEGIN
     imputed := 0;
-    IF ('Infinity' > ALL (point) AND '-Infinity' < ALL (point)) IS NOT TRUE THEN
+    IF pgfcm._is_within(point, 'Infinity') IS NOT TRUE THEN
         IF model.missing = 'error' THEN
             RAISE EXCEPTION 'the features hold NULL, NaN or infinity: %', point
                 USING ERRCODE = 'null_value_not_allowed', HINT = 'This model was fitted with missing => ''error''.';
@@ -9263,7 +9269,8 @@ BEGIN
             cluster := j;
         END IF;
     END LOOP;
-    distance := pgfcm._reported_distance(  -- without a round cluster's price
+    -- Under bounded sizes a round cluster's cost includes its price, which is no part of the distance.
+    distance := pgfcm._reported_distance(
         model.kernel, model.metric, model.unit, CASE WHEN model.covariance IS NULL THEN q[cluster] ELSE best END,
         q[cluster]);
 
@@ -9301,18 +9308,20 @@ BEGIN
                           HINT = 'Give every feature of the model; a missing value is null.';
             ELSIF feature.element IS NOT NULL AND value <> 'null' THEN
                 value := CASE jsonb_typeof(value) WHEN 'string' THEN (value #>> '{}')::jsonb ELSE value END;
-                IF jsonb_array_length(value) <> (SELECT max(f.element) FROM unnest(model.features) AS f
-                                                 WHERE f.slot = feature.slot) THEN
-                    RAISE EXCEPTION 'field % has % elements, unlike the model''s', quote_literal(feature.column_name),
-                        jsonb_array_length(value)
+                IF jsonb_array_length(value)
+                   <> (SELECT max(f.element) FROM unnest(model.features) AS f WHERE f.slot = feature.slot)
+                THEN
+                    RAISE EXCEPTION 'field % has % elements, unlike the model''s',
+                        quote_literal(feature.column_name), jsonb_array_length(value)
                         USING ERRCODE = 'array_subscript_error', HINT = 'pgfcm.features lists what the model takes.';
                 END IF;
             END IF;
         END IF;
         word := CASE WHEN feature.element IS NULL THEN value #>> '{}' ELSE value ->> (feature.element - 1) END;
         -- JSON keeps the padding of a char(n), which is no part of its value.
-        IF word LIKE '% ' AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot
-                                          AND f.level = word) THEN
+        IF word LIKE '% '
+           AND NOT EXISTS (SELECT FROM unnest(model.features) AS f WHERE f.slot = feature.slot AND f.level = word)
+        THEN
             word := rtrim(word);
         END IF;
         point := array_append(point, CASE feature.kind
@@ -9348,7 +9357,6 @@ DECLARE
     -- In a view's stored tree, the operations before the ninth are CURRENT_DATE and its like.
     role_keyword CONSTANT text := 'SQLVALUEFUNCTION :op (9|1[0-9]) ';
     session_function CONSTANT text := '^(current_|has_|inet_|pg_|row_security|ts_stat)|user|_to_xml';
-    first_user_oid CONSTANT oid := 16384;
 BEGIN
     RETURN pgfcm._has_row_security(source) OR EXISTS (
         SELECT FROM pgfcm._relations_behind(source) AS id
@@ -9356,8 +9364,9 @@ BEGIN
         LEFT JOIN pg_rewrite ON ev_class = id AND ev_type = '1' AND relkind = 'v'
         WHERE relkind = 'f' OR ev_action::text ~ role_keyword OR EXISTS (
             SELECT FROM regexp_matches(ev_action::text, ':(?:op|agg|win)?(?:funcid|fnoid) ([0-9]+)', 'g') AS call
-            JOIN pg_proc AS called ON called.oid = call[1]::oid JOIN pg_language ON pg_language.oid = prolang
-            WHERE CASE WHEN called.oid < first_user_oid THEN provolatile <> 'i' AND proname ~ session_function
+            JOIN pg_proc AS called ON called.oid = call[1]::oid
+            JOIN pg_language ON pg_language.oid = prolang
+            WHERE CASE WHEN pgfcm._is_built_in(called.oid) THEN provolatile <> 'i' AND proname ~ session_function
                        ELSE provolatile <> 'i' OR lanname <> 'c' END));
 END
 $$;
@@ -9432,13 +9441,14 @@ BEGIN
         SELECT * FROM pgfcm._default_grants(result)
         WHERE NOT (privilege = 'SELECT' AND grantee = ANY (readers)) ORDER BY grantee, privilege
     LOOP
-        IF NOT (has_table_privilege(given.grantee, source, given.privilege) AND pgfcm._reads_all(given.grantee, source))
+        IF NOT (has_table_privilege(given.grantee, source, given.privilege)
+                AND pgfcm._reads_all(given.grantee, source))
         THEN
             EXECUTE format('REVOKE %s ON %s FROM %s CASCADE', given.privilege, pgfcm._qualified(result),
                            pgfcm._grantee_sql(given.grantee));
             IF given.privilege = 'SELECT' THEN
-                RAISE NOTICE '% may not read %, because it cannot read all of %', pgfcm._grantee_sql(given.grantee),
-                    pgfcm._qualified(result), pgfcm._qualified(source)
+                RAISE NOTICE '% may not read %, because it cannot read all of %',
+                    pgfcm._grantee_sql(given.grantee), pgfcm._qualified(result), pgfcm._qualified(source)
                     USING HINT = 'Default privileges do not apply. To share it, use pgfcm.grant_model or GRANT.';
             END IF;
             CONTINUE;
@@ -9475,8 +9485,7 @@ BEGIN
         WHERE CASE WHEN name = 'cluster' THEN true
                    WHEN name = ANY (model.copied)
                        THEN name = ANY (pgfcm._copied_names(model.key) || pgfcm._copied_names(readable))
-                   WHEN name = ANY (pgfcm._result_columns())
-                       THEN readable @> ARRAY(SELECT f.name FROM pgfcm._feature_columns(model.features) AS f) END);
+                   WHEN name = ANY (pgfcm._result_columns()) THEN readable @> pgfcm._column_names(model.features) END);
 END
 $$;
 
@@ -9503,8 +9512,8 @@ BEGIN
     ELSIF shown IS NOT NULL AND (has_table OR has_columns <> shown) THEN
         EXECUTE format('REVOKE SELECT ON %1$s FROM %2$s CASCADE; GRANT SELECT (%3$s) ON %1$s TO %2$s',
                        target, role::regrole, pgfcm._list(pgfcm._each('%I', shown)));
-        RAISE NOTICE 'role % cannot read all of the source, so it gets only these columns of %: %', role::regrole,
-            target, pgfcm._some(shown)
+        RAISE NOTICE 'role % cannot read all of the source, so it gets only these columns of %: %',
+            role::regrole, target, pgfcm._some(shown)
             USING HINT = 'pgfcm.grant_model with detail => true gives the rest, which can reveal the features.';
     END IF;
 END
@@ -9536,8 +9545,8 @@ BEGIN
     WHERE gained <> '{}' AND oid = result AND grantee <> relowner AND privilege_type = 'SELECT'
       AND NOT pgfcm._readable_columns(grantee, source.relation) @> gained;
     IF FOUND THEN
-        RAISE EXCEPTION '% is shared with %, and would gain these columns of the source: %', pgfcm._qualified(result),
-            pgfcm._grantee_sql(outsider), pgfcm._some(gained)
+        RAISE EXCEPTION '% is shared with %, and would gain these columns of the source: %',
+            pgfcm._qualified(result), pgfcm._grantee_sql(outsider), pgfcm._some(gained)
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   HINT = 'Give the source its key back, name one with key => ARRAY[...], or revoke that grant first.';
     END IF;
@@ -9596,7 +9605,8 @@ BEGIN
     RETURN pgfcm._alterations(result, model, source, was_copied) = '{}'
         OR EXISTS (SELECT FROM pg_class WHERE oid = result AND (relacl IS NOT NULL OR relrowsecurity))
         OR EXISTS (SELECT FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = result)
-        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
+        OR EXISTS (SELECT FROM pg_attribute
+                   WHERE attrelid = result AND attnum > 0 AND NOT attisdropped
                      AND (attacl IS NOT NULL OR attname <> ALL (was_copied || pgfcm._result_columns())))
         OR (SELECT count(*) > 1 FROM pg_depend  -- one is the marker
             WHERE refclassid = 'pg_class'::regclass AND refobjid = result AND deptype <> 'i');
@@ -9637,12 +9647,12 @@ CREATE OR REPLACE FUNCTION pgfcm._check_refillable(result regclass, was_copied t
 LANGUAGE plpgsql AS $$
 DECLARE
     target CONSTANT text := pgfcm._qualified(result);
-    referrer CONSTANT regclass := (SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result
-                                   AND NOT (confdeltype = 'a' AND condeferred));
+    referrer CONSTANT regclass := (
+        SELECT min(conrelid) FROM pg_constraint WHERE confrelid = result AND NOT (confdeltype = 'a' AND condeferred));
 BEGIN
     IF referrer IS NOT NULL THEN
-        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them', target,
-            pgfcm._qualified(referrer)
+        RAISE EXCEPTION 'the rows of % cannot be replaced, because % has a foreign key to them',
+            target, pgfcm._qualified(referrer)
             USING ERRCODE = 'dependent_objects_still_exist',
                   HINT = 'Point that foreign key at the source table instead.';
     ELSIF row_security_active(result) THEN
@@ -9676,8 +9686,9 @@ DECLARE
     columns CONSTANT text[] := ARRAY(SELECT name FROM pgfcm._result_layout(model, source));
 BEGIN
     PERFORM pgfcm._check_added_columns(result, was_copied, lock => true);  -- someone may have written meanwhile
-    PERFORM pgfcm._execute(source, format(CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s'
-                                               ELSE 'DELETE FROM ONLY %s WHERE true' END, target));
+    PERFORM pgfcm._execute(source, format(
+        CASE WHEN pgfcm._is_better_truncated(result) THEN 'TRUNCATE ONLY %s' ELSE 'DELETE FROM ONLY %s WHERE true' END,
+        target));
     IF alterations <> '{}' THEN
         BEGIN
             EXECUTE format('ALTER TABLE %s %s', target, pgfcm._list(alterations));
@@ -9714,8 +9725,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._clustering_of(model pgfcm._model) RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    clustering pgfcm._clustering := pgfcm._new_clustering(pgfcm._space_of(model), model.algorithm, model.covariance,
-                                                          model.m);
+    clustering pgfcm._clustering :=
+        pgfcm._new_clustering(pgfcm._space_of(model), model.algorithm, model.covariance, model.m);
 BEGIN
     clustering.clusters := model.clusters;
     clustering.moments := model.moments;
@@ -9765,18 +9776,20 @@ $pgfcm_file$ -- src/results/transfer.sql
 -- Moving a model between databases as JSON. It holds numbers and the names of features and clusters, and nothing
 -- of the source, the owner or the results.
 
+-- Whether an array is exactly count finite numbers or, where count is NULL, is NULL too.
 CREATE OR REPLACE FUNCTION pgfcm._is_finite(numbers float8[], count int) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN count IS NULL THEN numbers IS NULL
-            ELSE coalesce(array_dims(numbers) = format('[1:%s]', count)
-                          AND 'Infinity' > ALL (numbers) AND '-Infinity' < ALL (numbers), false) END;
+RETURN CASE
+    WHEN count IS NULL THEN numbers IS NULL
+    ELSE coalesce(array_dims(numbers) = format('[1:%s]', count) AND pgfcm._is_within(numbers, 'Infinity'), false) END;
 
--- Format 1 is that of 0.1.0, which would score a model with more than it knows wrongly.
+-- Format 1 is the only one that 0.1.0 imports. A model that 0.1.0 would score wrongly gets format 2.
 CREATE OR REPLACE FUNCTION pgfcm._export_format(model pgfcm._model) RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (model).transforms <> '{}' OR pgfcm._is_globe((model).metric)
               OR (model).covariance IS NULL AND (model).clusters[1].bias IS NOT NULL
-              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money')) THEN 2 ELSE 1 END;
+              OR EXISTS (SELECT FROM unnest((model).features) WHERE kind IN ('interval', 'money'))
+            THEN 2 ELSE 1 END;
 
 -- The first part of a model that does not hold together, if any.
 CREATE OR REPLACE FUNCTION pgfcm._flaw(model pgfcm._model, rules pgfcm._algorithm) RETURNS text
@@ -9798,27 +9811,27 @@ BEGIN
                                    model.history, model.options, model.fitted_at) = 0),
         ('features', d <= 4096 AND (
             SELECT bool_and(coalesce(
-                       num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
-                           AND coalesce(element, 1) BETWEEN 1 AND d
-                       AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
-                                    'interval', 'money')
-                       AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0),
-                                                  coalesce(variance, 0)], 6)
-                       AND scale > 0 AND factor > 0, false))
+                num_nulls(name, column_name) = 0 AND step IN (0, 1) AND slot >= 1
+                AND coalesce(element, 1) BETWEEN 1 AND d
+                AND kind IN ('number', 'real', 'boolean', 'timestamp', 'timestamptz', 'category', 'vector',
+                             'interval', 'money')
+                AND pgfcm._is_finite(ARRAY[center, scale, origin, factor, coalesce(mean, 0), coalesce(variance, 0)], 6)
+                AND scale > 0 AND factor > 0, false))
             FROM (SELECT *, slot - lag(slot, 1, 0) OVER () AS step FROM unnest(model.features)) AS f)),
-        ('transforms', (SELECT count(DISTINCT l) FILTER (
-                                   WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
-                                     AND kind = ANY (pgfcm._transform_kinds())
-                                     AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
-                        FROM unnest(model.transforms))),
-        ('clusters', (SELECT bool_and(pgfcm._is_finite(centroid, d) AND pgfcm._is_finite(covariance, entries)
-                                      AND pgfcm._is_finite(whitener, entries)
-                                      AND CASE WHEN rules.ellipsoidal
-                                                   THEN pgfcm._is_finite(shift || gain || bias, d + 2)
-                                               WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
-                                                   THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
-                                               ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
-                      FROM unnest(model.clusters))),
+        ('transforms', (
+            SELECT count(DISTINCT l) FILTER (
+                WHERE l BETWEEN 1 AND d AND model.features[l].element IS NULL AND width > 0
+                  AND kind = ANY (pgfcm._transform_kinds()) AND pgfcm._is_finite(ARRAY[pivot, width], 2)) = count(*)
+            FROM unnest(model.transforms))),
+        ('clusters', (
+            SELECT bool_and(
+                pgfcm._is_finite(centroid, d)
+                AND pgfcm._is_finite(covariance, entries) AND pgfcm._is_finite(whitener, entries)
+                AND CASE WHEN rules.ellipsoidal THEN pgfcm._is_finite(shift || gain || bias, d + 2)
+                         WHEN model.algorithm = 'kmeans' AND model.clusters[1].gain IS NOT NULL
+                             THEN gain = 1 AND pgfcm._is_finite(ARRAY[bias], 1)  -- a price
+                         ELSE num_nonnulls(shift, gain, bias) = 0 END IS TRUE)
+            FROM unnest(model.clusters))),
         ('baseline', (model.baseline).histograms IS NULL OR (
             SELECT bool_and(coalesce(feature BETWEEN 1 AND d AND missing BETWEEN 0 AND 1 AND 0 <= ALL (shares)
                                      AND pgfcm._is_finite(shares, coalesce(cardinality(cuts) + 1, cardinality(shares))),
@@ -9826,9 +9839,10 @@ BEGIN
                    AND (model.baseline).all_rows > 0 AND (model.baseline).sample_rows > 0
                    AND (model.baseline).bias BETWEEN 0 AND 1
             FROM unnest((model.baseline).histograms))),
-        ('moments', (SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
-                                     AND pgfcm._is_finite(scatter, coalesce(entries, d)))
-                     FROM unnest(model.moments)))
+        ('moments', (
+            SELECT bool_and(pgfcm._is_finite(mean || weight, d + 1) AND weight >= 0
+                            AND pgfcm._is_finite(scatter, coalesce(entries, d)))
+            FROM unnest(model.moments)))
     ) AS checks (part, sound) WHERE sound IS NOT TRUE LIMIT 1);
 END
 $$;
@@ -9842,9 +9856,10 @@ DECLARE
     rules pgfcm._algorithm;
     flaw text;
 BEGIN
-    PERFORM pgfcm._require(model -> 'format' IN ('1', '2'),
-                           format('this is not a model of format 1 or 2: its format is %s',
-                                  coalesce(model ->> 'format', 'missing')), hint);
+    PERFORM pgfcm._require(
+        model -> 'format' IN ('1', '2'),
+        format('this is not a model of format 1 or 2: its format is %s', coalesce(model ->> 'format', 'missing')),
+        hint);
     BEGIN
         imported := jsonb_populate_record(
             imported, model - '{id,owner,readers,source_schema,source_name,key,result_schema,copied}'::text[]);
@@ -9887,7 +9902,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     query CONSTANT text := (
         SELECT format('SELECT to_json(fields.*) FROM (SELECT %s) AS fields', string_agg(format(
-                   CASE WHEN atttypid >= 16384 AND pgfcm._base_type(atttypid) >= 16384
+                   CASE WHEN NOT pgfcm._is_built_in(atttypid) AND NOT pgfcm._is_built_in(pgfcm._base_type(atttypid))
                         THEN 'CASE WHEN num_nulls(($1).%1$I) = 0 THEN concat(($1).%1$I) END AS %1$I'
                         ELSE '($1).%I' END, attname), ', '))
         FROM pg_attribute
@@ -9903,11 +9918,11 @@ $$;
 -- The function that turns a table's row into JSON: that one if need be, or else the quicker to_json.
 CREATE OR REPLACE FUNCTION pgfcm._json_function(relation regclass) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN EXISTS (
-    SELECT FROM pgfcm._columns(relation) AS c JOIN pg_type ON pg_type.oid = c.type
-    JOIN pg_cast ON castsource IN (c.type, typelem)
-    WHERE c.type >= 16384 AND casttarget = 'json'::regtype)
-THEN 'pgfcm._exact_json' ELSE 'to_json' END;
+RETURN CASE WHEN EXISTS (SELECT FROM pgfcm._columns(relation) AS c
+                         JOIN pg_type ON pg_type.oid = c.type
+                         JOIN pg_cast ON castsource IN (c.type, typelem)
+                         WHERE NOT pgfcm._is_built_in(c.type) AND casttarget = 'json'::regtype)
+            THEN 'pgfcm._exact_json' ELSE 'to_json' END;
 
 -- The function names no column and reads no table, so neither DDL nor an old snapshot can make it fail or miss a row.
 CREATE OR REPLACE FUNCTION pgfcm._create_trigger_function(model_id uuid, relation regclass) RETURNS text
@@ -9951,8 +9966,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     signature CONSTANT text := pgfcm._create_trigger_function(model_id, relation);
 BEGIN
-    EXECUTE format('CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following)
-                    EXECUTE FUNCTION %s', pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
+    -- The condition makes the trigger depend on a domain of pgfcm's, so that dropping that domain drops it.
+    EXECUTE format(
+        'CREATE TRIGGER %I AFTER INSERT ON %s FOR EACH ROW WHEN (true::pgfcm._following) EXECUTE FUNCTION %s',
+        pgfcm._marker(model_id), pgfcm._qualified(relation), signature);
     RETURN signature;
 END
 $$;
@@ -10052,8 +10069,9 @@ BEGIN
             FROM (SELECT id, fields FROM pgfcm._queue AS queue WHERE %s) AS queue (%2$s, %2$s_fields),
                  json_to_record(%2$s_fields) AS fields (%5$s) %6$s)$sql$,
         'DISTINCT ON (' || key || ')', marker,
-        string_agg(format('%s AS %I', CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid)
-                                                        ELSE quote_ident(attname) END, attname), ', '),
+        string_agg(format('%s AS %I',
+                          CASE attgenerated WHEN 'v' THEN pg_get_expr(adbin, adrelid) ELSE quote_ident(attname) END,
+                          attname), ', '),
         pgfcm._queued_sql(model, ids),
         string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ') FILTER (WHERE attgenerated <> 'v'),
         'ORDER BY ' || key || ', 1 DESC')
@@ -10093,8 +10111,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     absent text;
 BEGIN
-    EXECUTE format('SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
-                    WHERE name IS NOT NULL LIMIT 1',
+    EXECUTE format(
+        'SELECT name FROM (SELECT CASE %s END FROM pgfcm._queue AS queue WHERE %s OFFSET 0) AS absent (name)
+         WHERE name IS NOT NULL LIMIT 1',
         (SELECT string_agg(format('WHEN strpos(fields::text, %L) = 0 THEN %L', to_json(name) || ':'::text, name), ' ')
          FROM unnest(columns) AS name),
         pgfcm._queued_sql(model, ids))
@@ -10116,13 +10135,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     result CONSTANT regclass := pgfcm._result_table(model);
     replace CONSTANT boolean := pgfcm._replaces_results(model, source);
-    columns CONSTANT text[] := array_remove(
-        pgfcm._column_names(model.features) || model.weight_column, NULL);
+    columns CONSTANT text[] := array_remove(pgfcm._column_names(model.features) || model.weight_column, NULL);
     sizes CONSTANT bigint[] := learning.sizes;
 BEGIN
     PERFORM pgfcm._check_fields(model, columns || CASE WHEN model.key <> '{}' THEN source.key END, ids);
-    learning := pgfcm._learn_source(learning, model, pgfcm._queued_source(model, source, columns, ids),
-                                  ARRAY[pgfcm._marker(model.id)], NULL, stream.batch_size, stream.half_life);
+    learning := pgfcm._learn_source(
+        learning, model, pgfcm._queued_source(model, source, columns, ids), ARRAY[pgfcm._marker(model.id)], NULL,
+        stream.batch_size, stream.half_life);
     IF result IS NOT NULL THEN
         IF replace THEN
             PERFORM pgfcm._index_results(result, pgfcm._result_key(model, source));
@@ -10194,12 +10213,14 @@ BEGIN
     learning := pgfcm._drain(pgfcm._adapt_to_follow(fitted, source), source, stream, max_rows);
 
     IF learning.unfit + learning.wild > 0 THEN
-        RAISE WARNING 'left out % queued rows that model % cannot learn', learning.unfit + learning.wild,
-            quote_literal(model)
+        RAISE WARNING 'left out % queued rows that model % cannot learn',
+            learning.unfit + learning.wild, quote_literal(model)
             USING DETAIL = format('The first: %s.', coalesce(
-                      CASE WHEN learning.unfit > 0 THEN format('column %s holds the weight %s', fitted.weight_column,
-                                                               coalesce(learning.unfit_weight::text, 'NULL')) END,
-                      pgfcm._blame(fitted, learning.wild_point), learning.error)),
+                      CASE WHEN learning.unfit > 0
+                           THEN format('column %s holds the weight %s',
+                                       fitted.weight_column, coalesce(learning.unfit_weight::text, 'NULL')) END,
+                      pgfcm._blame(fitted, learning.wild_point),
+                      learning.error)),
                   HINT = 'Correct them in the table. The next pgfcm.refit learns them.';
     END IF;
     IF learning.incomplete > 0 AND fitted.missing = 'error' THEN
@@ -10260,8 +10281,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION pgfcm._follow(
-    model text, source regclass, half_life_rows float8, batch_size int)
+CREATE OR REPLACE FUNCTION pgfcm._follow(model text, source regclass, half_life_rows float8, batch_size int)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET datestyle = iso SET jit = off
 AS $$
@@ -10339,15 +10359,17 @@ RETURNS pgfcm._learning
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     data CONSTANT pgfcm._data := pgfcm._data_of(model, source);
+    scores CONSTANT text := pgfcm._scores_sql(data, learning.clustering, '{x,w}', columns, every_row => true);
+    order_by CONSTANT text := (
+        SELECT 'ORDER BY ' || string_agg(concat_ws(' ', 's' || i, directions[i]), ', ' ORDER BY i)
+        FROM generate_subscripts(columns, 1) AS i);
 BEGIN
-    RETURN pgfcm._learn(learning, data, format('SELECT x, w FROM (%s) AS rows %s',
-        pgfcm._scores_sql(data, learning.clustering, '{x,w}', columns, every_row => true),
-        (SELECT 'ORDER BY ' || string_agg(concat_ws(' ', 's' || i, directions[i]), ', ' ORDER BY i)
-         FROM generate_subscripts(columns, 1) AS i)), batch_size, half_life);
+    RETURN pgfcm._learn(learning, data, format('SELECT x, w FROM (%s) AS rows %s', scores, order_by),
+                        batch_size, half_life);
 END
 $$;
 
--- What is wrong with a wild point.
+-- For a message: the most extreme feature of a wild point, which is one far beyond all that the model has seen.
 CREATE OR REPLACE FUNCTION pgfcm._blame(model pgfcm._model, point float8[]) RETURNS text
 LANGUAGE plpgsql STABLE STRICT AS $$
 DECLARE
@@ -10418,8 +10440,8 @@ DECLARE
 BEGIN
     IF followed IS NOT NULL AND heir <> pgfcm._role_id(OLD.owner) THEN
         IF heir <> (SELECT relowner FROM pg_class WHERE oid = followed) THEN
-            RAISE EXCEPTION 'model % follows %, which role % does not own', quote_literal(NEW.name),
-                pgfcm._qualified(followed), heir
+            RAISE EXCEPTION 'model % follows %, which role % does not own',
+                quote_literal(NEW.name), pgfcm._qualified(followed), heir
                 USING ERRCODE = 'object_not_in_prerequisite_state',
                       HINT = 'Hand over the table first, with ALTER TABLE or REASSIGN OWNED, or call pgfcm.unfollow.';
         END IF;
@@ -10512,18 +10534,17 @@ BEGIN
     IF learning.wild > 0 THEN
         PERFORM pgfcm._require(learning.learnt > 0, pgfcm._blame(adapted, learning.wild_point),
                                'Every row lies far beyond all that the model has seen. Check the units, or refit.');
-        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen', learning.wild,
-            quote_literal(model_name)
+        RAISE WARNING 'left out % rows that lie far beyond all that model % has seen',
+            learning.wild, quote_literal(model_name)
             USING DETAIL = format('The first: %s.', pgfcm._blame(adapted, learning.wild_point)),
                   HINT = 'Correct them if they are wrong. pgfcm.refit learns them if they are not.';
     END IF;
     IF learning.incomplete > 0 AND model.missing = 'error' THEN
         PERFORM pgfcm._refuse_missing(pgfcm._data_of(adapted, source), format('%s rows hold', learning.incomplete));
     ELSIF learning.incomplete > 0.05 * (learning.incomplete + learning.learnt) THEN
-        RAISE WARNING 'skipped % of % rows, which have missing values: %', learning.incomplete,
-            learning.incomplete + learning.learnt,
-            pgfcm._missing_by_column(pgfcm._data_of(adapted, source),
-                                     pgfcm._missing_counts(pgfcm._data_of(adapted, source)))
+        RAISE WARNING 'skipped % of % rows, which have missing values: %',
+            learning.incomplete, learning.incomplete + learning.learnt,
+            pgfcm._missing_by_column(pgfcm._data_of(adapted, source))
             USING HINT = 'Fill them in with a view, or fit the model with missing => ''mean''.';
     ELSIF learning.incomplete > 0 THEN
         RAISE NOTICE 'skipped % rows with missing values', learning.incomplete;
@@ -10544,9 +10565,11 @@ $pgfcm_file$ -- src/streams/results.sql
 -- Whether a key is a table's primary key, of types whose operators are built in.
 CREATE OR REPLACE FUNCTION pgfcm._is_primary_key(relation regclass, key text[]) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN coalesce(key <> '{}' AND key @> pgfcm._constrained_columns(relation, 'p')
-                AND key <@ pgfcm._constrained_columns(relation, 'p')
-                AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND type >= 16384), false);
+RETURN coalesce(
+    key <> '{}'
+    AND key @> pgfcm._constrained_columns(relation, 'p') AND key <@ pgfcm._constrained_columns(relation, 'p')
+    AND NOT EXISTS (SELECT FROM pgfcm._columns(relation) WHERE name = ANY (key) AND NOT pgfcm._is_built_in(type)),
+    false);
 
 -- The followed table as a source, whose key is the columns that it has in common with the result.
 CREATE OR REPLACE FUNCTION pgfcm._open_followed(model pgfcm._model, relation regclass) RETURNS pgfcm._source
@@ -10650,6 +10673,7 @@ CREATE OR REPLACE FUNCTION pgfcm._checked(options pgfcm._options) RETURNS pgfcm.
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rules pgfcm._algorithm;
+    largest_m float8;
 BEGIN
     options.algorithm := coalesce(options.algorithm, 'fcm');
     options.eps := coalesce(options.eps, 1e-4);
@@ -10692,13 +10716,15 @@ BEGIN
     IF options.m IS NOT NULL THEN
         PERFORM pgfcm._require(rules.default_m IS NOT NULL, format('algorithm %s takes no m', options.algorithm),
                                'Leave m out, or choose a fuzzy algorithm such as fcm.');
-        PERFORM pgfcm._require(options.m > 1 AND options.m < 'Infinity',
+        PERFORM pgfcm._require(
+            options.m > 1 AND options.m < 'Infinity',
             format('m must be a number greater than 1, not %s', options.m),
             CASE options.m WHEN 1 THEN 'For crisp clusters, use pgfcm.kmeans.'
                  ELSE 'Use an m such as 2, or leave it out.' END);
-        PERFORM pgfcm._require(options.m <= 90 / log(greatest(coalesce(options.k, options.k_max), 2)),
-            format('m = %s is too large: the weights u^m would underflow', options.m),
-            format('Use m <= %s.', floor(90 / log(greatest(coalesce(options.k, options.k_max), 2)))));
+        largest_m := 90 / log(greatest(coalesce(options.k, options.k_max), 2));  -- (1 / k)^m is then 1e-90
+        PERFORM pgfcm._require(options.m <= largest_m,
+                               format('m = %s is too large: the weights u^m would underflow', options.m),
+                               format('Use m <= %s.', floor(largest_m)));
     END IF;
     RETURN options;
 END
@@ -10728,7 +10754,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     options.k := model.k;
     options.metric := model.metric;
-    options.columns := ARRAY(SELECT name FROM pgfcm._feature_columns(model.features));
+    options.columns := pgfcm._column_names(model.features);
     options.exclude := NULL;
     options.log := pgfcm._transformed_columns(pgfcm._space_of(model), 'log');
     options.asinh := pgfcm._transformed_columns(pgfcm._space_of(model), 'asinh');
@@ -10826,8 +10852,8 @@ BEGIN
 END
 $$;
 
--- A refit passes the earlier model's result schema as the only one of the caller's, and that model as the one
--- whose choices are kept.
+-- Fits, stores the model and its results, and returns its name. earlier is the caller's model of that name, if any.
+-- Only pgfcm.refit gives kept: the model whose k, columns and transforms stay, and in whose schema the results go.
 CREATE OR REPLACE FUNCTION pgfcm._fit(
     relation regclass, options pgfcm._options, replace boolean, callers_path text, callers_schemas name[],
     kept pgfcm._model = NULL, max_moved float8 = NULL)
@@ -10960,11 +10986,13 @@ DECLARE
     too_many CONSTANT text := 'Use pgfcm.fit, which reads a table or a view of any size.';
     n CONSTANT int := coalesce(cardinality(keys), 0);
 BEGIN
-    PERFORM pgfcm._require(coalesce(array_ndims(keys), 1) = 1 AND coalesce(array_ndims(weights), 1) = 1
-                               AND coalesce(array_ndims(features), 1) <= 2,
-                           'keys and weights must be flat arrays, and features a matrix', hint);
-    PERFORM pgfcm._require(coalesce(array_length(features, 1), 0) = n, format(
-        'there are %s keys for %s rows of features', n, coalesce(array_length(features, 1), 0)), hint);
+    PERFORM pgfcm._require(
+        coalesce(array_ndims(keys), 1) = 1 AND coalesce(array_ndims(weights), 1) = 1
+            AND coalesce(array_ndims(features), 1) <= 2,
+        'keys and weights must be flat arrays, and features a matrix', hint);
+    PERFORM pgfcm._require(
+        coalesce(array_length(features, 1), 0) = n,
+        format('there are %s keys for %s rows of features', n, coalesce(array_length(features, 1), 0)), hint);
     PERFORM pgfcm._require(coalesce(cardinality(weights), n) = n,
                            format('there are %s keys for %s weights', n, cardinality(weights)), hint);
     PERFORM pgfcm._require_within('rows for fit_predict', n, 50000, too_many);
@@ -10978,8 +11006,8 @@ CREATE OR REPLACE FUNCTION pgfcm._numbers_among(model pgfcm._model, k int, centr
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     clustering CONSTANT pgfcm._clustering := pgfcm._clustering_of(model);
-    squares CONSTANT float8[] := pgfcm._distances(clustering.clusters, pgfcm._kmeans_at(
-        clustering, pgfcm._given_centroids(k, pgfcm._space_of(model), centroids)));
+    given CONSTANT pgfcm._cluster[] := pgfcm._given_centroids(k, pgfcm._space_of(model), centroids);
+    squares CONSTANT float8[] := pgfcm._distances(clustering.clusters, pgfcm._kmeans_at(clustering, given));
 BEGIN
     RETURN (pgfcm._match_nearest(squares || array_fill(0::float8, ARRAY[k - model.k, k])))[:model.k];
 END
@@ -10992,7 +11020,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_crisp CONSTANT boolean := model.rule = 'nearest';
     memberships CONSTANT text[] := ARRAY(
-        SELECT format(CASE WHEN j IS NULL THEN '0' WHEN is_crisp THEN '(cluster = %s)::int'
+        SELECT format(CASE WHEN j IS NULL THEN '0'
+                           WHEN is_crisp THEN '(cluster = %s)::int'
                            ELSE 'memberships[%s]' END, j)
         FROM (SELECT array_position(numbers, number) FROM generate_series(1, k) AS number) AS place (j));
 BEGIN
@@ -11014,6 +11043,7 @@ LANGUAGE plpgsql STABLE SET client_min_messages = warning SET extra_float_digits
 DECLARE
     source pgfcm._source;
     model pgfcm._model;
+    numbers int[];
 BEGIN
     options := pgfcm._checked(options);
     PERFORM pgfcm._require(options.k IS NOT NULL, 'fit_predict needs k',
@@ -11031,10 +11061,13 @@ BEGIN
             RAISE;
         END IF;
     END;
-    RETURN CASE WHEN model.k IS NOT NULL THEN pgfcm._placements(model, source, CASE
-        WHEN model.k < options.k AND options.centroids IS NOT NULL
-        THEN pgfcm._numbers_among(model, options.k, options.centroids)
-        ELSE ARRAY(SELECT generate_series(1, model.k)) END, options.k) END;
+    IF model.k IS NULL THEN
+        RETURN NULL;
+    END IF;
+    numbers := CASE WHEN model.k < options.k AND options.centroids IS NOT NULL
+                    THEN pgfcm._numbers_among(model, options.k, options.centroids)
+                    ELSE ARRAY(SELECT generate_series(1, model.k)) END;
+    RETURN pgfcm._placements(model, source, numbers, options.k);
 END
 $$;
 $pgfcm_file$,
@@ -11165,11 +11198,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     total CONSTANT float8 := data.weight;
 BEGIN
-    PERFORM pgfcm._require(k * goal.min_size <= total,
+    PERFORM pgfcm._require(
+        k * goal.min_size <= total,
         format('min_size is too large: %s clusters need %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.min_size, data), pgfcm._size_in_words(total, data)),
         format('Use min_size <= %s, or fewer clusters.', (total / k)::real));
-    PERFORM pgfcm._require(k * goal.max_size >= total,
+    PERFORM pgfcm._require(
+        k * goal.max_size >= total,
         format('max_size is too small: %s clusters hold %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.max_size, data), pgfcm._size_in_words(total, data)),
         format('Use max_size >= %s, or more clusters.', (total / k)::real));
@@ -11186,10 +11221,10 @@ DECLARE
         'SELECT ARRAY[ROW(0, w, x)::pgfcm._point]
          FROM (SELECT sum(w) AS w, x FROM scores GROUP BY x ORDER BY 1 DESC, 2 LIMIT 1) AS heaviest'))[1];
     space CONSTANT pgfcm._space := data.space;
-    culprit CONSTANT text := format('the point (%s) has %s, which cannot be split',
-        pgfcm._some(ARRAY(SELECT round(value::numeric, 6)::float8::text
-                          FROM unnest(pgfcm._to_source(space.features, space.transforms, space.metric, lump.x))
-                              AS value)),
+    place CONSTANT float8[] := pgfcm._to_source(space.features, space.transforms, space.metric, lump.x);
+    culprit CONSTANT text := format(
+        'the point (%s) has %s, which cannot be split',
+        pgfcm._some(ARRAY(SELECT round(value::numeric, 6)::float8::text FROM unnest(place) AS value)),
         pgfcm._size_in_words(lump.w, data));
     hint CONSTANT text := 'Equal rows share a cluster, and a row is in one cluster with all its weight. '
                           'Widen the bounds, or add a column that tells equal rows apart.';
@@ -11197,8 +11232,9 @@ BEGIN
     PERFORM pgfcm._require(lump.w <= goal.max_size, 'max_size is too small: ' || culprit, hint);
     PERFORM pgfcm._require(data.weight - lump.w >= (pgfcm._k(clustering) - 1) * goal.min_size,
                            format('min_size is too large: %s, and too little is left', culprit), hint);
-    PERFORM pgfcm._require(NOT has_failed, format('found no clusters with sizes from %s to %s: %s', goal.min_size,
-                                                  goal.max_size, culprit), hint);
+    PERFORM pgfcm._require(
+        NOT has_failed,
+        format('found no clusters with sizes from %s to %s: %s', goal.min_size, goal.max_size, culprit), hint);
 END
 $$;
 
@@ -11333,8 +11369,8 @@ BEGIN
 END
 $$;
 
--- The solution at its final clusters, with a pass that has their sizes and variances. If it was predicted, that is the
--- pass from a short step before.
+-- The solution at its final clusters, with a pass that has their sizes and variances. Where the loop ended one step
+-- after its last pass (the outcome 'predicted'), that pass stands in if it has them.
 CREATE OR REPLACE FUNCTION pgfcm._with_full_pass(solution pgfcm._solution, data pgfcm._data) RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -11361,6 +11397,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     clustering CONSTANT pgfcm._clustering := solution.clustering;
+    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     empty CONSTANT int[] := array_positions((solution.pass).sizes, 0);
     moments pgfcm._moments[] := (solution.pass).moments;
     worst pgfcm._point[];
@@ -11374,13 +11411,11 @@ BEGIN
         moments[empty[i]] := ROW(data.weight / data.rows, worst[i].x,
                                  pgfcm._times(0, moments[1].scatter))::pgfcm._moments;
     END LOOP;
-    retry := pgfcm._with_full_pass(pgfcm._iterate(
-        pgfcm._update(clustering, moments), data, pgfcm._goal_of(options.method, clustering.stop, options.eps,
-                                                                 options.max_iter),
-        sample), data);
+    retry := pgfcm._iterate(pgfcm._update(clustering, moments), data, goal, sample);
+    retry := pgfcm._with_full_pass(retry, data);
     retry.history := solution.history || retry.history;
     RETURN CASE WHEN cardinality(array_positions((retry.pass).sizes, 0)) < cardinality(empty) THEN retry
-        ELSE solution END;
+                ELSE solution END;
 END
 $$;
 
@@ -11403,11 +11438,13 @@ DECLARE
 BEGIN
     IF pgfcm._starts_freely(options) AND sample.is_sample AND options.k > 1 THEN
         border := pgfcm._far_border(seeds, sample);
-        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}' OR coarse_rows IS NULL
-            OR pgfcm._is_holdable(data, clustering.rule)
+        looks_far := pgfcm._rare_seeds(seeds, sample) <> '{}'
+                     OR coarse_rows IS NULL
+                     OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
         -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
-        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;  -- for no Gaussian
+        -- An ellipsoid's border is a squared Mahalanobis distance that hardly any row of a Gaussian reaches.
+        hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
@@ -11435,8 +11472,8 @@ BEGIN
         solution := pgfcm._without_empty_clusters(solution, data, sample, options);
     END IF;
     IF solved.better_m IS NULL AND 0 = ANY ((solution.pass).sizes) THEN
-        RAISE WARNING '% of the % clusters hold no row', cardinality(array_positions((solution.pass).sizes, 0)),
-            options.k
+        RAISE WARNING '% of the % clusters hold no row',
+            cardinality(array_positions((solution.pass).sizes, 0)), options.k
             USING HINT = 'The data does not support that many under this algorithm. Try fewer, or kmeans.';
     END IF;
     IF solution.outcome <> 'converged' THEN
@@ -11459,13 +11496,14 @@ BEGIN
     SELECT space.features, space.unit, space.metric, space.missing, space.weight_column, (data.source).key
     INTO model.features, model.unit, model.metric, model.missing, model.weight_column, model.key;
     SELECT clustering.algorithm, clustering.rule, clustering.kernel, clustering.covariance, pgfcm._k(clustering),
-        clustering.m
+           clustering.m
     INTO model.algorithm, model.rule, model.kernel, model.covariance, model.k, model.m;
     model.transforms := space.transforms;
     model.clusters := clustering.clusters;
-    model.moments := CASE WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments ELSE ARRAY(
-        SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
-        FROM unnest(pass.moments) WITH ORDINALITY) END;
+    model.moments := CASE
+        WHEN NOT pgfcm._is_round(clustering) THEN clustering.moments
+        ELSE ARRAY(SELECT ROW(weight, clustering.clusters[ordinality::int].centroid, scatter)::pgfcm._moments
+                   FROM unnest(pass.moments) WITH ORDINALITY) END;
     model.n := CASE
         WHEN NOT pgfcm._is_in_memory(data) THEN pass.rows
         -- Points in memory hold equal rows once, and only scaling shows which rows have no point on a sphere.
@@ -11492,9 +11530,9 @@ DECLARE
     clustering pgfcm._clustering;
     solution pgfcm._solution;
 BEGIN
-    prepared := pgfcm._prepare(source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
-                               pgfcm._tolerance(options.method, options.eps),
-                                   (pgfcm._rules(options.algorithm)).ellipsoidal);
+    prepared := pgfcm._prepare(
+        source, options, coalesce(options.k, pgfcm._k_for_trials(options.k_max)),
+        pgfcm._tolerance(options.method, options.eps), (pgfcm._rules(options.algorithm)).ellipsoidal);
     data := prepared.data;
     clustering := pgfcm._new_clustering(data.space, options.algorithm, options.covariance, options.m);
     IF options.k IS NULL THEN
@@ -12920,10 +12958,13 @@ COMMENT ON FUNCTION pgfcm.clusters IS 'Each cluster''s size, centroid and summar
 
 CREATE OR REPLACE VIEW pgfcm.columns AS
 SELECT model.name AS model, c.name AS column_name,
-       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding' WHEN c.d IS NOT NULL THEN 'array'
+       CASE WHEN pgfcm._is_embedding(c.kind, c.d, model.metric) THEN 'embedding'
+            WHEN c.d IS NOT NULL THEN 'array'
             WHEN pgfcm._is_globe(model.metric)
-            THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
-            WHEN c.kind = 'real' THEN 'number' WHEN c.kind = 'timestamptz' THEN 'timestamp' ELSE c.kind END AS kind
+                THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
+            WHEN c.kind = 'real' THEN 'number'
+            WHEN c.kind = 'timestamptz' THEN 'timestamp'
+            ELSE c.kind END AS kind
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
 COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 
@@ -13092,10 +13133,12 @@ RETURNS TABLE (k int, objective float8, silhouette float8, davies_bouldin float8
                bic float8, separation float8, groups int, recommended boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_k(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
-        'k_min', k_min, 'k_max', k_max,
-        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
+    SELECT * FROM pgfcm._choose_k(
+        source,
+        jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+            'k_min', k_min, 'k_max', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude,
+            'key', key, 'm', m, 'scale', scale, 'missing', missing, 'weight', weight, 'metric', metric,
+            'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_k IS 'Tries each k on a sample, and recommends one if the data has clusters';
@@ -13108,10 +13151,12 @@ CREATE OR REPLACE FUNCTION pgfcm.choose_segments(
 RETURNS TABLE (k int, smallest float8, largest float8, steadiness float8, useful boolean, chosen boolean)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM pgfcm._choose_segments(source, jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
-        'k_min', k_min, 'k_max', k_max,
-        'algorithm', algorithm, 'columns', columns, 'exclude', exclude, 'key', key, 'm', m, 'scale', scale,
-        'missing', missing, 'weight', weight, 'metric', metric, 'covariance', covariance, 'seed', seed, 'log', log)),
+    SELECT * FROM pgfcm._choose_segments(
+        source,
+        jsonb_populate_record(NULL::pgfcm._options, jsonb_build_object(
+            'k_min', k_min, 'k_max', k_max, 'algorithm', algorithm, 'columns', columns, 'exclude', exclude,
+            'key', key, 'm', m, 'scale', scale, 'missing', missing, 'weight', weight, 'metric', metric,
+            'covariance', covariance, 'seed', seed, 'log', log)),
         current_setting('search_path'));
 END;
 COMMENT ON FUNCTION pgfcm.choose_segments IS
@@ -13330,8 +13375,7 @@ SELECT name, algorithm, quote_ident(source_schema) || '.' || quote_ident(source_
        converged, pgfcm._reported_objective(kernel, unit, objective) AS objective,
        jsonb_strip_nulls(options) || jsonb_build_object('metric', metric) AS options,
        coalesce((SELECT rolname FROM pg_roles WHERE oid = pgfcm._role_id(owner)), (owner).name::name) AS owner,
-       fitted_at,
-       quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
+       fitted_at, quote_ident(result_schema) || '.' || quote_ident(name) AS result, cardinality(features) AS d
 FROM pgfcm._visible_models();
 COMMENT ON VIEW pgfcm.models IS 'The models that you may use';
 
