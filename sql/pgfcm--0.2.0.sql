@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 9819248f0dbf613ac1dd65efe765c20d3d40f0bd1ea93e8de8a08339a8144422';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 91569192ecc92a2a6cbc2c78b15f22068e22ff878492ec2bfa8b91b8403a4559';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -14537,8 +14537,8 @@ $pgfcm_file$;
 INSERT INTO pgfcm._migration VALUES ('007_transforms');
 END IF;
 
-IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '010_baseline') THEN
-EXECUTE $pgfcm_file$ -- migrations/010_baseline.sql
+IF NOT EXISTS (SELECT FROM pgfcm._migration WHERE name = '008_baseline') THEN
+EXECUTE $pgfcm_file$ -- migrations/008_baseline.sql
 -- How the values of one feature, or of a category's indicators, were distributed in a fit.
 CREATE TYPE pgfcm._histogram AS (
     feature int,      -- its place among the model's features; a category's first
@@ -14557,7 +14557,7 @@ CREATE TYPE pgfcm._baseline AS (
 
 ALTER TABLE pgfcm._model ADD baseline pgfcm._baseline;  -- NULL in a model from 0.1.0
 $pgfcm_file$;
-INSERT INTO pgfcm._migration VALUES ('010_baseline');
+INSERT INTO pgfcm._migration VALUES ('008_baseline');
 END IF;
 EXECUTE $pgfcm_file$ -- install/record_migrated.sql
 -- Default privileges may have opened the new schemas to other roles. Later runs leave an
