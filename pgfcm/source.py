@@ -1,10 +1,10 @@
 """A source's rows by their keys, to show as examples. Only the columns that are asked for are read."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from psycopg import sql
-from psycopg.types.json import Jsonb
 
 from pgfcm.database import Database, Row
 from pgfcm.explaining import columns_of
@@ -43,7 +43,8 @@ class Source:
 
     def rows_sql(self, keys: Sequence[Row], columns: Sequence[str]) -> sql.Composed:
         """A query for the `place` of each key, from 1, and those columns of its row as the jsonb `cells`."""
-        wanted = sql.SQL("jsonb_array_elements({}) WITH ORDINALITY AS wanted (key, place)").format(Jsonb(keys))
+        listed = json.dumps(keys, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
+        wanted = sql.SQL("jsonb_array_elements({}::jsonb) WITH ORDINALITY AS wanted (key, place)").format(listed)
         if set(columns) <= keys[0].keys():
             return sql.SQL("SELECT place, key AS cells FROM {}").format(wanted)
         key = [sql.Identifier(name) for name in keys[0]]

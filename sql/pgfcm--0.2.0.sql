@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 91569192ecc92a2a6cbc2c78b15f22068e22ff878492ec2bfa8b91b8403a4559';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c1812d8c37b07032edfc1303c8f92a99715d7ce1d816ce361a044099e1c7888f';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -755,7 +755,7 @@ $$;
 
 -- Each feature's variance.
 CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d CONSTANT int := cardinality(moments.mean);
     scatter CONSTANT float8[] := moments.scatter;
@@ -2207,7 +2207,7 @@ RETURN pgfcm._in_feature_order(features, atan2d(x[3], sqrt(x[1] ^ 2 + x[2] ^ 2))
 -- Only a move to the north or the south changes z.
 CREATE OR REPLACE FUNCTION pgfcm._globe_variances(features pgfcm._feature[], centroid float8[], variances float8[])
 RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shrinkage CONSTANT float8 := greatest(centroid[1] ^ 2 + centroid[2] ^ 2, 1e-30);  -- of a parallel, squared
     total CONSTANT float8 := variances[1] + variances[2] + variances[3];

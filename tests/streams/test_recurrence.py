@@ -68,7 +68,7 @@ def test_weights_count_and_sizes_stay_in_rows(conn, algorithm):
     w = np.random.default_rng(0).integers(0, 5, len(X)) / 2
     load_array(conn, "old", OLD, w=w[:150])
     load_array(conn, "new", NEW, w=w[150:])
-    model = fit(conn, "old", 3, algorithm, weight="w", **QUICK)
+    model = fit(conn, "old", 3, algorithm, weight="w", scale="standard", **QUICK)
     before, state = sizes(conn, model.name), as_reference(model, OLD, w[:150])
     learn_both(model, state, weights=w[150:], batch_size=300)
     won = np.bincount(state.predict(scaled(model, NEW))[0], minlength=4)[1:]

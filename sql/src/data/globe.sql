@@ -89,7 +89,7 @@ RETURN pgfcm._in_feature_order(features, atan2d(x[3], sqrt(x[1] ^ 2 + x[2] ^ 2))
 -- Only a move to the north or the south changes z.
 CREATE OR REPLACE FUNCTION pgfcm._globe_variances(features pgfcm._feature[], centroid float8[], variances float8[])
 RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shrinkage CONSTANT float8 := greatest(centroid[1] ^ 2 + centroid[2] ^ 2, 1e-30);  -- of a parallel, squared
     total CONSTANT float8 := variances[1] + variances[2] + variances[3];

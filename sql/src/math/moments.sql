@@ -97,7 +97,7 @@ $$;
 
 -- Each feature's variance.
 CREATE OR REPLACE FUNCTION pgfcm._variances(moments pgfcm._moments) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d CONSTANT int := cardinality(moments.mean);
     scatter CONSTANT float8[] := moments.scatter;
