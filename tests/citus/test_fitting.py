@@ -10,7 +10,7 @@ from tests.citus.shards import colocated, count, distribute, load_blobs
 from tests.support import require_pgvector
 
 X = ["x1", "x2", "x3"]
-ROWS = 9000  # more than a sample holds, so that the passes run on the shards
+ROWS = 16_000  # more than a query holds, so that both tables are fitted by passes
 
 
 def close_to(value):
