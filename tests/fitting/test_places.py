@@ -151,3 +151,11 @@ def test_a_model_of_places_is_exported_and_learns_online(conn):
 def test_places_can_be_clustered_inside_a_query(conn):
     query = "SELECT cluster FROM pgfcm.fit_predict('{1,2,3,4,5,6}'::int[], %s::float8[], 2, metric => 'haversine')"
     assert column(conn, query, FIJI_AND_LONDON.tolist()) == [1, 1, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("longitudes", ["lon", "lon + 360 * (lon < 0)::int"])
+def test_a_profile_takes_longitudes_around_their_centroid(conn, longitudes):
+    fit(conn, load_places(conn, FIJI_AND_LONDON + np.array([0, 0.1])), 2, "kmeans")
+    conn.execute(f"UPDATE t SET lon = {longitudes}")
+    query = "SELECT median, mean, typical::float8 FROM pgfcm.profile('t_kmeans', '{lon}')"
+    assert_allclose(conn.execute(query).fetchall(), [[-179.9, -179.9, -180], [0.1, 0.1, 0.1]])

@@ -39,6 +39,28 @@ BEGIN
 END
 $$;
 
+-- Which of the profiled features is the longitude of a model of places; NULL if none is.
+CREATE OR REPLACE FUNCTION pgfcm._profiled_longitude(space pgfcm._space, profiled pgfcm._feature[]) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT f.ordinality::int
+        FROM unnest(profiled) WITH ORDINALITY AS f, pgfcm._longitude_feature((space).metric, (space).features) AS lon
+        WHERE f.column_name = (space).features[lon].column_name
+          AND f.element IS NOT DISTINCT FROM (space).features[lon].element);
+
+-- SQL for a row's longitude, counted around its cluster's centroid, and that around the middle of all places.
+CREATE OR REPLACE FUNCTION pgfcm._members_longitude_sql(clustering pgfcm._clustering, space pgfcm._space, x text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    lon CONSTANT int := pgfcm._longitude_feature(space.metric, space.features);
+    centers CONSTANT float8[] := ARRAY(
+        SELECT pgfcm._longitude_near((pgfcm._globe_place(space.features, centroid))[lon], space.features[lon].mean)
+        FROM unnest(clustering.clusters));
+BEGIN
+    RETURN format('pgfcm._longitude_near(%s, (%s)[cluster])', x, pgfcm._literal(centers));
+END
+$$;
+
 -- The weight of each value that column l has in cluster j. A category's value is a label, and any other a number.
 CREATE OR REPLACE FUNCTION pgfcm._tallies(clustering pgfcm._clustering, data pgfcm._data, profiled pgfcm._feature[])
 RETURNS TABLE (j int, l int, number float8, label text, weight float8)
@@ -49,10 +71,14 @@ DECLARE
     rows pgfcm._rows := pgfcm._rows_from(
         format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
         (data.source).distribution_column IS NOT NULL);
+    lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
     query text;
 BEGIN
     rows.keep := '{cluster,w}';
     rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
+    IF lon IS NOT NULL THEN
+        rows.x[lon] := pgfcm._members_longitude_sql(clustering, data.space, rows.x[lon]);
+    END IF;
     SELECT format($sql$
         SELECT cluster, l, number, label, sum(w)
         FROM (SELECT cluster, w, generate_series(1, %s) AS l, pg_catalog.unnest(ARRAY[%s]::float8[]) AS number,
@@ -91,6 +117,7 @@ BEGIN
     RETURN CASE
         WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
             THEN pgfcm._typical_label('yes', mean, is_flag => true)
+        WHEN kind = 'longitude' THEN pgfcm._number_words(pgfcm._wrapped(median, 0, 360), spread)
         WHEN is_year THEN round(median)::text
         WHEN is_plain AND is_two_valued
             THEN pgfcm._typical_label((CASE WHEN high_share > 0.5 THEN high ELSE low END)::text,
@@ -113,6 +140,7 @@ DECLARE
     asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
                                   ELSE pgfcm._column_names(profiled) END;
     data CONSTANT pgfcm._data := pgfcm._at_most(subject.data, max_rows);
+    lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
 BEGIN
     IF profiled = '{}' THEN
         RETURN;
@@ -157,10 +185,11 @@ BEGIN
               FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place) AS commonest
         JOIN overall USING (l)
     )
-    SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
+    SELECT j, f.name, pgfcm._wrapped(n.median, 0, f.period), coalesce(pgfcm._wrapped(n.mean, 0, f.period), own.share),
+           pgfcm._wrapped(o.median, 0, f.period),
            coalesce(pgfcm._typical_label(own.label, own.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
-           coalesce(o.mean, own.overall_share),
+           coalesce(pgfcm._wrapped(o.mean, 0, f.period), own.overall_share),
            coalesce(pgfcm._typical_label(common.label, common.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
@@ -168,7 +197,9 @@ BEGIN
                                               / nullif(sqrt(own.overall_share * abs(1 - own.overall_share)), 0)
                 ELSE n.rank_excess / nullif(o.rank_spread, 0) END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(profiled) WITH ORDINALITY) AS f
+    CROSS JOIN (SELECT ordinality::int AS l, p.name, p.column_name, CASE ordinality WHEN lon THEN 360 END AS period,
+                       CASE ordinality WHEN lon THEN 'longitude' ELSE kind END AS kind
+                FROM unnest(profiled) WITH ORDINALITY AS p) AS f
     LEFT JOIN overall AS o USING (l)
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)

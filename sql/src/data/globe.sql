@@ -33,6 +33,13 @@ CREATE OR REPLACE FUNCTION pgfcm._is_on_globe(latitude float8, longitude float8)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latitude BETWEEN -90::float8 AND 90::float8 AND longitude BETWEEN -180::float8 AND 360::float8;
 
+-- A longitude within 180 degrees of a middle one. Nine decimals make -0.1 and 359.9 the very same number.
+CREATE OR REPLACE FUNCTION pgfcm._longitude_near(longitude float8, middle float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN pgfcm._is_on_globe(0, longitude)
+            THEN round((longitude - 360 * floor((longitude - middle + 180) / 360)) * 1e9) / 1e9
+            ELSE longitude END;
+
 -- Whether the features are named as one pair of coordinates, and most of a raw sample's points are in range.
 CREATE OR REPLACE FUNCTION pgfcm._look_like_places(features pgfcm._feature[], points pgfcm._point[]) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$

@@ -144,6 +144,11 @@ RETURN CASE metric
         SELECT pgfcm._times_square(variance, step)
         FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
 
+-- Which feature is the longitude; NULL unless the points are places.
+CREATE OR REPLACE FUNCTION pgfcm._longitude_feature(metric text, features pgfcm._feature[]) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE metric WHEN 'haversine' THEN 3 - pgfcm._latitude_feature(features) END;
+
 -- After how much each feature repeats itself, as a longitude does; NULL for one that does not.
 CREATE OR REPLACE FUNCTION pgfcm._periods(space pgfcm._space) RETURNS float8[]
 LANGUAGE sql IMMUTABLE
