@@ -159,3 +159,15 @@ def test_a_profile_takes_longitudes_around_their_centroid(conn, longitudes):
     conn.execute(f"UPDATE t SET lon = {longitudes}")
     query = "SELECT median, mean, typical::float8 FROM pgfcm.profile('t_kmeans', '{lon}')"
     assert_allclose(conn.execute(query).fetchall(), [[-179.9, -179.9, -180], [0.1, 0.1, 0.1]])
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_drift_sees_places_move_and_not_how_longitudes_are_written(conn, order):
+    places = np.column_stack([np.arange(200) % 7 - 17, np.resize([179.5, 180, -179.9, -179.5], 200)])
+    fit(conn, load_places(conn, places[:, order], np.array(["lat", "lon"])[order]), 1, "kmeans")
+    drifted = "SELECT feature FROM pgfcm.drift('t_kmeans') WHERE drifted"
+    for rewritten in "CASE lon WHEN 180 THEN -180 ELSE lon END", "lon + 360 * (lon < 0)::int":
+        conn.execute(f"UPDATE t SET lon = {rewritten}")
+        assert column(conn, drifted) == []
+    conn.execute("UPDATE t SET lon = lon + 1")
+    assert column(conn, drifted) == ["lon"]

@@ -19,6 +19,7 @@ DECLARE
         format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{w,cluster}', names, every_row => true)),
         (data.source).distribution_column IS NOT NULL);
     cells text[] := ARRAY['1 + coalesce(cluster, 0)'];
+    lon CONSTANT int := pgfcm._longitude_feature((data.space).metric, features);
     h pgfcm._histogram;
     feature pgfcm._feature;
     levels text[];
@@ -26,6 +27,9 @@ DECLARE
 BEGIN
     rows.keep := '{w,cluster}';
     rows := pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
+    IF lon IS NOT NULL THEN
+        rows.x[lon] := format('pgfcm._longitude_near(%s, %s)', rows.x[lon], pgfcm._literal(features[lon].mean));
+    END IF;
     FOREACH h IN ARRAY histograms LOOP
         feature := features[h.feature];
         levels := CASE WHEN h.cuts IS NULL THEN ARRAY(SELECT level FROM unnest(features) WHERE slot = feature.slot) END;

@@ -73,12 +73,29 @@ BEGIN
 END
 $$;
 
--- From a fit's sample in source units.
-CREATE OR REPLACE FUNCTION pgfcm._baseline_of(raw pgfcm._data) RETURNS pgfcm._baseline
+-- Raw points with their longitudes, if they are places, counted around the middle of all places.
+CREATE OR REPLACE FUNCTION pgfcm._with_longitudes_near(points pgfcm._point[], space pgfcm._space)
+RETURNS pgfcm._point[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    lon CONSTANT int := pgfcm._longitude_feature(space.metric, space.features);
+BEGIN
+    IF lon IS NULL THEN
+        RETURN points;
+    END IF;
+    RETURN ARRAY(
+        SELECT ROW(i, w, x[:lon - 1] || pgfcm._longitude_near(x[lon], space.features[lon].mean) || x[lon + 1:])
+               ::pgfcm._point
+        FROM unnest(points));
+END
+$$;
+
+-- From a fit's sample in source units, and the space that the fit chose.
+CREATE OR REPLACE FUNCTION pgfcm._baseline_of(raw pgfcm._data, space pgfcm._space) RETURNS pgfcm._baseline
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     most_draws CONSTANT int := 200;  -- cuts need not be exact quantiles
-    points CONSTANT pgfcm._point[] := raw.points;
+    points CONSTANT pgfcm._point[] := pgfcm._with_longitudes_near(raw.points, space);
     -- Without weights, a point's w is the number of its rows.
     is_weighted CONSTANT boolean := (raw.space).weight_column IS NOT NULL;
     ends CONSTANT float8[] := ARRAY(

@@ -205,7 +205,7 @@ BEGIN
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
-    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
+    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw, data.space) END;
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.', note);
     IF options.init <> 'first' AND options.centroids IS NULL THEN
