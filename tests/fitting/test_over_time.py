@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fitting.harness import Fitted, column, columns_of, fit, refused, value
+from tests.fitting.harness import Fitted, column, columns_of, fit, refused, said, value
 
 MOVES = """SELECT from_cluster, to_cluster, rows FROM pgfcm.moves
            WHERE model = 'm' AND fitted_at = (SELECT fitted_at FROM pgfcm.models) ORDER BY 1, 2"""
@@ -129,8 +129,22 @@ def test_names_survive_refits_and_exports_but_not_another_clustering(conn):
         assert [name for (name,) in conn.execute(NAMES, [model])] == [*summaries[:2], "it's big"]
     with refused(conn, "no cluster 4"):
         conn.execute("SELECT pgfcm.name_cluster('m', 4, 'none')")
-    fit(conn, "t", 3, "kmeans", name="m", replace=True)
-    assert ("it's big",) not in conn.execute(NAMES, ["m"]).fetchall()
+
+
+@pytest.mark.parametrize("source", ["t", "bare"])
+def test_names_stay_with_their_clusters_under_other_options(conn, notices, source):
+    name = fit(conn, source, 3, "kmeans").name
+    conn.execute("SELECT pgfcm.name_cluster(%s, 1, 'low')", [name])
+    assert places(fit(conn, source, 3, "kmeans", centroids=[[1000], [10], [100]])) == [10, 100, 1000]
+    assert column(conn, NAMES, name)[0] == "low" and not said(notices, "WARNING")
+
+
+@pytest.mark.parametrize(("source", "k", "feature"), [("t", 2, "x"), ("t", 3, "id"), ("bare", 3, "x")])
+def test_names_that_cannot_stay_are_listed_in_a_warning(conn, notices, source, k, feature):
+    fit(conn, "t", 3, "kmeans", name="m")
+    conn.execute("SELECT pgfcm.name_cluster('m', 2, 'middle')")
+    fit(conn, source, k, "kmeans", columns=[feature], name="m", replace=True)
+    assert "middle" not in column(conn, NAMES, "m") and "2 = 'middle'" in said(notices, "WARNING")
 
 
 @pytest.mark.parametrize("as_view", [False, True])

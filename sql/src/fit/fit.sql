@@ -43,6 +43,11 @@ BEGIN
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
                  WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
+    IF NOT is_refit AND pgfcm._given_names(earlier) <> '{}' THEN
+        RAISE WARNING 'dropped the names of the earlier model''s clusters: %', pgfcm._list(pgfcm._given_names(earlier))
+            USING DETAIL = 'Names are kept only by a fit with the same source, k and columns.',
+                  HINT = 'Name the new clusters with pgfcm.name_cluster.';
+    END IF;
     PERFORM pgfcm._advise(model, options);
 END
 $$;
@@ -130,6 +135,10 @@ BEGIN
         model.transforms := NULL;  -- so that the next refit keeps 0.1.0's scaling too
     END IF;
     is_refit := is_refit AND model.k = earlier.k;
+    IF NOT is_refit AND pgfcm._inherits_names(model, earlier, relation) THEN
+        model := pgfcm._renumber(model, pgfcm._order_as_before(model, earlier));
+        is_refit := true;
+    END IF;
     IF is_refit THEN
         model.names := earlier.names;
         IF pgfcm._shares_key(earlier, source) THEN

@@ -10,6 +10,20 @@ BEGIN
 END
 $$;
 
+-- For a message: the names that were given to a model's clusters, as in 1 = 'Fiji'.
+CREATE OR REPLACE FUNCTION pgfcm._given_names(model pgfcm._model) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT format('%s = %L', j, name) FROM unnest((model).names) WITH ORDINALITY AS given (name, j)
+             WHERE name IS NOT NULL ORDER BY j);
+
+-- Whether a fit with other options takes over the earlier model's names, and with them its numbers.
+CREATE OR REPLACE FUNCTION pgfcm._inherits_names(model pgfcm._model, earlier pgfcm._model, source regclass)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN pgfcm._given_names(earlier) <> '{}' AND pgfcm._has_source(earlier, source) AND (model).k = (earlier).k
+   AND pgfcm._column_names((model).features) <@ pgfcm._column_names((earlier).features)
+   AND pgfcm._column_names((model).features) @> pgfcm._column_names((earlier).features);
+
 -- For each cluster of the earlier model, the new one that matches it.
 CREATE OR REPLACE FUNCTION pgfcm._order_as_before(model pgfcm._model, earlier pgfcm._model) RETURNS int[]
 LANGUAGE plpgsql STABLE AS $$
