@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c1812d8c37b07032edfc1303c8f92a99715d7ce1d816ce361a044099e1c7888f';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0b30f6c1fbbe3f6f3870532391f299f318ce5f0ebec8623117ad0e71e8d0c59a';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -2151,6 +2151,13 @@ CREATE OR REPLACE FUNCTION pgfcm._is_on_globe(latitude float8, longitude float8)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN latitude BETWEEN -90::float8 AND 90::float8 AND longitude BETWEEN -180::float8 AND 360::float8;
 
+-- A longitude within 180 degrees of a middle one. Nine decimals make -0.1 and 359.9 the very same number.
+CREATE OR REPLACE FUNCTION pgfcm._longitude_near(longitude float8, middle float8) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN pgfcm._is_on_globe(0, longitude)
+            THEN round((longitude - 360 * floor((longitude - middle + 180) / 360)) * 1e9) / 1e9
+            ELSE longitude END;
+
 -- Whether the features are named as one pair of coordinates, and most of a raw sample's points are in range.
 CREATE OR REPLACE FUNCTION pgfcm._look_like_places(features pgfcm._feature[], points pgfcm._point[]) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -2430,6 +2437,11 @@ RETURN CASE metric
     ELSE ARRAY(
         SELECT pgfcm._times_square(variance, step)
         FROM unnest(variances, pgfcm._steps(features, transforms, metric, centroid)) AS feature (variance, step)) END;
+
+-- Which feature is the longitude; NULL unless the points are places.
+CREATE OR REPLACE FUNCTION pgfcm._longitude_feature(metric text, features pgfcm._feature[]) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN CASE metric WHEN 'haversine' THEN 3 - pgfcm._latitude_feature(features) END;
 
 -- After how much each feature repeats itself, as a longitude does; NULL for one that does not.
 CREATE OR REPLACE FUNCTION pgfcm._periods(space pgfcm._space) RETURNS float8[]
@@ -2876,12 +2888,29 @@ BEGIN
 END
 $$;
 
--- From a fit's sample in source units.
-CREATE OR REPLACE FUNCTION pgfcm._baseline_of(raw pgfcm._data) RETURNS pgfcm._baseline
+-- Raw points with their longitudes, if they are places, counted around the middle of all places.
+CREATE OR REPLACE FUNCTION pgfcm._with_longitudes_near(points pgfcm._point[], space pgfcm._space)
+RETURNS pgfcm._point[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    lon CONSTANT int := pgfcm._longitude_feature(space.metric, space.features);
+BEGIN
+    IF lon IS NULL THEN
+        RETURN points;
+    END IF;
+    RETURN ARRAY(
+        SELECT ROW(i, w, x[:lon - 1] || pgfcm._longitude_near(x[lon], space.features[lon].mean) || x[lon + 1:])
+               ::pgfcm._point
+        FROM unnest(points));
+END
+$$;
+
+-- From a fit's sample in source units, and the space that the fit chose.
+CREATE OR REPLACE FUNCTION pgfcm._baseline_of(raw pgfcm._data, space pgfcm._space) RETURNS pgfcm._baseline
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     most_draws CONSTANT int := 200;  -- cuts need not be exact quantiles
-    points CONSTANT pgfcm._point[] := raw.points;
+    points CONSTANT pgfcm._point[] := pgfcm._with_longitudes_near(raw.points, space);
     -- Without weights, a point's w is the number of its rows.
     is_weighted CONSTANT boolean := (raw.space).weight_column IS NOT NULL;
     ends CONSTANT float8[] := ARRAY(
@@ -10848,6 +10877,11 @@ BEGIN
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
                  WHEN earlier.id IS NOT NULL THEN 'Replaced the earlier model.' END);
+    IF NOT is_refit AND pgfcm._given_names(earlier) <> '{}' THEN
+        RAISE WARNING 'dropped the names of the earlier model''s clusters: %', pgfcm._list(pgfcm._given_names(earlier))
+            USING DETAIL = 'Names are kept only by a fit with the same source, k and columns.',
+                  HINT = 'Name the new clusters with pgfcm.name_cluster.';
+    END IF;
     PERFORM pgfcm._advise(model, options);
 END
 $$;
@@ -10935,6 +10969,10 @@ BEGIN
         model.transforms := NULL;  -- so that the next refit keeps 0.1.0's scaling too
     END IF;
     is_refit := is_refit AND model.k = earlier.k;
+    IF NOT is_refit AND pgfcm._inherits_names(model, earlier, relation) THEN
+        model := pgfcm._renumber(model, pgfcm._order_as_before(model, earlier));
+        is_refit := true;
+    END IF;
     IF is_refit THEN
         model.names := earlier.names;
         IF pgfcm._shares_key(earlier, source) THEN
@@ -11084,6 +11122,20 @@ BEGIN
                           ARRAY(SELECT round(c * 1e5) FROM unnest(model.clusters[j].centroid) AS c), j);
 END
 $$;
+
+-- For a message: the names that were given to a model's clusters, as in 1 = 'Fiji'.
+CREATE OR REPLACE FUNCTION pgfcm._given_names(model pgfcm._model) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT format('%s = %L', j, name) FROM unnest((model).names) WITH ORDINALITY AS given (name, j)
+             WHERE name IS NOT NULL ORDER BY j);
+
+-- Whether a fit with other options takes over the earlier model's names, and with them its numbers.
+CREATE OR REPLACE FUNCTION pgfcm._inherits_names(model pgfcm._model, earlier pgfcm._model, source regclass)
+RETURNS boolean
+LANGUAGE sql STABLE
+RETURN pgfcm._given_names(earlier) <> '{}' AND pgfcm._has_source(earlier, source) AND (model).k = (earlier).k
+   AND pgfcm._column_names((model).features) <@ pgfcm._column_names((earlier).features)
+   AND pgfcm._column_names((model).features) @> pgfcm._column_names((earlier).features);
 
 -- For each cluster of the earlier model, the new one that matches it.
 CREATE OR REPLACE FUNCTION pgfcm._order_as_before(model pgfcm._model, earlier pgfcm._model) RETURNS int[]
@@ -11552,7 +11604,7 @@ BEGIN
     PERFORM pgfcm._release_prepared();
 
     model := pgfcm._model_of(solution, data);
-    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw) END;
+    model.baseline := CASE WHEN NOT pgfcm._is_given(source) THEN pgfcm._baseline_of(prepared.raw, data.space) END;
     note := concat_ws(' ', prepared.note,
                       'Skipped ' || nullif(data.rows - model.n, 0) || ' rows of zeros, which have no direction.', note);
     IF options.init <> 'first' AND options.centroids IS NULL THEN
@@ -11997,6 +12049,7 @@ DECLARE
         format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{w,cluster}', names, every_row => true)),
         (data.source).distribution_column IS NOT NULL);
     cells text[] := ARRAY['1 + coalesce(cluster, 0)'];
+    lon CONSTANT int := pgfcm._longitude_feature((data.space).metric, features);
     h pgfcm._histogram;
     feature pgfcm._feature;
     levels text[];
@@ -12004,6 +12057,9 @@ DECLARE
 BEGIN
     rows.keep := '{w,cluster}';
     rows := pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
+    IF lon IS NOT NULL THEN
+        rows.x[lon] := format('pgfcm._longitude_near(%s, %s)', rows.x[lon], pgfcm._literal(features[lon].mean));
+    END IF;
     FOREACH h IN ARRAY histograms LOOP
         feature := features[h.feature];
         levels := CASE WHEN h.cuts IS NULL THEN ARRAY(SELECT level FROM unnest(features) WHERE slot = feature.slot) END;
@@ -12510,6 +12566,28 @@ BEGIN
 END
 $$;
 
+-- Which of the profiled features is the longitude of a model of places; NULL if none is.
+CREATE OR REPLACE FUNCTION pgfcm._profiled_longitude(space pgfcm._space, profiled pgfcm._feature[]) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT f.ordinality::int
+        FROM unnest(profiled) WITH ORDINALITY AS f, pgfcm._longitude_feature((space).metric, (space).features) AS lon
+        WHERE f.column_name = (space).features[lon].column_name
+          AND f.element IS NOT DISTINCT FROM (space).features[lon].element);
+
+-- SQL for a row's longitude, counted around its cluster's centroid, and that around the middle of all places.
+CREATE OR REPLACE FUNCTION pgfcm._members_longitude_sql(clustering pgfcm._clustering, space pgfcm._space, x text)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    lon CONSTANT int := pgfcm._longitude_feature(space.metric, space.features);
+    centers CONSTANT float8[] := ARRAY(
+        SELECT pgfcm._longitude_near((pgfcm._globe_place(space.features, centroid))[lon], space.features[lon].mean)
+        FROM unnest(clustering.clusters));
+BEGIN
+    RETURN format('pgfcm._longitude_near(%s, (%s)[cluster])', x, pgfcm._literal(centers));
+END
+$$;
+
 -- The weight of each value that column l has in cluster j. A category's value is a label, and any other a number.
 CREATE OR REPLACE FUNCTION pgfcm._tallies(clustering pgfcm._clustering, data pgfcm._data, profiled pgfcm._feature[])
 RETURNS TABLE (j int, l int, number float8, label text, weight float8)
@@ -12520,10 +12598,14 @@ DECLARE
     rows pgfcm._rows := pgfcm._rows_from(
         format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
         (data.source).distribution_column IS NOT NULL);
+    lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
     query text;
 BEGIN
     rows.keep := '{cluster,w}';
     rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
+    IF lon IS NOT NULL THEN
+        rows.x[lon] := pgfcm._members_longitude_sql(clustering, data.space, rows.x[lon]);
+    END IF;
     SELECT format($sql$
         SELECT cluster, l, number, label, sum(w)
         FROM (SELECT cluster, w, generate_series(1, %s) AS l, pg_catalog.unnest(ARRAY[%s]::float8[]) AS number,
@@ -12562,6 +12644,7 @@ BEGIN
     RETURN CASE
         WHEN kind = 'boolean' OR is_plain AND is_two_valued AND (low, high) = (0, 1)
             THEN pgfcm._typical_label('yes', mean, is_flag => true)
+        WHEN kind = 'longitude' THEN pgfcm._number_words(pgfcm._wrapped(median, 0, 360), spread)
         WHEN is_year THEN round(median)::text
         WHEN is_plain AND is_two_valued
             THEN pgfcm._typical_label((CASE WHEN high_share > 0.5 THEN high ELSE low END)::text,
@@ -12584,6 +12667,7 @@ DECLARE
     asked CONSTANT text[] := CASE WHEN wanted IS NULL THEN pgfcm._column_names(((subject.data).space).features)
                                   ELSE pgfcm._column_names(profiled) END;
     data CONSTANT pgfcm._data := pgfcm._at_most(subject.data, max_rows);
+    lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
 BEGIN
     IF profiled = '{}' THEN
         RETURN;
@@ -12628,10 +12712,11 @@ BEGIN
               FROM tallies WHERE label IS NOT NULL ORDER BY l, tied DESC, place) AS commonest
         JOIN overall USING (l)
     )
-    SELECT j, f.name, n.median, coalesce(n.mean, own.share), o.median,
+    SELECT j, f.name, pgfcm._wrapped(n.median, 0, f.period), coalesce(pgfcm._wrapped(n.mean, 0, f.period), own.share),
+           pgfcm._wrapped(o.median, 0, f.period),
            coalesce(pgfcm._typical_label(own.label, own.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, n.median, n.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
-           coalesce(o.mean, own.overall_share),
+           coalesce(pgfcm._wrapped(o.mean, 0, f.period), own.overall_share),
            coalesce(pgfcm._typical_label(common.label, common.share, o.is_yes_no),
                     pgfcm._typical_number(f.kind, o.median, o.mean, o.low, o.high, o.spread, o.values = 2, o.is_whole)),
            CASE WHEN o.values = 1 THEN 0 * coalesce(n.rank_excess, own.share)
@@ -12639,7 +12724,9 @@ BEGIN
                                               / nullif(sqrt(own.overall_share * abs(1 - own.overall_share)), 0)
                 ELSE n.rank_excess / nullif(o.rank_spread, 0) END
     FROM generate_series(1, pgfcm._k(subject.clustering)) AS j
-    CROSS JOIN (SELECT *, ordinality::int AS l FROM unnest(profiled) WITH ORDINALITY) AS f
+    CROSS JOIN (SELECT ordinality::int AS l, p.name, p.column_name, CASE ordinality WHEN lon THEN 360 END AS period,
+                       CASE ordinality WHEN lon THEN 'longitude' ELSE kind END AS kind
+                FROM unnest(profiled) WITH ORDINALITY AS p) AS f
     LEFT JOIN overall AS o USING (l)
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)

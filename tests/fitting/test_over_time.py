@@ -119,7 +119,7 @@ def test_moves_keeps_the_latest_refits_of_the_present_model(conn):
     assert value(conn, "SELECT count(*) FROM pgfcm.moves") == 0
 
 
-def test_names_survive_refits_and_exports_but_not_another_clustering(conn):
+def test_names_survive_refits_and_exports(conn):
     fit(conn, "t", 3, name="m")
     conn.execute("SELECT pgfcm.name_cluster('m', 3, 'it''s big'), pgfcm.name_cluster('m', 1, 'small')")
     conn.execute("SELECT pgfcm.name_cluster('m', 1, NULL), pgfcm.refit('m')")
