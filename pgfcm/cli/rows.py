@@ -3,13 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from psycopg import sql
-
 from pgfcm import placing, results
 from pgfcm.cli import terminal
 from pgfcm.database import Database
 from pgfcm.explaining import given_names
-from pgfcm.files import ReadOptions, among, loading, writing
+from pgfcm.files import ReadOptions, loading, writing
 from pgfcm.files.columns import give_types
 from pgfcm.files.loading import Table
 from pgfcm.files.reading import open_file
@@ -17,26 +15,11 @@ from pgfcm.files.sheet import Sheet
 from pgfcm.model import Model
 from pgfcm.results import Results
 
-NUMERIC_TYPES = ("bigint", "float8", "numeric")
-
 
 def load(db: Database, sheet: Sheet, options: ReadOptions, name: str, schema: str | None) -> Table:
     with terminal.progress(f"Loading {sheet.name}") as update:
         _prepare(sheet, options)
         return loading.load(db, sheet, name, schema, lambda rows: update(rows / max(sheet.rows, 1), f"{rows:,} rows"))
-
-
-def sparse_columns(db: Database, sheet: Sheet, table: Table, excluded: list[str]) -> list[str]:
-    """The numeric columns that would cost a fit most of its rows, unless there are no others. It says which."""
-    numeric = [c.name for c in sheet.columns if c.type in NUMERIC_TYPES and not among(c.name, excluded)]
-    counts = sql.SQL(", ").join(sql.SQL("count({})").format(sql.Identifier(name)) for name in numeric)
-    filled = db.execute(sql.SQL("SELECT {} FROM {}").format(counts, table.identifier)).fetchall()[0] if numeric else ()
-    sparse = {name: table.rows - count for name, count in zip(numeric, filled, strict=True) if count < table.rows / 2}
-    if len(sparse) == len(numeric):
-        return []
-    for name, missing in sparse.items():
-        terminal.say(f"Left out {name}, which has no value in {missing:,} rows; --columns can name it.")
-    return list(sparse)
 
 
 def write_table(model: Model, source: str, path: Path | None) -> None:

@@ -103,9 +103,6 @@ def run(
                 loaded = rows.load(db, cells, reading, table or table_name(file), schema)
                 terminal.say(f"Loaded {loaded.rows:,} rows into {loaded.schema}.{loaded.name}")
                 source = loaded.identifier.as_string(conn)
-                if not columns and missing is None:
-                    excluded = flags["exclude"] or []
-                    flags["exclude"] = [*excluded, *rows.sparse_columns(db, cells, loaded, excluded)] or None
             with terminal.progress("Clustering"):
                 # A flag with the name of an argument of pgfcm.fit goes to it.
                 arguments = calls.require(db, "fit").types.keys() & flags.keys() - {"source"}

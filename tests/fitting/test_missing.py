@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.fitting.harness import STEPWISE, assert_close, fit, load_vectors, refused, said
+from tests.fitting.harness import STEPWISE, Fitted, assert_close, fit, load_vectors, refused, said, value
 from tests.reference.datasets import blobs
 from tests.support import load_array
 
@@ -92,3 +92,20 @@ def test_numeric_and_real_have_their_own_nan_and_infinity(conn):
     conn.execute("""CREATE TABLE t (id int, a numeric, b real);
                     INSERT INTO t VALUES (1, 1, 1), (2, 9, 9), (3, 'NaN', 1), (4, 'Infinity', 1), (5, 1, 'NaN')""")
     assert [cluster is None for cluster in fit(conn, "t", 2).get("cluster")] == [False, False, True, True, True]
+
+
+def test_the_automatic_choice_leaves_out_a_mostly_empty_column(conn, notices):
+    load_array(conn, "t", X)
+    fit(conn, "t", 1, "kmeans", name="earlier")
+    conn.execute("UPDATE t SET x3 = NULL WHERE id > 49")
+    model = fit(conn, "t", 1, "kmeans")
+    assert (model.features, model.n) == (["x1", "x2"], 100)
+    assert "x3 (mostly empty)" in said(notices) and not said(notices, "WARNING")
+    assert Fitted(conn, value(conn, "SELECT pgfcm.refit('earlier')")).n == 49
+
+
+@pytest.mark.parametrize("options", [{"columns": ["x1", "x3"]}, {"exclude": ["x1", "x2"]}, {"missing": "mean"}])
+def test_a_mostly_empty_column_stays_if_named_or_alone_or_filled_in(conn, options):
+    load_array(conn, "t", X)
+    conn.execute("UPDATE t SET x3 = NULL WHERE id > 49")
+    assert "x3" in fit(conn, "t", 1, "kmeans", **options).features

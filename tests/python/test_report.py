@@ -87,7 +87,7 @@ def test_a_files_page_names_its_rows_and_admits_a_continuum(cli):
     rows = (f"shop {i},{i},{'north' if i < 20 else 'south'},{'#N/A' if i % 9 else i}\n" for i in range(60))
     Path("shops.csv").write_text("shop,sales,region,ratio\n" + "".join(rows))
     outcome = cli("run", "shops.csv", "--k-max", 3, "--report", "report.html")
-    assert "Left out ratio" in outcome.err and "3 clusters from 60 rows" in outcome.err
+    assert "ratio (mostly empty)" in outcome.err and "3 clusters from 60 rows" in outcome.err
     texts = texts_of("report.html")
     assert {"These are segments of a continuum, not natural groups.", "shop 30", "north (100%)"} <= set(texts)
     assert "ratio" not in texts

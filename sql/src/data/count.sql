@@ -73,12 +73,27 @@ BEGIN
 END
 $$;
 
--- The table counted for a fit, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, OUT note text)
+-- The columns that have no value in most rows, unless all are so. counts are those of pgfcm._count.
+CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts record) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._column_names((data.space).features);
+    sparse text[];
+BEGIN
+    IF 2 * counts.complete >= counts.all_rows THEN
+        RETURN '{}';  -- which spares the usual table a scan
+    END IF;
+    sparse := ARRAY(SELECT name FROM unnest(names, pgfcm._missing_counts(data)) AS c (name, missing)
+                    WHERE 2 * missing > counts.all_rows);
+    RETURN CASE WHEN sparse = names THEN '{}' ELSE sparse END;
+END
+$$;
+
+-- The table with those counts, for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts record, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
-    counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
     way_out CONSTANT text := concat(

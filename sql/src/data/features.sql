@@ -60,9 +60,9 @@ BEGIN
 END
 $$;
 
--- The columns to use, and a sentence about that choice.
+-- The columns to use, and a sentence about that choice. The sparse ones are known to be mostly empty.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
-    source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
+    source pgfcm._source, options pgfcm._options, sparse text[], OUT used text[], OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
@@ -84,8 +84,8 @@ BEGIN
         RAISE EXCEPTION 'column % is NULL in every row', pgfcm._some(empty)
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Cluster on columns that hold values.';
     END IF;
-    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty));
-    left_out := left_out || pgfcm._each('%s (all NULL)', empty);
+    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty || sparse));
+    left_out := left_out || pgfcm._each('%s (all NULL)', empty) || pgfcm._each('%s (mostly empty)', sparse);
 
     IF options.columns IS NULL THEN
         PERFORM pgfcm._require(

@@ -94,6 +94,8 @@ DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     used text[];
     space pgfcm._space;
+    counts record;
+    sparse text[] := '{}';
     counted record;
     size int;
     scaled record;
@@ -102,7 +104,7 @@ BEGIN
         space.features := pgfcm._given_features(source);
         space.weight_column := options.weight;
     ELSE
-        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options);
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options, sparse => '{}');
         space.features := pgfcm._features_of(source, used);
         space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
     END IF;
@@ -113,7 +115,18 @@ BEGIN
     space.missing := options.missing;
     space.unit := 1;
 
-    counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
+    data := pgfcm._table_data(source, space, options.seed, tolerance);
+    counts := pgfcm._count(data);
+    IF options.columns IS NULL AND options.missing = 'skip' AND NOT pgfcm._is_given(source) THEN
+        sparse := pgfcm._sparse_columns(data, counts);
+    END IF;
+    IF sparse <> '{}' THEN
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options, sparse);
+        space.features := pgfcm._features_of(source, used);
+        data := pgfcm._table_data(source, space, options.seed, tolerance);
+        counts := pgfcm._count(data);
+    END IF;
+    counted := pgfcm._count_to_fit(data, counts);
     data := counted.data;
     data.started := started;
 
