@@ -5,7 +5,17 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import haversine_distances
 
-from tests.fitting.harness import Fitted, assert_close, assert_same_partition, assert_sound, column, fit, refused, value
+from tests.fitting.harness import (
+    Fitted,
+    assert_close,
+    assert_same_partition,
+    assert_sound,
+    column,
+    fit,
+    refused,
+    said,
+    value,
+)
 from tests.support import load_array
 
 RADIUS = 6371.0088
@@ -171,3 +181,11 @@ def test_drift_sees_places_move_and_not_how_longitudes_are_written(conn, order):
         assert column(conn, drifted) == []
     conn.execute("UPDATE t SET lon = lon + 1")
     assert column(conn, drifted) == ["lon"]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_told"), [({}, True), ({"weight": "parcels"}, False), ({"metric": "euclidean"}, False)]
+)
+def test_places_among_other_features_are_said_to_be_plain_numbers(conn, notices, options, is_told):
+    fit(conn, load_places(conn, FIJI_AND_LONDON, parcels=np.arange(1, 7)), 1, "kmeans", **options)
+    assert ("columns => ARRAY['lat', 'lon']" in said(notices)) == is_told

@@ -57,6 +57,29 @@ BEGIN
 END
 $$;
 
+-- A sentence for a raw sample that has a latitude and a longitude among further features; otherwise NULL.
+CREATE OR REPLACE FUNCTION pgfcm._flat_places_note(features pgfcm._feature[], points pgfcm._point[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := ARRAY(SELECT CASE WHEN element IS NULL THEN pgfcm._coordinate_name(name) END
+                                   FROM unnest(features));
+    lon int;
+BEGIN
+    FOR lat IN 1..cardinality(features) LOOP
+        CONTINUE WHEN cardinality(features) = 2 OR (names[lat] LIKE '%<lat>%') IS NOT TRUE;
+        lon := array_position(names, replace(names[lat], '<lat>', '<lon>'));
+        IF pgfcm._look_like_places(ARRAY[features[lat], features[lon]],
+                                   ARRAY(SELECT ROW(i, w, ARRAY[x[lat], x[lon]])::pgfcm._point FROM unnest(points)))
+        THEN
+            RETURN format('Took %1$s and %2$s as plain numbers, because there are other features. To cluster on the '
+                          'globe, give fcm or kmeans columns => ARRAY[%1$L, %2$L], and any load as weight.',
+                          features[lat].name, features[lon].name);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
 -- Coordinate 1, 2 or 3 of a place's point; NULL if it is out of range.
 CREATE OR REPLACE FUNCTION pgfcm._globe_coordinate(axis int, latitude float8, longitude float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -138,7 +138,8 @@ BEGIN
                                   CASE options.scale WHEN 'auto' THEN pgfcm._typical_sample(data, size) END);
     data := scaled.data;
     sample := scaled.sample;
-    note := concat_ws(' ', note, counted.note, scaled.note);
+    note := concat_ws(' ', note, counted.note, scaled.note,
+                      CASE WHEN options.metric IS NULL THEN pgfcm._flat_places_note(space.features, raw.points) END);
     PERFORM pgfcm._tell_progress(started, started, format('counted and sampled %s rows', data.rows));
 END
 $$;
