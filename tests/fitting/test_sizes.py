@@ -121,3 +121,18 @@ def test_equal_rows_that_fit_no_partition_are_blamed(conn):
     load_array(conn, "t", [1, 2, 3] * 4)
     with refused(conn, "found no clusters", "4 rows"):
         fit(conn, "t", 2, "kmeans", max_size=7)
+
+
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        ({"min_size": 7}, "min_size <= 6,"),
+        ({"max_size": 6}, "max_size >= 7,"),
+        ({"min_size": 7, "weight": "w"}, "min_size <= 6.66666,"),
+        ({"max_size": 6, "weight": "w"}, "max_size >= 6.66667,"),
+    ],
+)
+def test_a_hinted_bound_is_rounded_to_one_that_the_total_allows(conn, options, hint):
+    conn.execute("CREATE TABLE t AS SELECT x, 1 AS w FROM generate_series(1, 20) AS x")
+    with refused(conn, hint):
+        fit(conn, "t", 3, "kmeans", **options)

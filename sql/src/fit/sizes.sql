@@ -28,17 +28,21 @@ CREATE OR REPLACE FUNCTION pgfcm._check_total(data pgfcm._data, k int, goal pgfc
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     total CONSTANT float8 := data.weight;
+    mean CONSTANT numeric := total::numeric / k;
+    -- The hints round to a bound that is accepted: to whole rows, or to six digits of a weight.
+    step CONSTANT numeric := CASE WHEN (data.space).weight_column IS NULL THEN 1
+                                  ELSE ('1e' || floor(log(mean)) - 5)::numeric END;
 BEGIN
     PERFORM pgfcm._require(
         k * goal.min_size <= total,
         format('min_size is too large: %s clusters need %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.min_size, data), pgfcm._size_in_words(total, data)),
-        format('Use min_size <= %s, or fewer clusters.', (total / k)::real));
+        format('Use min_size <= %s, or fewer clusters.', trim_scale(floor(mean / step) * step)));
     PERFORM pgfcm._require(
         k * goal.max_size >= total,
         format('max_size is too small: %s clusters hold %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.max_size, data), pgfcm._size_in_words(total, data)),
-        format('Use max_size >= %s, or more clusters.', (total / k)::real));
+        format('Use max_size >= %s, or more clusters.', trim_scale(ceil(mean / step) * step)));
 END
 $$;
 
