@@ -153,7 +153,7 @@ def test_assign_replaces_its_own_output_and_keeps_the_views_on_it(conn, as_view)
     fit(conn, "t", 3, name="m")
     conn.execute(call, [as_view, True])
     conn.execute("CREATE VIEW dashboard AS SELECT id, cluster FROM scored; DELETE FROM t WHERE id % 2 = 0")
-    with refused(conn, "replace => true"):
+    with refused(conn, "from an earlier pgfcm.assign", "replace => true to refresh"):
         conn.execute(call, [as_view, False])
     with refused(conn, "already exists"):
         conn.execute(call, [not as_view, True])

@@ -110,10 +110,13 @@ BEGIN
                            'Use a name of 1 to 63 bytes.');
     schema_name := pgfcm._target_schema(schema_name, callers_schemas);
     result := pgfcm._relation(schema_name, table_name);
-    PERFORM pgfcm._check_vacant(
-        schema_name, table_name, CASE WHEN replace AND pgfcm._was_assigned(result, as_view) THEN result END,
-        CASE WHEN pgfcm._was_assigned(result, as_view) THEN 'Pass replace => true, or choose another name.'
-             ELSE 'Drop it first, or choose another name for the output.' END);
+    IF NOT pgfcm._was_assigned(result, as_view) THEN
+        PERFORM pgfcm._check_vacant(schema_name, table_name, NULL,
+                                    'Drop it first, or choose another name for the output.');
+    ELSIF replace IS NOT TRUE THEN
+        RAISE EXCEPTION '% already exists, from an earlier pgfcm.assign', pgfcm._qualified(result)
+            USING ERRCODE = 'duplicate_table', HINT = 'Pass replace => true to refresh it, or choose another name.';
+    END IF;
 
     IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation))
        AND (model.options ->> 'key' IS NOT NULL OR pgfcm._identifies(source, model.key))
