@@ -109,3 +109,9 @@ def test_a_mostly_empty_column_stays_if_named_or_alone_or_filled_in(conn, option
     load_array(conn, "t", X)
     conn.execute("UPDATE t SET x3 = NULL WHERE id > 49")
     assert "x3" in fit(conn, "t", 1, "kmeans", **options).features
+
+
+def test_sizes_that_count_a_stray_are_explained(conn, notices):
+    conn.execute("CREATE TABLE t AS SELECT sin(i) AS x FROM generate_series(1, 200) AS i UNION ALL SELECT 1e6")
+    fit(conn, "t", 1, "kmeans")
+    assert "from 200 rows" in said(notices) and "sizes add up to 201" in said(notices)

@@ -33,12 +33,16 @@ CREATE OR REPLACE FUNCTION pgfcm._announce(
     model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, note text)
 RETURNS void
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
     RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
         CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,
+            CASE WHEN model.result_schema IS NOT NULL AND placed > model.n
+                 THEN format('The sizes add up to %s, because rows outside the fit get a cluster too.', placed) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
