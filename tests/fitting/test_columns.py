@@ -140,3 +140,9 @@ def test_any_kind_of_relation_is_a_source(conn, definition):
     other = fit(conn, "s", 2)
     assert_close(other.centroids, table.centroids)
     assert other.get("cluster").tolist() == table.get("cluster").tolist()
+
+
+def test_dates_that_are_text_are_said_to_be_so(conn):
+    conn.execute("CREATE TABLE dated AS SELECT '9/4/' || year AS since FROM generate_series(1900, 2012) AS year")
+    with refused(conn, "read as text", "YYYY-MM-DD"):
+        fit(conn, "dated", 2, columns=["since"])

@@ -149,6 +149,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    date_pattern CONSTANT text := '^ *([0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T]|$)|$)';  -- or a blank
     features pgfcm._feature[] := '{}';
     feature pgfcm._feature;
     c record;
@@ -191,7 +192,11 @@ BEGIN
             IF cardinality(levels) > 100 THEN
                 RAISE EXCEPTION 'column % has more than 100 different values, the limit for a text feature', c.name
                     USING ERRCODE = 'program_limit_exceeded',
-                          HINT = 'Leave it out, or group its rare values in a view.';
+                          HINT = CASE WHEN (SELECT bool_and(level ~ date_pattern) FROM unnest(levels) AS level)
+                                      THEN format('Values such as %L were read as text, not as dates. Write them as '
+                                                  'YYYY-MM-DD in a file, or convert them with to_date in a view.',
+                                                  levels[1])
+                                      ELSE 'Leave it out, or group its rare values in a view.' END;
             END IF;
             FOR i IN 1..cardinality(levels) LOOP
                 feature.name := format('%s=%s', c.name, levels[i]);
