@@ -4,6 +4,8 @@ import getpass
 import os
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +18,7 @@ from pgfcm import lifecycle
 from pgfcm.cli import terminal
 from pgfcm.database import Connection, parameters_of
 from pgfcm.errors import Error
+from pgfcm.model import Model
 from pgfcm.server import Server
 
 Database = Annotated[
@@ -73,6 +76,17 @@ class Target:
             conn.close()
             raise
         return conn
+
+    @contextmanager
+    def open_model(self, name: str) -> Iterator[Model]:
+        """A model on this server. One that is not there may be where `run` puts a file's."""
+        with self.open() as conn:
+            if not (self.embedded or conn.execute("SELECT FROM pgfcm.models WHERE name = %s", [name]).rowcount):
+                raise Error(
+                    f'there is no model "{name}" in "{conn.info.dbname}"',
+                    "`pgfcm models` lists them. For a model that `pgfcm run FILE` made without -d, give --embedded.",
+                )
+            yield Model(conn, name)
 
     def parameters(self) -> dict[str, Any]:
         return parameters_of(self.database or "")

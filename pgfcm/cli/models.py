@@ -30,12 +30,12 @@ def models(
       pgfcm models --embedded
       pgfcm models customers_fcm --json -d shop
     """
-    with Target(database, embedded).open() as conn:
-        if model is not None:
-            display.show_model(Model(conn, model), as_json, topics)
-            return
-        with connect(conn) as db:
-            rows = db.rows("SELECT * FROM pgfcm.models ORDER BY name")
+    if model is not None:
+        with Target(database, embedded).open_model(model) as found:
+            display.show_model(found, as_json, topics)
+        return
+    with Target(database, embedded).open() as conn, connect(conn) as db:
+        rows = db.rows("SELECT * FROM pgfcm.models ORDER BY name")
     if as_json:
         display.show_json(rows)
     elif rows:
@@ -70,11 +70,11 @@ def name_clusters(
     pairs = [pair.partition("=") for pair in names]
     if not all(number.isdecimal() and sign for number, sign, _ in pairs):
         raise typer.BadParameter('write a number and a name, as in 1="Big spenders".', param_hint="N=NAME")
-    with Target(database, embedded).open() as conn:
-        with connect(conn) as db:
+    with Target(database, embedded).open_model(name) as model:
+        with connect(model.conn) as db:
             for number, _, given in pairs:
                 call(db, "name_cluster", name, int(number), given or None)
-        display.show_model(Model(conn, name))
+        display.show_model(model)
 
 
 def predict(
@@ -106,11 +106,11 @@ def predict(
     file = options.as_file(source)
     options.check_output(output, file)
     reading = options.read_options(delimiter, decimal, header, encoding, sheet, na, text)
-    with Target(database, embedded or (file is not None and database is None)).open() as conn:
+    with Target(database, embedded or (file is not None and database is None)).open_model(name) as model:
         if file is None:
-            rows.write_table(Model(conn, name), source, output)
+            rows.write_table(model, source, output)
         else:
-            rows.write_file(Model(conn, name), file, reading, output)
+            rows.write_file(model, file, reading, output)
 
 
 def report(
@@ -135,8 +135,8 @@ def report(
       pgfcm report customers_fcm -d shop -o clusters.png
     """
     draw = report_writer(output or Path(name.replace("/", "_") + ".html"), show, topics, label, max_rows)
-    with Target(database, embedded).open() as conn:
-        draw(Model(conn, name))
+    with Target(database, embedded).open_model(name) as model:
+        draw(model)
 
 
 def report_writer(
@@ -173,11 +173,11 @@ def stream(
       pgfcm psql -d shop -c "SELECT pgfcm.follow('orders_fcm', 'orders')"
       pgfcm stream orders_fcm -d shop
     """
-    with Target(database, embedded).open() as conn:
+    with Target(database, embedded).open_model(name) as model:
         total = 0
         try:
             while True:
-                if learnt := call(conn, "catch_up", name, max_rows):
+                if learnt := call(model.conn, "catch_up", name, max_rows):
                     total += learnt
                     print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  learnt {learnt:,} rows", flush=True)
                 elif once:

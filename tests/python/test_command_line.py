@@ -145,3 +145,7 @@ def test_status_advises_pgvector_and_nothing_creates_it_unasked(command, new_dat
         conn.execute("CREATE EXTENSION vector")
         version = pgfcm.status(conn).pgvector
     assert f"pgvector   {version}, installed" in command("status", "-d", database).out
+
+
+def test_a_model_that_is_not_there_may_be_on_the_embedded_server(cli):
+    assert "--embedded" in cli("name", "shops_fcm", "1=Small", status=1).err
