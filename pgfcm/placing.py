@@ -12,7 +12,8 @@ from psycopg import sql
 
 from pgfcm.calls import call
 from pgfcm.database import Database, Row
-from pgfcm.files import loading
+from pgfcm.errors import Error
+from pgfcm.files import among, loading
 from pgfcm.files.sheet import Sheet, unique_names
 from pgfcm.results import OUTCOMES, Results, is_from
 
@@ -22,6 +23,10 @@ PLACE = "pgfcm_row"
 @contextmanager
 def place_sheet(db: Database, info: Row, features: list[str], sheet: Sheet) -> Iterator[Results]:
     """The results for the rows of a file or a frame, in their order. Only their features go to the server."""
+    present = [column.name for column in sheet.columns]
+    needed = db.rows("SELECT column_name FROM pgfcm.columns WHERE model = %s", [info["name"]])
+    if missing := [row["column_name"] for row in needed if not among(row["column_name"], present)]:
+        raise Error(f"{sheet.name} has no column {', '.join(missing)}", f"Its columns are: {', '.join(present)}.")
     sheet = replace(sheet, columns=[c for c in sheet.columns if any(is_from(f, c.name) for f in features)])
     with db.undone():
         if _may_write(db):

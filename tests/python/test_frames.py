@@ -108,7 +108,7 @@ def test_predict_goes_by_name(conn, blobs):
     assert list(model.predict(frame).cluster) == list(CLASSES)
     assert model.predict(frame).index.equals(frame.index)
     assert list(model.predict(frame[:0]).columns) == RESULTS
-    with pytest.raises(Exception, match="x1"):
+    with pytest.raises(pgfcm.Error, match="the frame has no column x1"):
         model.predict(frame.rename(columns={"x1": "other"}))
 
 
