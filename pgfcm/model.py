@@ -178,10 +178,12 @@ class Model:
     def plot(self, max_rows: int = 5000) -> Figure:
         """A sample of the rows on their principal components: a matplotlib figure, which a notebook shows inline."""
         require_plot_extra()
+        from pgfcm.explaining import named_clusters
         from pgfcm.report import plots, sample
 
         with self.open() as (db, model):
-            return plots.clusters_figure(sample.project(db, model, max_rows), self.name)
+            names = {row["cluster"]: row["name"] for row in named_clusters(model) if row["name"]}
+            return plots.clusters_figure(sample.project(db, model, max_rows), self.name, names)
 
     def drop(self) -> None:
         """Remove the model, its result table, and a frame's rows that no other model was fitted on."""

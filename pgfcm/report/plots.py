@@ -4,6 +4,7 @@ import colorsys
 import io
 import itertools
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.patches import Ellipse
+from matplotlib.patches import Ellipse, Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from pgfcm.database import Row
@@ -81,10 +82,14 @@ def clusters_svg(projection: Projection) -> str:
         return _svg(figure)
 
 
-def clusters_figure(projection: Projection, title: str) -> Figure:
+def clusters_figure(projection: Projection, title: str, names: dict[int, str]) -> Figure:
+    """The plot, with a legend of the clusters that have a name."""
     with _figure(9, 6) as (figure, axes):
         _draw_clusters(axes, projection)
         axes.set_title(title, loc="left", fontweight="bold", fontsize=13, pad=10)
+        if names:
+            keys = [Patch(color=color(j), label=textwrap.fill(f"{j}: {name}", 28)) for j, name in names.items()]
+            figure.legend(handles=keys, loc="outside right center", frameon=False)
         return figure
 
 

@@ -193,3 +193,9 @@ def test_four_lines_in_a_notebook(conn, database, frame, tmp_path, monkeypatch):
     for html in (model["text/html"], rows["text/html"]):
         assert "&lt;b&gt;spend" in html
         assert "<b>spend" not in html
+
+
+def test_a_plot_shows_the_names_of_clusters(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", 2, "kmeans")
+    model.name_cluster(2, "$5 to $9")
+    assert [text.get_text() for text in model.plot().legends[0].get_texts()] == ["2: $5 to $9"]
