@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0b30f6c1fbbe3f6f3870532391f299f318ce5f0ebec8623117ad0e71e8d0c59a';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 81a913eeda4f2bd2fcee32c5a256bba21aaa05adb50867875fac3012cfe7c02a';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1823,9 +1823,9 @@ BEGIN
 END
 $$;
 
--- The columns to use, and a sentence about that choice.
+-- The columns to use, and a sentence about that choice. The sparse ones are known to be mostly empty.
 CREATE OR REPLACE FUNCTION pgfcm._choose_columns(
-    source pgfcm._source, options pgfcm._options, OUT used text[], OUT note text)
+    source pgfcm._source, options pgfcm._options, sparse text[], OUT used text[], OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     exclude CONSTANT text[] := pgfcm._resolve_columns(source.relation, coalesce(options.exclude, '{}'));
@@ -1847,8 +1847,8 @@ BEGIN
         RAISE EXCEPTION 'column % is NULL in every row', pgfcm._some(empty)
             USING ERRCODE = 'null_value_not_allowed', HINT = 'Cluster on columns that hold values.';
     END IF;
-    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty));
-    left_out := left_out || pgfcm._each('%s (all NULL)', empty);
+    used := ARRAY(SELECT name FROM unnest(used) AS name WHERE name <> ALL (empty || sparse));
+    left_out := left_out || pgfcm._each('%s (all NULL)', empty) || pgfcm._each('%s (mostly empty)', sparse);
 
     IF options.columns IS NULL THEN
         PERFORM pgfcm._require(
@@ -1912,6 +1912,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._features_of(source pgfcm._source, used text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    date_pattern CONSTANT text := '^ *([0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}([ T]|$)|$)';  -- or a blank
     features pgfcm._feature[] := '{}';
     feature pgfcm._feature;
     c record;
@@ -1954,7 +1955,11 @@ BEGIN
             IF cardinality(levels) > 100 THEN
                 RAISE EXCEPTION 'column % has more than 100 different values, the limit for a text feature', c.name
                     USING ERRCODE = 'program_limit_exceeded',
-                          HINT = 'Leave it out, or group its rare values in a view.';
+                          HINT = CASE WHEN (SELECT bool_and(level ~ date_pattern) FROM unnest(levels) AS level)
+                                      THEN format('Values such as %L were read as text, not as dates. Write them as '
+                                                  'YYYY-MM-DD in a file, or convert them with to_date in a view.',
+                                                  levels[1])
+                                      ELSE 'Leave it out, or group its rare values in a view.' END;
             END IF;
             FOR i IN 1..cardinality(levels) LOOP
                 feature.name := format('%s=%s', c.name, levels[i]);
@@ -2172,6 +2177,29 @@ BEGIN
     name := pgfcm._coordinate_name(features[lat].name);
     RETURN name LIKE '%<lat>%' AND replace(name, '<lat>', '<lon>') = pgfcm._coordinate_name(features[3 - lat].name)
        AND (SELECT avg(pgfcm._is_on_globe(x[lat], x[3 - lat])::int) > 0.5 FROM unnest(points));
+END
+$$;
+
+-- A sentence for a raw sample that has a latitude and a longitude among further features; otherwise NULL.
+CREATE OR REPLACE FUNCTION pgfcm._flat_places_note(features pgfcm._feature[], points pgfcm._point[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := ARRAY(SELECT CASE WHEN element IS NULL THEN pgfcm._coordinate_name(name) END
+                                   FROM unnest(features));
+    lon int;
+BEGIN
+    FOR lat IN 1..cardinality(features) LOOP
+        CONTINUE WHEN cardinality(features) = 2 OR (names[lat] LIKE '%<lat>%') IS NOT TRUE;
+        lon := array_position(names, replace(names[lat], '<lat>', '<lon>'));
+        IF pgfcm._look_like_places(ARRAY[features[lat], features[lon]],
+                                   ARRAY(SELECT ROW(i, w, ARRAY[x[lat], x[lon]])::pgfcm._point FROM unnest(points)))
+        THEN
+            RETURN format('Took %1$s and %2$s as plain numbers, because there are other features. To cluster on the '
+                          'globe, give fcm or kmeans columns => ARRAY[%1$L, %2$L], and any load as weight.',
+                          features[lat].name, features[lon].name);
+        END IF;
+    END LOOP;
+    RETURN NULL;
 END
 $$;
 
@@ -3023,12 +3051,27 @@ BEGIN
 END
 $$;
 
--- The table counted for a fit, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, OUT note text)
+-- The columns that have no value in most rows, unless all are so. counts are those of pgfcm._count.
+CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts record) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._column_names((data.space).features);
+    sparse text[];
+BEGIN
+    IF 2 * counts.complete >= counts.all_rows THEN
+        RETURN '{}';  -- which spares the usual table a scan
+    END IF;
+    sparse := ARRAY(SELECT name FROM unnest(names, pgfcm._missing_counts(data)) AS c (name, missing)
+                    WHERE 2 * missing > counts.all_rows);
+    RETURN CASE WHEN sparse = names THEN '{}' ELSE sparse END;
+END
+$$;
+
+-- The table with those counts, for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts record, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
-    counts CONSTANT record := pgfcm._count(data);
     incomplete CONSTANT bigint := counts.all_rows - counts.complete;
     worrying_share CONSTANT float8 := 0.05;
     way_out CONSTANT text := concat(
@@ -3275,6 +3318,8 @@ DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     used text[];
     space pgfcm._space;
+    counts record;
+    sparse text[] := '{}';
     counted record;
     size int;
     scaled record;
@@ -3283,7 +3328,7 @@ BEGIN
         space.features := pgfcm._given_features(source);
         space.weight_column := options.weight;
     ELSE
-        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options);
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options, sparse => '{}');
         space.features := pgfcm._features_of(source, used);
         space.weight_column := pgfcm._weight_column(source.relation, options.weight, 'Name a column of numbers.');
     END IF;
@@ -3294,7 +3339,18 @@ BEGIN
     space.missing := options.missing;
     space.unit := 1;
 
-    counted := pgfcm._count_to_fit(pgfcm._table_data(source, space, options.seed, tolerance));
+    data := pgfcm._table_data(source, space, options.seed, tolerance);
+    counts := pgfcm._count(data);
+    IF options.columns IS NULL AND options.missing = 'skip' AND NOT pgfcm._is_given(source) THEN
+        sparse := pgfcm._sparse_columns(data, counts);
+    END IF;
+    IF sparse <> '{}' THEN
+        SELECT * INTO used, note FROM pgfcm._choose_columns(source, options, sparse);
+        space.features := pgfcm._features_of(source, used);
+        data := pgfcm._table_data(source, space, options.seed, tolerance);
+        counts := pgfcm._count(data);
+    END IF;
+    counted := pgfcm._count_to_fit(data, counts);
     data := counted.data;
     data.started := started;
 
@@ -3306,7 +3362,8 @@ BEGIN
                                   CASE options.scale WHEN 'auto' THEN pgfcm._typical_sample(data, size) END);
     data := scaled.data;
     sample := scaled.sample;
-    note := concat_ws(' ', note, counted.note, scaled.note);
+    note := concat_ws(' ', note, counted.note, scaled.note,
+                      CASE WHEN options.metric IS NULL THEN pgfcm._flat_places_note(space.features, raw.points) END);
     PERFORM pgfcm._tell_progress(started, started, format('counted and sampled %s rows', data.rows));
 END
 $$;
@@ -9008,10 +9065,13 @@ BEGIN
                            'Use a name of 1 to 63 bytes.');
     schema_name := pgfcm._target_schema(schema_name, callers_schemas);
     result := pgfcm._relation(schema_name, table_name);
-    PERFORM pgfcm._check_vacant(
-        schema_name, table_name, CASE WHEN replace AND pgfcm._was_assigned(result, as_view) THEN result END,
-        CASE WHEN pgfcm._was_assigned(result, as_view) THEN 'Pass replace => true, or choose another name.'
-             ELSE 'Drop it first, or choose another name for the output.' END);
+    IF NOT pgfcm._was_assigned(result, as_view) THEN
+        PERFORM pgfcm._check_vacant(schema_name, table_name, NULL,
+                                    'Drop it first, or choose another name for the output.');
+    ELSIF replace IS NOT TRUE THEN
+        RAISE EXCEPTION '% already exists, from an earlier pgfcm.assign', pgfcm._qualified(result)
+            USING ERRCODE = 'duplicate_table', HINT = 'Pass replace => true to refresh it, or choose another name.';
+    END IF;
 
     IF key IS NULL AND source.key = '{}' AND model.key <@ ARRAY(SELECT name FROM pgfcm._columns(relation))
        AND (model.options ->> 'key' IS NOT NULL OR pgfcm._identifies(source, model.key))
@@ -10867,12 +10927,16 @@ CREATE OR REPLACE FUNCTION pgfcm._announce(
     model pgfcm._model, options pgfcm._options, earlier pgfcm._model, is_refit boolean, note text)
 RETURNS void
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
     RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
         CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,
+            CASE WHEN model.result_schema IS NOT NULL AND placed > model.n
+                 THEN format('The sizes add up to %s, because rows outside the fit get a cluster too.', placed) END,
             CASE WHEN model.key = '{}' AND model.result_schema IS NOT NULL
                  THEN 'The source has no key, so the result copies every column.' END,
             CASE WHEN is_refit THEN 'Replaced the earlier model, and kept its cluster numbers.'
@@ -11249,17 +11313,21 @@ CREATE OR REPLACE FUNCTION pgfcm._check_total(data pgfcm._data, k int, goal pgfc
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     total CONSTANT float8 := data.weight;
+    mean CONSTANT numeric := total::numeric / k;
+    -- The hints round to a bound that is accepted: to whole rows, or to six digits of a weight.
+    step CONSTANT numeric := CASE WHEN (data.space).weight_column IS NULL THEN 1
+                                  ELSE ('1e' || floor(log(mean)) - 5)::numeric END;
 BEGIN
     PERFORM pgfcm._require(
         k * goal.min_size <= total,
         format('min_size is too large: %s clusters need %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.min_size, data), pgfcm._size_in_words(total, data)),
-        format('Use min_size <= %s, or fewer clusters.', (total / k)::real));
+        format('Use min_size <= %s, or fewer clusters.', trim_scale(floor(mean / step) * step)));
     PERFORM pgfcm._require(
         k * goal.max_size >= total,
         format('max_size is too small: %s clusters hold %s, and the source has %s', k,
                pgfcm._size_in_words(k * goal.max_size, data), pgfcm._size_in_words(total, data)),
-        format('Use max_size >= %s, or more clusters.', (total / k)::real));
+        format('Use max_size >= %s, or more clusters.', trim_scale(ceil(mean / step) * step)));
 END
 $$;
 
