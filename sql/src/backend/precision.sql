@@ -8,13 +8,9 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    is_full CONSTANT boolean := clustering.covariance = 'full';
     finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
     c pgfcm._cluster;
-    whitener float8[];
-    precisions float8[];  -- the diagonal of the inverse covariance
     own float8;
-    i int;
 BEGIN
     about_origin := CASE WHEN clustering.spread BETWEEN 1e-12 AND 1e18 OR NOT pgfcm._is_round(clustering) THEN 0
                          ELSE 'Infinity'::float8 END;
@@ -25,19 +21,10 @@ BEGIN
         ELSIF c.whitener IS NULL THEN
             about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
         ELSE
-            whitener := c.whitener;
-            precisions := array_fill(0::float8, ARRAY[d]);
-            i := 0;
-            FOR t IN 1..d LOOP
-                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                    i := i + 1;
-                    precisions[l] := precisions[l] + whitener[i] * whitener[i];
-                END LOOP;
-            END LOOP;
-            SELECT sum(p * c.covariance[pgfcm._diagonal(whitener, d, l::int)]),
-                   greatest(about_origin, sum(p
-                                              * (x * x + finest + c.covariance[pgfcm._diagonal(whitener, d, l::int)])))
-            INTO own, about_origin FROM unnest(precisions, c.centroid) WITH ORDINALITY AS feature (p, x, l);
+            SELECT sum(p * variance), greatest(about_origin, sum(p * (x * x + finest + variance)))
+            INTO own, about_origin
+            FROM (SELECT p, x, c.covariance[pgfcm._diagonal(c.whitener, d, l::int)] AS variance
+                  FROM unnest(pgfcm._precisions(c.whitener, d), c.centroid) WITH ORDINALITY AS feature (p, x, l)) AS f;
             about_centroid := greatest(about_centroid, own);
         END IF;
     END LOOP;

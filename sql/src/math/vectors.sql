@@ -148,6 +148,24 @@ BEGIN
 END
 $$;
 
+-- The diagonal of the inverse of the covariance that a whitener comes from.
+CREATE OR REPLACE FUNCTION pgfcm._precisions(whitener float8[], d int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(whitener) > d;
+    precisions float8[] := array_fill(0::float8, ARRAY[d]);
+    i int := 0;
+BEGIN
+    FOR t IN 1..d LOOP
+        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+            i := i + 1;
+            precisions[l] := precisions[l] + whitener[i] * whitener[i];
+        END LOOP;
+    END LOOP;
+    RETURN precisions;
+END
+$$;
+
 -- The logarithm of the determinant of the covariance that a whitener comes from.
 CREATE OR REPLACE FUNCTION pgfcm._log_det(whitener float8[], d int) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$

@@ -90,17 +90,24 @@ BEGIN
 END
 $$;
 
+-- What is added to the diagonal of every covariance. A constant feature's is that of a variance of 1 in scaled units.
+CREATE OR REPLACE FUNCTION pgfcm._floors(clustering pgfcm._clustering) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._constant('covariance_floor')
+                        * coalesce(nullif(variance, 0), least(greatest(1 / clustering.unit, 1e-20), 1e20) ^ 2)
+                 FROM unnest(clustering.variances) AS variance);
+END
+$$;
+
 -- What the ellipsoidal updates build on: each cluster's covariance with its floor, and its share of the weight.
--- log_det is in scaled units. A constant feature's floor is that of a variance of 1 in those.
+-- log_det is in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS SETOF pgfcm._ellipsoid
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := cardinality(moments[1].mean);
-    floors CONSTANT float8[] := ARRAY(
-        SELECT pgfcm._constant('covariance_floor')
-               * coalesce(nullif(variance, 0), least(greatest(1 / clustering.unit, 1e-20), 1e20) ^ 2)
-        FROM unnest(clustering.variances) AS variance);
+    floors CONSTANT float8[] := pgfcm._floors(clustering);
     total CONSTANT float8 := pgfcm._weight_of(moments);
     covariance float8[];
     e pgfcm._ellipsoid;

@@ -68,6 +68,7 @@ BEGIN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
        AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
            >= pgfcm._constant('rows_per_border');
 END

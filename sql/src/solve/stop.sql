@@ -82,14 +82,36 @@ CREATE OR REPLACE FUNCTION pgfcm._gain_of_step(clustering pgfcm._clustering, len
 LANGUAGE sql IMMUTABLE
 RETURN 2 * length ^ 2 * CASE (clustering).kernel WHEN 'gaussian' THEN 2 * (clustering).clusters[1].gain ELSE 1 END;
 
+-- Floors keep covariances off the objective's minimum. So a step also gains or loses this much, which is in proportion
+-- to its length and not to the square: the change of trace(floors × inverse covariance), for the average row.
+CREATE OR REPLACE FUNCTION pgfcm._gain_from_floors(clustering pgfcm._clustering, next pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    floors CONSTANT float8[] := pgfcm._floors(clustering);
+    change float8 := 0;
+BEGIN
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        change := change + next.moments[j].weight * next.clusters[j].gain
+                           * (pgfcm._dot(floors, pgfcm._precisions(next.clusters[j].whitener, d))
+                              - pgfcm._dot(floors, pgfcm._precisions(clustering.clusters[j].whitener, d)));
+    END LOOP;
+    RETURN abs(change) / pgfcm._weight_of(next.moments);
+END
+$$;
+
 -- The step with the next iteration's gain in the objective. Small gains that hardly shrink are a plateau. They add up,
 -- so an accelerated fit goes on for a while.
 CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
-    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
+    goal pgfcm._goal)
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     step.delta := pgfcm._gain_of_step(clustering, step.length);
+    IF step.delta <= goal.eps AND NOT pgfcm._is_round(clustering) THEN
+        step.delta := step.delta + pgfcm._gain_from_floors(clustering, next);
+    END IF;
     step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
     step.converged := step.delta <= greatest(goal.eps, 1e-24)
         AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
@@ -132,7 +154,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
     ELSE
-        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
+        step := pgfcm._forecast_objective(step, last, clustering, next, pass, goal);
     END IF;
     step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
     RETURN step;
