@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 81a913eeda4f2bd2fcee32c5a256bba21aaa05adb50867875fac3012cfe7c02a';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f4c0ea637a8b055b69ae34aea9987f4d9e826b50de57679ea79c0fa3d4a51b71';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1150,6 +1150,24 @@ BEGIN
         whitener[start + t] := inverse;
     END LOOP;
     RETURN whitener;
+END
+$$;
+
+-- The diagonal of the inverse of the covariance that a whitener comes from.
+CREATE OR REPLACE FUNCTION pgfcm._precisions(whitener float8[], d int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(whitener) > d;
+    precisions float8[] := array_fill(0::float8, ARRAY[d]);
+    i int := 0;
+BEGIN
+    FOR t IN 1..d LOOP
+        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+            i := i + 1;
+            precisions[l] := precisions[l] + whitener[i] * whitener[i];
+        END LOOP;
+    END LOOP;
+    RETURN precisions;
 END
 $$;
 
@@ -4314,17 +4332,24 @@ BEGIN
 END
 $$;
 
+-- What is added to the diagonal of every covariance. A constant feature's is that of a variance of 1 in scaled units.
+CREATE OR REPLACE FUNCTION pgfcm._floors(clustering pgfcm._clustering) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._constant('covariance_floor')
+                        * coalesce(nullif(variance, 0), least(greatest(1 / clustering.unit, 1e-20), 1e20) ^ 2)
+                 FROM unnest(clustering.variances) AS variance);
+END
+$$;
+
 -- What the ellipsoidal updates build on: each cluster's covariance with its floor, and its share of the weight.
--- log_det is in scaled units. A constant feature's floor is that of a variance of 1 in those.
+-- log_det is in scaled units.
 CREATE OR REPLACE FUNCTION pgfcm._ellipsoids(clustering pgfcm._clustering, moments pgfcm._moments[])
 RETURNS SETOF pgfcm._ellipsoid
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := cardinality(moments[1].mean);
-    floors CONSTANT float8[] := ARRAY(
-        SELECT pgfcm._constant('covariance_floor')
-               * coalesce(nullif(variance, 0), least(greatest(1 / clustering.unit, 1e-20), 1e20) ^ 2)
-        FROM unnest(clustering.variances) AS variance);
+    floors CONSTANT float8[] := pgfcm._floors(clustering);
     total CONSTANT float8 := pgfcm._weight_of(moments);
     covariance float8[];
     e pgfcm._ellipsoid;
@@ -5350,13 +5375,9 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    is_full CONSTANT boolean := clustering.covariance = 'full';
     finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
     c pgfcm._cluster;
-    whitener float8[];
-    precisions float8[];  -- the diagonal of the inverse covariance
     own float8;
-    i int;
 BEGIN
     about_origin := CASE WHEN clustering.spread BETWEEN 1e-12 AND 1e18 OR NOT pgfcm._is_round(clustering) THEN 0
                          ELSE 'Infinity'::float8 END;
@@ -5367,19 +5388,10 @@ BEGIN
         ELSIF c.whitener IS NULL THEN
             about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
         ELSE
-            whitener := c.whitener;
-            precisions := array_fill(0::float8, ARRAY[d]);
-            i := 0;
-            FOR t IN 1..d LOOP
-                FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-                    i := i + 1;
-                    precisions[l] := precisions[l] + whitener[i] * whitener[i];
-                END LOOP;
-            END LOOP;
-            SELECT sum(p * c.covariance[pgfcm._diagonal(whitener, d, l::int)]),
-                   greatest(about_origin, sum(p
-                                              * (x * x + finest + c.covariance[pgfcm._diagonal(whitener, d, l::int)])))
-            INTO own, about_origin FROM unnest(precisions, c.centroid) WITH ORDINALITY AS feature (p, x, l);
+            SELECT sum(p * variance), greatest(about_origin, sum(p * (x * x + finest + variance)))
+            INTO own, about_origin
+            FROM (SELECT p, x, c.covariance[pgfcm._diagonal(c.whitener, d, l::int)] AS variance
+                  FROM unnest(pgfcm._precisions(c.whitener, d), c.centroid) WITH ORDINALITY AS feature (p, x, l)) AS f;
             about_centroid := greatest(about_centroid, own);
         END IF;
     END LOOP;
@@ -6752,14 +6764,36 @@ CREATE OR REPLACE FUNCTION pgfcm._gain_of_step(clustering pgfcm._clustering, len
 LANGUAGE sql IMMUTABLE
 RETURN 2 * length ^ 2 * CASE (clustering).kernel WHEN 'gaussian' THEN 2 * (clustering).clusters[1].gain ELSE 1 END;
 
+-- Floors keep covariances off the objective's minimum. So a step also gains or loses this much, which is in proportion
+-- to its length and not to the square: the change of trace(floors \xd7 inverse covariance), for the average row.
+CREATE OR REPLACE FUNCTION pgfcm._gain_from_floors(clustering pgfcm._clustering, next pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    d CONSTANT int := pgfcm._d(clustering);
+    floors CONSTANT float8[] := pgfcm._floors(clustering);
+    change float8 := 0;
+BEGIN
+    FOR j IN 1..pgfcm._k(clustering) LOOP
+        change := change + next.moments[j].weight * next.clusters[j].gain
+                           * (pgfcm._dot(floors, pgfcm._precisions(next.clusters[j].whitener, d))
+                              - pgfcm._dot(floors, pgfcm._precisions(clustering.clusters[j].whitener, d)));
+    END LOOP;
+    RETURN abs(change) / pgfcm._weight_of(next.moments);
+END
+$$;
+
 -- The step with the next iteration's gain in the objective. Small gains that hardly shrink are a plateau. They add up,
 -- so an accelerated fit goes on for a while.
 CREATE OR REPLACE FUNCTION pgfcm._forecast_objective(
-    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, pass pgfcm._pass, goal pgfcm._goal)
+    step pgfcm._step, last pgfcm._step, clustering pgfcm._clustering, next pgfcm._clustering, pass pgfcm._pass,
+    goal pgfcm._goal)
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     step.delta := pgfcm._gain_of_step(clustering, step.length);
+    IF step.delta <= goal.eps AND NOT pgfcm._is_round(clustering) THEN
+        step.delta := step.delta + pgfcm._gain_from_floors(clustering, next);
+    END IF;
     step.small_gains := coalesce(step.small_gains, 0) + (step.delta <= goal.eps)::int;
     step.converged := step.delta <= greatest(goal.eps, 1e-24)
         AND (goal.method = 'plain' OR step.small_gains > pgfcm._constant('plateau_iterations')
@@ -6802,7 +6836,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         step := pgfcm._forecast_memberships(step, clustering, next, pass, extras.separation, data, sample, goal.eps);
     ELSE
-        step := pgfcm._forecast_objective(step, last, clustering, pass, goal);
+        step := pgfcm._forecast_objective(step, last, clustering, next, pass, goal);
     END IF;
     step.next_delta := step.delta * coalesce(step.delta / nullif(last.delta, 0), first_shrinkage);
     RETURN step;
@@ -6895,6 +6929,7 @@ BEGIN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
        AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
            >= pgfcm._constant('rows_per_border');
 END
