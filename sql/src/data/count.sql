@@ -46,11 +46,8 @@ BEGIN
 END
 $$;
 
--- How many rows a table or a fraction of it has: in all, without missing values, usable, and usable with some weight.
--- Then the usable rows' weight, and how many weights are impossible, with one of them.
-CREATE OR REPLACE FUNCTION pgfcm._count(
-    data pgfcm._data, OUT all_rows bigint, OUT complete bigint, OUT usable bigint, OUT weighty bigint,
-    OUT weight float8, OUT bad_weights bigint, OUT bad_weight float8)
+-- Counts a table or a fraction of it, in one pass.
+CREATE OR REPLACE FUNCTION pgfcm._count(data pgfcm._data) RETURNS pgfcm._counts
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
@@ -62,19 +59,21 @@ DECLARE
     counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
         'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
         rows.is_complete, is_usable, weight_figures, pgfcm._from(rows)));
+    counted pgfcm._counts;
 BEGIN
-    all_rows := counts[1];
-    complete := counts[2];
-    usable := counts[3];
-    weighty := coalesce(counts[4], usable);
-    weight := coalesce(counts[5], weighty);
-    bad_weights := coalesce(counts[6], 0);
-    bad_weight := counts[7];
+    counted.all_rows := counts[1];
+    counted.complete := counts[2];
+    counted.usable := counts[3];
+    counted.weighty := coalesce(counts[4], counted.usable);
+    counted.weight := coalesce(counts[5], counted.weighty);
+    counted.bad_weights := coalesce(counts[6], 0);
+    counted.bad_weight := counts[7];
+    RETURN counted;
 END
 $$;
 
--- The columns that have no value in most rows, unless all are so. counts are those of pgfcm._count.
-CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts record) RETURNS text[]
+-- The columns that have no value in most rows, unless all are so.
+CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts pgfcm._counts) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names CONSTANT text[] := pgfcm._column_names((data.space).features);
@@ -89,8 +88,8 @@ BEGIN
 END
 $$;
 
--- The table with those counts, for a fit, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts record, OUT note text)
+-- The table with its counts, for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts pgfcm._counts, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;

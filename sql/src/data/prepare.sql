@@ -94,7 +94,7 @@ DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     used text[];
     space pgfcm._space;
-    counts record;
+    counts pgfcm._counts;
     sparse text[] := '{}';
     counted record;
     size int;

@@ -65,6 +65,17 @@ CREATE TYPE pgfcm._data AS (
     started timestamptz       -- when the work began, if it is to report its progress
 );
 
+-- How many rows a table has.
+CREATE TYPE pgfcm._counts AS (
+    all_rows bigint,
+    complete bigint,     -- without missing values
+    usable bigint,
+    weighty bigint,      -- usable, and with some weight
+    weight float8,       -- of the usable rows
+    bad_weights bigint,  -- impossible ones
+    bad_weight float8    -- one of those
+);
+
 -- A query under construction, one layer on top of another.
 CREATE TYPE pgfcm._rows AS (
     sql text,           -- the FROM clause so far
