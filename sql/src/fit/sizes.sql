@@ -69,7 +69,9 @@ BEGIN
                            format('min_size is too large: %s, and too little is left', culprit), hint);
     PERFORM pgfcm._require(
         NOT has_failed,
-        format('found no clusters with sizes from %s to %s: %s', goal.min_size, goal.max_size, culprit), hint);
+        format('found no clusters with sizes from %s to %s: %s', goal.min_size,
+               least(goal.max_size, data.weight), culprit),
+        hint);
 END
 $$;
 
