@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f4c0ea637a8b055b69ae34aea9987f4d9e826b50de57679ea79c0fa3d4a51b71';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0823fa4427e1aada9a1a80a99d98307211f420c65336e807f692a62d5b111776';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -87,6 +87,17 @@ CREATE TYPE pgfcm._data AS (
     tolerance float8,         -- the error that memberships and objectives may have; 0 asks for every digit
     vector_schema text,       -- where pgvector is, if it can be used
     started timestamptz       -- when the work began, if it is to report its progress
+);
+
+-- How many rows a table has.
+CREATE TYPE pgfcm._counts AS (
+    all_rows bigint,
+    complete bigint,     -- without missing values
+    usable bigint,
+    weighty bigint,      -- usable, and with some weight
+    weight float8,       -- of the usable rows
+    bad_weights bigint,  -- impossible ones
+    bad_weight float8    -- one of those
 );
 
 -- A query under construction, one layer on top of another.
@@ -3042,11 +3053,8 @@ BEGIN
 END
 $$;
 
--- How many rows a table or a fraction of it has: in all, without missing values, usable, and usable with some weight.
--- Then the usable rows' weight, and how many weights are impossible, with one of them.
-CREATE OR REPLACE FUNCTION pgfcm._count(
-    data pgfcm._data, OUT all_rows bigint, OUT complete bigint, OUT usable bigint, OUT weighty bigint,
-    OUT weight float8, OUT bad_weights bigint, OUT bad_weight float8)
+-- Counts a table or a fraction of it, in one pass.
+CREATE OR REPLACE FUNCTION pgfcm._count(data pgfcm._data) RETURNS pgfcm._counts
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows CONSTANT pgfcm._rows := pgfcm._read(data);
@@ -3058,19 +3066,21 @@ DECLARE
     counts CONSTANT float8[] := pgfcm._select(NULL::float8[], data.source, format(
         'SELECT ARRAY[count(*), count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s)%s]::float8[] FROM %s',
         rows.is_complete, is_usable, weight_figures, pgfcm._from(rows)));
+    counted pgfcm._counts;
 BEGIN
-    all_rows := counts[1];
-    complete := counts[2];
-    usable := counts[3];
-    weighty := coalesce(counts[4], usable);
-    weight := coalesce(counts[5], weighty);
-    bad_weights := coalesce(counts[6], 0);
-    bad_weight := counts[7];
+    counted.all_rows := counts[1];
+    counted.complete := counts[2];
+    counted.usable := counts[3];
+    counted.weighty := coalesce(counts[4], counted.usable);
+    counted.weight := coalesce(counts[5], counted.weighty);
+    counted.bad_weights := coalesce(counts[6], 0);
+    counted.bad_weight := counts[7];
+    RETURN counted;
 END
 $$;
 
--- The columns that have no value in most rows, unless all are so. counts are those of pgfcm._count.
-CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts record) RETURNS text[]
+-- The columns that have no value in most rows, unless all are so.
+CREATE OR REPLACE FUNCTION pgfcm._sparse_columns(data pgfcm._data, counts pgfcm._counts) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names CONSTANT text[] := pgfcm._column_names((data.space).features);
@@ -3085,8 +3095,8 @@ BEGIN
 END
 $$;
 
--- The table with those counts, for a fit, and a sentence about rows with missing values, if there are any.
-CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts record, OUT note text)
+-- The table with its counts, for a fit, and a sentence about rows with missing values, if there are any.
+CREATE OR REPLACE FUNCTION pgfcm._count_to_fit(INOUT data pgfcm._data, counts pgfcm._counts, OUT note text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
@@ -3336,7 +3346,7 @@ DECLARE
     started CONSTANT timestamptz := clock_timestamp();
     used text[];
     space pgfcm._space;
-    counts record;
+    counts pgfcm._counts;
     sparse text[] := '{}';
     counted record;
     size int;
@@ -11389,7 +11399,9 @@ BEGIN
                            format('min_size is too large: %s, and too little is left', culprit), hint);
     PERFORM pgfcm._require(
         NOT has_failed,
-        format('found no clusters with sizes from %s to %s: %s', goal.min_size, goal.max_size, culprit), hint);
+        format('found no clusters with sizes from %s to %s: %s', goal.min_size,
+               least(goal.max_size, data.weight), culprit),
+        hint);
 END
 $$;
 
