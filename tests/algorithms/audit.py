@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tests.reference.model import squared_distances
 ROUNDINGS = 4  # that a value may go through on its way into a distance
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 PREDICTED_ROWS = 12
+NEAR_TIES = 3
 HANDFUL = 10  # the most strays at one end of a column
 NEGLIGIBLE = 1e-20  # of the rows' summed squares: an objective below it is a perfect fit
 STOP_ON_OBJECTIVE = ("kmeans", "gmm", "mahalanobis_kmeans")
@@ -171,12 +173,19 @@ class Audit:
         return self.model.scaled(x)
 
     def _wildest(self, weights, count):
-        """The rows that lie farthest beyond all but a handful, in units of those rows' range."""
+        """The rows that lie farthest beyond all but a handful, in units of those rows' range.
+
+        The engine takes that range from a sample, so near ties are settled by which rows leave the stored center.
+        """
         z = self._scaled(self.x)
         share = (min(max(len(z) // 50, 1), HANDFUL) + 0.01) / len(z)
         low, high = np.quantile(z, [share, 1 - share], axis=0, weights=weights, method="inverted_cdf")
         beyond = np.maximum(low - z, z - high) / np.where(high > low, high - low, np.inf)
-        return np.argsort(-beyond.max(axis=1))[:count]
+        candidates = np.argsort(-beyond.max(axis=1))[: count + NEAR_TIES]
+        pulls = weights[:, None] * z
+        total = pulls.sum(axis=0)
+        choices = map(list, combinations(candidates, count))
+        return np.array(min(choices, key=lambda rows: np.abs(total - pulls[rows].sum(axis=0)).max()), dtype=int)
 
     def _check_rows(self, source, x, rows):
         clusters, distances, *fuzzy = (np.array(cells, dtype=float) for cells in zip(*rows, strict=True))
