@@ -17,9 +17,11 @@ BEGIN
     sample := prepared.sample;
     clustering := pgfcm._new_clustering(sample.space, options.algorithm, options.covariance, options.m);
     PERFORM pgfcm._require_distinct(options.k_min, pgfcm._size(sample));
-    RAISE NOTICE 'trying k from % to % on % % rows', options.k_min, options.k_max,
+    RAISE NOTICE 'trying k from % to % on % % rows',
+        options.k_min, options.k_max,
         CASE WHEN sample.is_sample OR pgfcm._size(pgfcm._trial_data(sample, options.k_max)) < pgfcm._size(sample)
-             THEN 'a sample of the' ELSE 'all' END, sample.rows
+             THEN 'a sample of the' ELSE 'all' END,
+        sample.rows
         USING DETAIL = prepared.note;
 END
 $$;
@@ -39,11 +41,11 @@ DECLARE
     best int;
 BEGIN
     FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
-        log_likelihood, bic, separation, groups, recommended IN
+        log_likelihood, bic, separation, groups, recommended
+    IN
         SELECT trial.k, i.objective, (pgfcm._silhouettes(trial.fitted, few, probes))[1], i.davies_bouldin,
-            i.calinski_harabasz,
-               i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic, trial.separation,
-               trial.groups, trial.recommended
+               i.calinski_harabasz, i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic,
+               trial.separation, trial.groups, trial.recommended
         FROM pgfcm._ranked_trials(trying.clustering, sample, options.k_min, k_max, options.m IS NOT NULL,
                                   wants_fits => true) AS trial,
              jsonb_to_record((SELECT jsonb_object_agg(metric, value) FROM pgfcm._indices(trial.fitted, data))) AS i (
@@ -67,8 +69,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
 BEGIN
-    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max,
-                                                      wants_all => true);
+    RETURN QUERY
+    SELECT *
+    FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max, wants_all => true);
     PERFORM pgfcm._release_prepared();
 END
 $$;

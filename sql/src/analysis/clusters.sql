@@ -22,9 +22,10 @@ $$;
 -- How a cluster differs in the share of its rows that have something.
 CREATE OR REPLACE FUNCTION pgfcm._share_phrase(name text, deviation float8, share float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN deviation > 0 THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often'
-                                         ELSE 'more often' END
-            WHEN share < 0.2 THEN 'rarely' ELSE 'less often' END || ' ' || name;
+RETURN CASE WHEN deviation > 0
+                THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often' ELSE 'more often' END
+            WHEN share < 0.2 THEN 'rarely'
+            ELSE 'less often' END || ' ' || name;
 
 -- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
 CREATE OR REPLACE FUNCTION pgfcm._phrase(feature pgfcm._feature, deviation float8, value float8) RETURNS text

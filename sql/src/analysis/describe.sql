@@ -8,10 +8,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
     features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(space);
-    names CONSTANT text[] := pgfcm._column_names(space.features);
-    rows pgfcm._rows := pgfcm._rows_from(format('(%s) AS scores',
-                                                pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
-                                         (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, space.features);
     -- Weighted sums are taken about the centroids: one feature may be narrow in a cluster that is wide.
     centroids CONSTANT float8[] := (
         SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
@@ -19,9 +16,7 @@ DECLARE
     periods CONSTANT float8[] := pgfcm._periods(space);
     pivots text[];
 BEGIN
-    rows.keep := '{cluster,w}';
     rows.weight := CASE WHEN space.weight_column IS NOT NULL THEN 'w' END;
-    rows := pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
     pivots := ARRAY(SELECT format('(%s)[cluster]', pgfcm._literal(ARRAY(SELECT unnest(centroids[:][t:t]))))
                     FROM generate_subscripts(rows.x, 1) AS t);
     rows.x := ARRAY(SELECT coalesce('pgfcm._wrapped(' || x || ', ' || pivot || ', ' || pgfcm._literal(period) || ')', x)

@@ -14,10 +14,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     stride CONSTANT int := 1024;  -- above any k, so that a histogram and a bucket make one number to group by
     features CONSTANT pgfcm._feature[] := (data.space).features;
-    names CONSTANT text[] := pgfcm._column_names(features);
-    rows pgfcm._rows := pgfcm._rows_from(
-        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{w,cluster}', names, every_row => true)),
-        (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, features, every_row => true);
     cells text[] := ARRAY['1 + coalesce(cluster, 0)'];
     lon CONSTANT int := pgfcm._longitude_feature((data.space).metric, features);
     h pgfcm._histogram;
@@ -25,15 +22,14 @@ DECLARE
     levels text[];
     counts float8[];
 BEGIN
-    rows.keep := '{w,cluster}';
-    rows := pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
     IF lon IS NOT NULL THEN
         rows.x[lon] := format('pgfcm._longitude_near(%s, %s)', rows.x[lon], pgfcm._literal(features[lon].mean));
     END IF;
     FOREACH h IN ARRAY histograms LOOP
         feature := features[h.feature];
         levels := CASE WHEN h.cuts IS NULL THEN ARRAY(SELECT level FROM unnest(features) WHERE slot = feature.slot) END;
-        cells := cells || format('%s + CASE WHEN (%s) IS NOT TRUE THEN 0 WHEN is_usable THEN %s ELSE -1 END',
+        cells := cells || format(
+            '%s + CASE WHEN (%s) IS NOT TRUE THEN 0 WHEN is_usable THEN %s ELSE -1 END',
             cardinality(cells) * stride + 1,
             CASE WHEN levels IS NULL THEN pgfcm._finite_sql(rows.x[h.feature])
                  ELSE format('s%s IS NOT NULL', feature.slot) END,
@@ -50,9 +46,9 @@ BEGIN
         FROM (SELECT ARRAY[cell, count(*), sum(w), sum(w * w)] AS figures
               FROM (SELECT pg_catalog.unnest(ARRAY[%s]) AS cell, row_weight AS w FROM %s) AS cells
               GROUP BY cell) AS counted$sql$, pgfcm._list(cells), pgfcm._from(rows)));
-    RETURN QUERY SELECT counts[i][1]::int / stride, counts[i][1]::int % stride - 1, counts[i][2], counts[i][3],
-                        counts[i][4]
-                 FROM generate_subscripts(counts, 1) AS i;
+    RETURN QUERY
+    SELECT counts[i][1]::int / stride, counts[i][1]::int % stride - 1, counts[i][2], counts[i][3], counts[i][4]
+    FROM generate_subscripts(counts, 1) AS i;
 END
 $$;
 

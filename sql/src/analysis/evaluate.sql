@@ -32,8 +32,8 @@ BEGIN
         IF data.rows > size THEN
             size := size * 0.6;  -- an estimate in any case, so a cheaper one
         END IF;
-        silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
-                                          size);
+        silhouettes := pgfcm._silhouettes(
+            clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))), size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
     END IF;
     IF label IS NOT NULL THEN

@@ -7,8 +7,8 @@ DECLARE
     apart CONSTANT float8[] := pgfcm._distances(means.clusters, means);
     present CONSTANT int[] := ARRAY(SELECT j FROM generate_subscripts(radii, 1) AS j WHERE radii[j] IS NOT NULL);
 BEGIN
-    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(abs(apart[a][b]), 0))) FROM unnest(present) AS b
-                        WHERE b <> a))
+    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(abs(apart[a][b]), 0)))
+                        FROM unnest(present) AS b WHERE b <> a))
             FROM unnest(present) AS a);
 END
 $$;
@@ -24,8 +24,8 @@ DECLARE
     figures CONSTANT text[] := '{loss,euclidean}'::text[] || CASE WHEN is_soft THEN '{purity,entropy}'::text[] END
                                || CASE WHEN clustering.kernel <> 'distance' THEN '{log_likelihood}'::text[] END;
     moments CONSTANT pgfcm._moments[] := (pgfcm._sums(data, pgfcm._crisp(clustering))).moments;
-    means CONSTANT pgfcm._clustering := pgfcm._kmeans_at(clustering, ARRAY(SELECT pgfcm._round_cluster(mean)
-                                                                           FROM unnest(moments)));
+    means CONSTANT pgfcm._clustering :=
+        pgfcm._kmeans_at(clustering, ARRAY(SELECT pgfcm._round_cluster(mean) FROM unnest(moments)));
     by_cluster jsonb;
     total record;
     n float8;
@@ -38,13 +38,13 @@ BEGIN
         pgfcm._scores_sql(data, clustering, '{cluster,w}'::text[] || figures, centers => means.clusters)));
     PERFORM pgfcm._require_rows(data, jsonb_array_length(by_cluster));
     SELECT count(s.rows) AS k, sum(s.rows) AS rows, sum(weight) AS weight, sum(loss) AS objective,
-        sum(euclidean) AS within,
-           sum(purity) AS purity, sum(entropy) AS entropy, sum(log_likelihood) AS log_likelihood,
-           array_agg(radius / weight ORDER BY cluster) AS radii
+           sum(euclidean) AS within, sum(purity) AS purity, sum(entropy) AS entropy,
+           sum(log_likelihood) AS log_likelihood, array_agg(radius / weight ORDER BY cluster) AS radii
     INTO total
     FROM generate_series(1, pgfcm._k(clustering)) AS cluster
-    LEFT JOIN jsonb_to_recordset(by_cluster) AS s (cluster int, rows float8, weight float8, radius float8, loss float8,
-        euclidean float8, purity float8, entropy float8, log_likelihood float8) USING (cluster);
+    LEFT JOIN jsonb_to_recordset(by_cluster) AS s (
+        cluster int, rows float8, weight float8, radius float8, loss float8, euclidean float8, purity float8,
+        entropy float8, log_likelihood float8) USING (cluster);
     n := scale * greatest(total.weight, total.rows);  -- a row with a weight below 1 is still a row
 
     RETURN QUERY

@@ -21,6 +21,7 @@ RETURNS TABLE (component int, explained float8, loadings float8[], mean float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
+    one_cluster pgfcm._clustering;  -- its moments are those of all rows
     extras pgfcm._extras;
     moments pgfcm._moments;
     total float8;
@@ -37,8 +38,8 @@ BEGIN
     PERFORM pgfcm._require_rows(data, pgfcm._size(data));
     data := pgfcm._standing_alone(data, total => 1);
     extras.scatter := 'diagonal';
-    moments := (pgfcm._sums(data, pgfcm._kmeans_at(clustering, pgfcm._at_points(data.points, '{1}')),
-                            extras)).moments[1];
+    one_cluster := pgfcm._kmeans_at(clustering, pgfcm._at_points(data.points, '{1}'));
+    moments := (pgfcm._sums(data, one_cluster, extras)).moments[1];
     PERFORM pgfcm._release_prepared();
     total := pgfcm._total_variance(moments);
 

@@ -1,7 +1,7 @@
 -- What is typical of each cluster, in any column of the source.
 
--- The columns that have a typical value, as features. Without a wish they are the model's own, and then the others that
--- the caller may read and that identify nothing. A short array that the model uses gives its elements.
+-- The columns that have a typical value, as features. If wanted is NULL they are the model's own, and then the others
+-- that the caller may read and that identify nothing. A short array that the model uses gives its elements.
 CREATE OR REPLACE FUNCTION pgfcm._profiled_columns(data pgfcm._data, wanted text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -16,8 +16,9 @@ BEGIN
     FOR c IN SELECT present.*, used.d FROM pgfcm._columns(relation) AS present
              LEFT JOIN pgfcm._feature_columns(features) AS used USING (name)
              WHERE coalesce(name = ANY (names),
-                            name = ANY (fitted) OR has_column_privilege(relation, name, 'SELECT')
-                                AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
+                            name = ANY (fitted)
+                            OR has_column_privilege(relation, name, 'SELECT')
+                               AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
              ORDER BY array_position(coalesce(names, fitted), name), number
     LOOP
         SELECT c.name, c.name, c.kind, coalesce(profiled[cardinality(profiled)].slot, 0) + 1, NULL::int
@@ -67,15 +68,10 @@ RETURNS TABLE (j int, l int, number float8, label text, weight float8)
 LANGUAGE plpgsql STABLE ROWS 100000 AS $$
 DECLARE
     longest_label CONSTANT int := 200;
-    names CONSTANT text[] := pgfcm._column_names(profiled);
-    rows pgfcm._rows := pgfcm._rows_from(
-        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
-        (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, profiled);
     lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
     query text;
 BEGIN
-    rows.keep := '{cluster,w}';
-    rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
     IF lon IS NOT NULL THEN
         rows.x[lon] := pgfcm._members_longitude_sql(clustering, data.space, rows.x[lon]);
     END IF;
@@ -204,8 +200,9 @@ BEGIN
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)
     LEFT JOIN labels AS own USING (l, j)
-    WHERE f.column_name = ANY (asked) OR o.total >= (SELECT max(total) FROM overall) / 2
-                                         AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
+    WHERE f.column_name = ANY (asked)
+       OR o.total >= (SELECT max(total) FROM overall) / 2
+          AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
     ORDER BY j, l;
 END
 $$;

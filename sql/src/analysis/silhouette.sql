@@ -3,8 +3,10 @@
 -- How many rows to compare, for about so many terms of a distance. A vector column's terms are all but free.
 CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(data pgfcm._data, terms float8) RETURNS int
 LANGUAGE sql STABLE
-RETURN sqrt(terms / (10 + cardinality(((data).space).features) * CASE
-    WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features) THEN 0.02 ELSE 1 END));
+RETURN sqrt(terms / (
+    10 + cardinality(((data).space).features)
+         * CASE WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features)
+                THEN 0.02 ELSE 1 END));
 
 -- {the silhouette, the fuzzy silhouette} of points in memory: the mean over about probes of them, each compared with
 -- all. The fuzzy one weighs a row by how far its top membership is above its next.
@@ -16,15 +18,22 @@ DECLARE
     -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
     own CONSTANT float8 := CASE WHEN sample.is_sample THEN (SELECT min(w) FROM unnest(points)) ELSE 1 END;
     -- The weight that a probe stands for at least.
-    stride CONSTANT float8 := CASE WHEN probes >= cardinality(points) THEN 0
-        ELSE pgfcm._total_weight(points) / probes END;
+    stride CONSTANT float8 :=
+        CASE WHEN probes >= cardinality(points) THEN 0 ELSE pgfcm._total_weight(points) / probes END;
     picks CONSTANT int[] := ARRAY(SELECT i FROM unnest(points) WHERE pgfcm._random(0, 0, i) * stride < w ORDER BY i);
     at_once CONSTANT int := least(cardinality(picks), 50, greatest(2000 / pgfcm._d(clustering), 8));
-    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, clustering,
-        CASE clustering.rule WHEN 'nearest' THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[], format(
-        'SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores',
-        CASE clustering.rule WHEN 'nearest' THEN 'NULL::float8' ELSE
-            '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END));
+    is_crisp CONSTANT boolean := clustering.rule = 'nearest';
+    lead CONSTANT text := CASE
+        WHEN is_crisp THEN 'NULL::float8'
+        ELSE '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END;
+    -- Two rows: each point's cluster, and the lead of its top membership over its next.
+    figures CONSTANT float8[] := pgfcm._ask_scores(
+        NULL::float8[], sample, clustering,
+        CASE WHEN is_crisp THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[],
+        format('SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores', lead));
+    -- In proportion to the model's metric.
+    summed_distance CONSTANT text :=
+        format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric);
     clusters CONSTANT float8[] := ARRAY(SELECT unnest(figures[1:1]));
     rows pgfcm._clustering := pgfcm._kmeans_at(clustering, '{}');
     totals float8[];  -- for each cluster: its number, its weight, and its members' summed distance to each probe
@@ -35,9 +44,7 @@ BEGIN
         totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
             'SELECT array_agg(total) FROM (
                  SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
-            pgfcm._list(pgfcm._each(  -- in proportion to the model's metric
-                format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric),
-                at_once))),
+            pgfcm._list(pgfcm._each(summed_distance, at_once))),
             clusters, 'repeated');
         rated := rated || ARRAY(
             SELECT ROW(i, greatest(points[i].w, stride),

@@ -16,9 +16,11 @@ BEGIN
     END IF;
     relation := coalesce(relation, pgfcm._source_table(model));
     present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    source := pgfcm._open(relation, CASE WHEN NOT needs_key THEN '{}'
-                                         WHEN pgfcm._has_source(model, relation) AND model.key <@ present
-                                         THEN model.key END, callers_path);
+    source := pgfcm._open(
+        relation,
+        CASE WHEN NOT needs_key THEN '{}'
+             WHEN pgfcm._has_source(model, relation) AND model.key <@ present THEN model.key END,
+        callers_path);
     model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.weight_column IS NOT NULL THEN
         -- Other rows need not have weights.
@@ -84,13 +86,32 @@ $$;
 -- At most size distinct rows of counted data, in memory.
 CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
 LANGUAGE sql STABLE
-RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
-    data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
+RETURN pgfcm._thinned(
+    pgfcm._scaled_sample(
+        pgfcm._raw_sample(data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))),
+        (data).space),
+    size);
 
 CREATE OR REPLACE FUNCTION pgfcm._require_count(n int, things text) RETURNS void
 LANGUAGE sql STABLE
 RETURN pgfcm._require(n >= 1, format('n must be at least 1, not %s', coalesce(n::text, 'NULL')),
                       format('It is the number of %s for each cluster.', things));
+
+-- Layers with each row's cluster and weight w, and as rows.x the values of some features in source units.
+CREATE OR REPLACE FUNCTION pgfcm._member_values(
+    clustering pgfcm._clustering, data pgfcm._data, features pgfcm._feature[], every_row boolean = false)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._column_names(features);
+    scores CONSTANT text := pgfcm._scores_sql(data, clustering, '{cluster,w}', names, every_row => every_row);
+    rows pgfcm._rows;
+BEGIN
+    rows := pgfcm._rows_from(format('(%s) AS scores', scores), (data.source).distribution_column IS NOT NULL);
+    rows.keep := '{cluster,w}';
+    RETURN pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
+END
+$$;
 
 -- The rows of a generated query that reads a source.
 CREATE OR REPLACE FUNCTION pgfcm._select_rows(source pgfcm._source, query text) RETURNS SETOF record

@@ -56,8 +56,8 @@ BEGIN
         FROM counts JOIN stems USING (word) GROUP BY stem, j
     ), ranked AS (
         SELECT j, word,
-               row_number() OVER (PARTITION BY j ORDER BY (p * ln((p + rare) / (q + rare)))::real DESC,
-                                                          word COLLATE "C") AS place
+               row_number() OVER (
+                   PARTITION BY j ORDER BY (p * ln((p + rare) / (q + rare)))::real DESC, word COLLATE "C") AS place
         FROM stemmed JOIN sizes USING (j),
              LATERAL (SELECT here / size, coalesce(elsewhere / nullif(others, 0), 0)) AS shares (p, q)
         WHERE p > q AND texts >= least(members, 2)

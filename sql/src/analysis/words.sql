@@ -31,7 +31,8 @@ BEGIN
         WHEN 'timestamptz' THEN to_char(to_timestamp(value), time_format)
         WHEN 'interval' THEN justify_hours(make_interval(
             secs => CASE WHEN spread >= week THEN 86400 * round(value / 86400)
-                         WHEN spread >= 60 THEN round(value) ELSE value END))::text
+                         WHEN spread >= 60 THEN round(value)
+                         ELSE value END))::text
         ELSE pgfcm._number_words(value, spread) END;
 END
 $$;

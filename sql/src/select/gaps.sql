@@ -32,9 +32,9 @@ DECLARE
     few_values CONSTANT int := 10;
     features CONSTANT pgfcm._feature[] := (sample.space).features;
     points pgfcm._point[] := sample.points;
-    units float8[];  -- of those features, in engine units
+    counts int[];    -- the features that are flags or small counts
+    units float8[];  -- a step of 1 in each of those, in engine units
     point pgfcm._point;
-    counts int[];
 BEGIN
     SELECT array_agg(l), array_agg(features[l].factor) INTO counts, units
     FROM generate_subscripts(features, 1) AS l
@@ -122,8 +122,8 @@ DECLARE
     apart CONSTANT float8[] := pgfcm._distances(whitened.clusters, whitened);
     total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
     sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(clustering.moments));
-    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
-        apart, ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE sizes[j] > stray_rows)));
+    sizable CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE sizes[j] > stray_rows);
+    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(apart, sizable));
 BEGIN
     IF links = '{}' THEN
         RETURN '{}';
@@ -167,7 +167,8 @@ DECLARE
     stark_gap CONSTANT float8 := 6;
 BEGIN
     SELECT min(gap), min(gap) >= some_gap,
-           1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
+           1 + CASE WHEN max(gap) < beyond_doubt THEN 0
+                    WHEN min(gap) >= some_gap THEN count(*)
                     ELSE count(*) FILTER (WHERE gap >= clear_gap) END,
            min(gap) FILTER (WHERE gap >= clear_gap) >= stark_gap
     INTO weakest, all_apart, shown, is_stark FROM unnest(gaps) AS gap;

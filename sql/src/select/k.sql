@@ -38,6 +38,7 @@ DECLARE
     evidence CONSTANT pgfcm._data := pgfcm._dithered(pgfcm._as_evidence(sample));
     goal CONSTANT pgfcm._goal := pgfcm._goal_of('auto', 'step', pgfcm._constant('start_tolerance'), 30);
     seeds pgfcm._clustering;
+    start pgfcm._clustering;
 BEGIN
     PERFORM pgfcm._require_distinct(k_min, pgfcm._size(data));
     FOR count IN k_min..least(k_max, pgfcm._size(data)::int) LOOP
@@ -45,9 +46,8 @@ BEGIN
         seeds := pgfcm._seed(clustering, k, data);
         fitted := seeds;
         IF NOT pgfcm._is_round(clustering) OR wants_fits AND clustering.rule <> 'nearest' THEN
-            fitted := ((pgfcm._solve_apart(pgfcm._start(clustering, seeds, data, data, competes => true), seeds, data,
-                                           goal,
-                                           data, is_m_given)).solution).next;
+            start := pgfcm._start(clustering, seeds, data, data, competes => true);
+            fitted := ((pgfcm._solve_apart(start, seeds, data, goal, data, is_m_given)).solution).next;
         END IF;
         gaps := pgfcm._gaps(CASE WHEN pgfcm._is_round(clustering) THEN seeds ELSE fitted END, evidence);
         RETURN NEXT;
@@ -100,7 +100,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._require_k_range(k_min int, k_max int) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
+    PERFORM pgfcm._require(
+        k_min BETWEEN 1 AND k_max,
         format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
         'Use 1 <= k_min <= k_max.');
     PERFORM pgfcm._require_within('clusters', k_max, 1000, 'Use a smaller k_max.');
