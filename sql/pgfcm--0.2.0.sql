@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0823fa4427e1aada9a1a80a99d98307211f420c65336e807f692a62d5b111776';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bcfcf08e54632c37fc84d11cf235c0bc7979cbff26441d86593c452c78b15551';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -8403,9 +8403,9 @@ DECLARE
     few_values CONSTANT int := 10;
     features CONSTANT pgfcm._feature[] := (sample.space).features;
     points pgfcm._point[] := sample.points;
-    units float8[];  -- of those features, in engine units
+    counts int[];    -- the features that are flags or small counts
+    units float8[];  -- a step of 1 in each of those, in engine units
     point pgfcm._point;
-    counts int[];
 BEGIN
     SELECT array_agg(l), array_agg(features[l].factor) INTO counts, units
     FROM generate_subscripts(features, 1) AS l
@@ -8493,8 +8493,8 @@ DECLARE
     apart CONSTANT float8[] := pgfcm._distances(whitened.clusters, whitened);
     total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
     sizes CONSTANT float8[] := ARRAY(SELECT weight / total * data.weight FROM unnest(clustering.moments));
-    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(
-        apart, ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE sizes[j] > stray_rows)));
+    sizable CONSTANT int[] := ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE sizes[j] > stray_rows);
+    links CONSTANT int[] := ARRAY(SELECT ARRAY[a, b] FROM pgfcm._spanning_tree(apart, sizable));
 BEGIN
     IF links = '{}' THEN
         RETURN '{}';
@@ -8538,7 +8538,8 @@ DECLARE
     stark_gap CONSTANT float8 := 6;
 BEGIN
     SELECT min(gap), min(gap) >= some_gap,
-           1 + CASE WHEN max(gap) < beyond_doubt THEN 0 WHEN min(gap) >= some_gap THEN count(*)
+           1 + CASE WHEN max(gap) < beyond_doubt THEN 0
+                    WHEN min(gap) >= some_gap THEN count(*)
                     ELSE count(*) FILTER (WHERE gap >= clear_gap) END,
            min(gap) FILTER (WHERE gap >= clear_gap) >= stark_gap
     INTO weakest, all_apart, shown, is_stark FROM unnest(gaps) AS gap;
@@ -8587,6 +8588,7 @@ DECLARE
     evidence CONSTANT pgfcm._data := pgfcm._dithered(pgfcm._as_evidence(sample));
     goal CONSTANT pgfcm._goal := pgfcm._goal_of('auto', 'step', pgfcm._constant('start_tolerance'), 30);
     seeds pgfcm._clustering;
+    start pgfcm._clustering;
 BEGIN
     PERFORM pgfcm._require_distinct(k_min, pgfcm._size(data));
     FOR count IN k_min..least(k_max, pgfcm._size(data)::int) LOOP
@@ -8594,9 +8596,8 @@ BEGIN
         seeds := pgfcm._seed(clustering, k, data);
         fitted := seeds;
         IF NOT pgfcm._is_round(clustering) OR wants_fits AND clustering.rule <> 'nearest' THEN
-            fitted := ((pgfcm._solve_apart(pgfcm._start(clustering, seeds, data, data, competes => true), seeds, data,
-                                           goal,
-                                           data, is_m_given)).solution).next;
+            start := pgfcm._start(clustering, seeds, data, data, competes => true);
+            fitted := ((pgfcm._solve_apart(start, seeds, data, goal, data, is_m_given)).solution).next;
         END IF;
         gaps := pgfcm._gaps(CASE WHEN pgfcm._is_round(clustering) THEN seeds ELSE fitted END, evidence);
         RETURN NEXT;
@@ -8649,7 +8650,8 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._require_k_range(k_min int, k_max int) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    PERFORM pgfcm._require(k_min BETWEEN 1 AND k_max,
+    PERFORM pgfcm._require(
+        k_min BETWEEN 1 AND k_max,
         format('cannot try k from %s to %s', coalesce(k_min::text, 'NULL'), coalesce(k_max::text, 'NULL')),
         'Use 1 <= k_min <= k_max.');
     PERFORM pgfcm._require_within('clusters', k_max, 1000, 'Use a smaller k_max.');
@@ -11751,9 +11753,11 @@ BEGIN
     END IF;
     relation := coalesce(relation, pgfcm._source_table(model));
     present := ARRAY(SELECT name FROM pgfcm._columns(relation));
-    source := pgfcm._open(relation, CASE WHEN NOT needs_key THEN '{}'
-                                         WHEN pgfcm._has_source(model, relation) AND model.key <@ present
-                                         THEN model.key END, callers_path);
+    source := pgfcm._open(
+        relation,
+        CASE WHEN NOT needs_key THEN '{}'
+             WHEN pgfcm._has_source(model, relation) AND model.key <@ present THEN model.key END,
+        callers_path);
     model.features := pgfcm._adapt(model.features, source, model_name);
     IF model.weight_column IS NOT NULL THEN
         -- Other rows need not have weights.
@@ -11819,13 +11823,32 @@ $$;
 -- At most size distinct rows of counted data, in memory.
 CREATE OR REPLACE FUNCTION pgfcm._sampled(data pgfcm._data, size int) RETURNS pgfcm._data
 LANGUAGE sql STABLE
-RETURN pgfcm._thinned(pgfcm._scaled_sample(pgfcm._raw_sample(
-    data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))), (data).space), size);
+RETURN pgfcm._thinned(
+    pgfcm._scaled_sample(
+        pgfcm._raw_sample(data, greatest(size, pgfcm._sample_size(1, cardinality(((data).space).features)))),
+        (data).space),
+    size);
 
 CREATE OR REPLACE FUNCTION pgfcm._require_count(n int, things text) RETURNS void
 LANGUAGE sql STABLE
 RETURN pgfcm._require(n >= 1, format('n must be at least 1, not %s', coalesce(n::text, 'NULL')),
                       format('It is the number of %s for each cluster.', things));
+
+-- Layers with each row's cluster and weight w, and as rows.x the values of some features in source units.
+CREATE OR REPLACE FUNCTION pgfcm._member_values(
+    clustering pgfcm._clustering, data pgfcm._data, features pgfcm._feature[], every_row boolean = false)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names CONSTANT text[] := pgfcm._column_names(features);
+    scores CONSTANT text := pgfcm._scores_sql(data, clustering, '{cluster,w}', names, every_row => every_row);
+    rows pgfcm._rows;
+BEGIN
+    rows := pgfcm._rows_from(format('(%s) AS scores', scores), (data.source).distribution_column IS NOT NULL);
+    rows.keep := '{cluster,w}';
+    RETURN pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
+END
+$$;
 
 -- The rows of a generated query that reads a source.
 CREATE OR REPLACE FUNCTION pgfcm._select_rows(source pgfcm._source, query text) RETURNS SETOF record
@@ -11895,9 +11918,11 @@ BEGIN
     sample := prepared.sample;
     clustering := pgfcm._new_clustering(sample.space, options.algorithm, options.covariance, options.m);
     PERFORM pgfcm._require_distinct(options.k_min, pgfcm._size(sample));
-    RAISE NOTICE 'trying k from % to % on % % rows', options.k_min, options.k_max,
+    RAISE NOTICE 'trying k from % to % on % % rows',
+        options.k_min, options.k_max,
         CASE WHEN sample.is_sample OR pgfcm._size(pgfcm._trial_data(sample, options.k_max)) < pgfcm._size(sample)
-             THEN 'a sample of the' ELSE 'all' END, sample.rows
+             THEN 'a sample of the' ELSE 'all' END,
+        sample.rows
         USING DETAIL = prepared.note;
 END
 $$;
@@ -11917,11 +11942,11 @@ DECLARE
     best int;
 BEGIN
     FOR k, objective, silhouette, davies_bouldin, calinski_harabasz, partition_coefficient, partition_entropy, xie_beni,
-        log_likelihood, bic, separation, groups, recommended IN
+        log_likelihood, bic, separation, groups, recommended
+    IN
         SELECT trial.k, i.objective, (pgfcm._silhouettes(trial.fitted, few, probes))[1], i.davies_bouldin,
-            i.calinski_harabasz,
-               i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic, trial.separation,
-               trial.groups, trial.recommended
+               i.calinski_harabasz, i.partition_coefficient, i.partition_entropy, i.xie_beni, i.log_likelihood, i.bic,
+               trial.separation, trial.groups, trial.recommended
         FROM pgfcm._ranked_trials(trying.clustering, sample, options.k_min, k_max, options.m IS NOT NULL,
                                   wants_fits => true) AS trial,
              jsonb_to_record((SELECT jsonb_object_agg(metric, value) FROM pgfcm._indices(trial.fitted, data))) AS i (
@@ -11945,8 +11970,9 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_di
 DECLARE
     trying CONSTANT record := pgfcm._begin_trials(relation, options, callers_path);
 BEGIN
-    RETURN QUERY SELECT * FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max,
-                                                      wants_all => true);
+    RETURN QUERY
+    SELECT *
+    FROM pgfcm._ranked_segments(trying.clustering, trying.sample, options.k_min, options.k_max, wants_all => true);
     PERFORM pgfcm._release_prepared();
 END
 $$;
@@ -11977,9 +12003,10 @@ $$;
 -- How a cluster differs in the share of its rows that have something.
 CREATE OR REPLACE FUNCTION pgfcm._share_phrase(name text, deviation float8, share float8) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN deviation > 0 THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often'
-                                         ELSE 'more often' END
-            WHEN share < 0.2 THEN 'rarely' ELSE 'less often' END || ' ' || name;
+RETURN CASE WHEN deviation > 0
+                THEN CASE WHEN share > 0.6 THEN 'mostly' WHEN share > 0.3 THEN 'often' ELSE 'more often' END
+            WHEN share < 0.2 THEN 'rarely'
+            ELSE 'less often' END || ' ' || name;
 
 -- How a cluster differs in one feature: deviation is in standard deviations, and value in the source's units.
 CREATE OR REPLACE FUNCTION pgfcm._phrase(feature pgfcm._feature, deviation float8, value float8) RETURNS text
@@ -12072,10 +12099,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     space CONSTANT pgfcm._space := data.space;
     features CONSTANT pgfcm._feature[] := pgfcm._untransformed_features(space);
-    names CONSTANT text[] := pgfcm._column_names(space.features);
-    rows pgfcm._rows := pgfcm._rows_from(format('(%s) AS scores',
-                                                pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
-                                         (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, space.features);
     -- Weighted sums are taken about the centroids: one feature may be narrow in a cluster that is wide.
     centroids CONSTANT float8[] := (
         SELECT array_agg(pgfcm._to_source(space.features, space.transforms, space.metric, centroid))
@@ -12083,9 +12107,7 @@ DECLARE
     periods CONSTANT float8[] := pgfcm._periods(space);
     pivots text[];
 BEGIN
-    rows.keep := '{cluster,w}';
     rows.weight := CASE WHEN space.weight_column IS NOT NULL THEN 'w' END;
-    rows := pgfcm._values(rows, space.features, pgfcm._each('s%s', cardinality(names)));
     pivots := ARRAY(SELECT format('(%s)[cluster]', pgfcm._literal(ARRAY(SELECT unnest(centroids[:][t:t]))))
                     FROM generate_subscripts(rows.x, 1) AS t);
     rows.x := ARRAY(SELECT coalesce('pgfcm._wrapped(' || x || ', ' || pivot || ', ' || pgfcm._literal(period) || ')', x)
@@ -12159,10 +12181,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     stride CONSTANT int := 1024;  -- above any k, so that a histogram and a bucket make one number to group by
     features CONSTANT pgfcm._feature[] := (data.space).features;
-    names CONSTANT text[] := pgfcm._column_names(features);
-    rows pgfcm._rows := pgfcm._rows_from(
-        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{w,cluster}', names, every_row => true)),
-        (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, features, every_row => true);
     cells text[] := ARRAY['1 + coalesce(cluster, 0)'];
     lon CONSTANT int := pgfcm._longitude_feature((data.space).metric, features);
     h pgfcm._histogram;
@@ -12170,15 +12189,14 @@ DECLARE
     levels text[];
     counts float8[];
 BEGIN
-    rows.keep := '{w,cluster}';
-    rows := pgfcm._values(rows, features, pgfcm._each('s%s', cardinality(names)));
     IF lon IS NOT NULL THEN
         rows.x[lon] := format('pgfcm._longitude_near(%s, %s)', rows.x[lon], pgfcm._literal(features[lon].mean));
     END IF;
     FOREACH h IN ARRAY histograms LOOP
         feature := features[h.feature];
         levels := CASE WHEN h.cuts IS NULL THEN ARRAY(SELECT level FROM unnest(features) WHERE slot = feature.slot) END;
-        cells := cells || format('%s + CASE WHEN (%s) IS NOT TRUE THEN 0 WHEN is_usable THEN %s ELSE -1 END',
+        cells := cells || format(
+            '%s + CASE WHEN (%s) IS NOT TRUE THEN 0 WHEN is_usable THEN %s ELSE -1 END',
             cardinality(cells) * stride + 1,
             CASE WHEN levels IS NULL THEN pgfcm._finite_sql(rows.x[h.feature])
                  ELSE format('s%s IS NOT NULL', feature.slot) END,
@@ -12195,9 +12213,9 @@ BEGIN
         FROM (SELECT ARRAY[cell, count(*), sum(w), sum(w * w)] AS figures
               FROM (SELECT pg_catalog.unnest(ARRAY[%s]) AS cell, row_weight AS w FROM %s) AS cells
               GROUP BY cell) AS counted$sql$, pgfcm._list(cells), pgfcm._from(rows)));
-    RETURN QUERY SELECT counts[i][1]::int / stride, counts[i][1]::int % stride - 1, counts[i][2], counts[i][3],
-                        counts[i][4]
-                 FROM generate_subscripts(counts, 1) AS i;
+    RETURN QUERY
+    SELECT counts[i][1]::int / stride, counts[i][1]::int % stride - 1, counts[i][2], counts[i][3], counts[i][4]
+    FROM generate_subscripts(counts, 1) AS i;
 END
 $$;
 
@@ -12344,8 +12362,8 @@ BEGIN
         IF data.rows > size THEN
             size := size * 0.6;  -- an estimate in any case, so a cheaper one
         END IF;
-        silhouettes := pgfcm._silhouettes(clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))),
-                                          size);
+        silhouettes := pgfcm._silhouettes(
+            clustering, pgfcm._sampled(data, greatest(size, 6 * pgfcm._k(clustering))), size);
         indices := indices || jsonb_build_object('silhouette', silhouettes[1], 'fuzzy_silhouette', silhouettes[2]);
     END IF;
     IF label IS NOT NULL THEN
@@ -12402,8 +12420,8 @@ DECLARE
     apart CONSTANT float8[] := pgfcm._distances(means.clusters, means);
     present CONSTANT int[] := ARRAY(SELECT j FROM generate_subscripts(radii, 1) AS j WHERE radii[j] IS NOT NULL);
 BEGIN
-    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(abs(apart[a][b]), 0))) FROM unnest(present) AS b
-                        WHERE b <> a))
+    RETURN (SELECT avg((SELECT max((radii[a] + radii[b]) / sqrt(nullif(abs(apart[a][b]), 0)))
+                        FROM unnest(present) AS b WHERE b <> a))
             FROM unnest(present) AS a);
 END
 $$;
@@ -12419,8 +12437,8 @@ DECLARE
     figures CONSTANT text[] := '{loss,euclidean}'::text[] || CASE WHEN is_soft THEN '{purity,entropy}'::text[] END
                                || CASE WHEN clustering.kernel <> 'distance' THEN '{log_likelihood}'::text[] END;
     moments CONSTANT pgfcm._moments[] := (pgfcm._sums(data, pgfcm._crisp(clustering))).moments;
-    means CONSTANT pgfcm._clustering := pgfcm._kmeans_at(clustering, ARRAY(SELECT pgfcm._round_cluster(mean)
-                                                                           FROM unnest(moments)));
+    means CONSTANT pgfcm._clustering :=
+        pgfcm._kmeans_at(clustering, ARRAY(SELECT pgfcm._round_cluster(mean) FROM unnest(moments)));
     by_cluster jsonb;
     total record;
     n float8;
@@ -12433,13 +12451,13 @@ BEGIN
         pgfcm._scores_sql(data, clustering, '{cluster,w}'::text[] || figures, centers => means.clusters)));
     PERFORM pgfcm._require_rows(data, jsonb_array_length(by_cluster));
     SELECT count(s.rows) AS k, sum(s.rows) AS rows, sum(weight) AS weight, sum(loss) AS objective,
-        sum(euclidean) AS within,
-           sum(purity) AS purity, sum(entropy) AS entropy, sum(log_likelihood) AS log_likelihood,
-           array_agg(radius / weight ORDER BY cluster) AS radii
+           sum(euclidean) AS within, sum(purity) AS purity, sum(entropy) AS entropy,
+           sum(log_likelihood) AS log_likelihood, array_agg(radius / weight ORDER BY cluster) AS radii
     INTO total
     FROM generate_series(1, pgfcm._k(clustering)) AS cluster
-    LEFT JOIN jsonb_to_recordset(by_cluster) AS s (cluster int, rows float8, weight float8, radius float8, loss float8,
-        euclidean float8, purity float8, entropy float8, log_likelihood float8) USING (cluster);
+    LEFT JOIN jsonb_to_recordset(by_cluster) AS s (
+        cluster int, rows float8, weight float8, radius float8, loss float8, euclidean float8, purity float8,
+        entropy float8, log_likelihood float8) USING (cluster);
     n := scale * greatest(total.weight, total.rows);  -- a row with a weight below 1 is still a row
 
     RETURN QUERY
@@ -12581,6 +12599,7 @@ RETURNS TABLE (component int, explained float8, loadings float8[], mean float8[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
+    one_cluster pgfcm._clustering;  -- its moments are those of all rows
     extras pgfcm._extras;
     moments pgfcm._moments;
     total float8;
@@ -12597,8 +12616,8 @@ BEGIN
     PERFORM pgfcm._require_rows(data, pgfcm._size(data));
     data := pgfcm._standing_alone(data, total => 1);
     extras.scatter := 'diagonal';
-    moments := (pgfcm._sums(data, pgfcm._kmeans_at(clustering, pgfcm._at_points(data.points, '{1}')),
-                            extras)).moments[1];
+    one_cluster := pgfcm._kmeans_at(clustering, pgfcm._at_points(data.points, '{1}'));
+    moments := (pgfcm._sums(data, one_cluster, extras)).moments[1];
     PERFORM pgfcm._release_prepared();
     total := pgfcm._total_variance(moments);
 
@@ -12642,8 +12661,8 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/analysis/profile.sql
 -- What is typical of each cluster, in any column of the source.
 
--- The columns that have a typical value, as features. Without a wish they are the model's own, and then the others that
--- the caller may read and that identify nothing. A short array that the model uses gives its elements.
+-- The columns that have a typical value, as features. If wanted is NULL they are the model's own, and then the others
+-- that the caller may read and that identify nothing. A short array that the model uses gives its elements.
 CREATE OR REPLACE FUNCTION pgfcm._profiled_columns(data pgfcm._data, wanted text[]) RETURNS pgfcm._feature[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -12658,8 +12677,9 @@ BEGIN
     FOR c IN SELECT present.*, used.d FROM pgfcm._columns(relation) AS present
              LEFT JOIN pgfcm._feature_columns(features) AS used USING (name)
              WHERE coalesce(name = ANY (names),
-                            name = ANY (fitted) OR has_column_privilege(relation, name, 'SELECT')
-                                AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
+                            name = ANY (fitted)
+                            OR has_column_privilege(relation, name, 'SELECT')
+                               AND name <> ALL ((data.source).key) AND NOT pgfcm._looks_like_identifier(name))
              ORDER BY array_position(coalesce(names, fitted), name), number
     LOOP
         SELECT c.name, c.name, c.kind, coalesce(profiled[cardinality(profiled)].slot, 0) + 1, NULL::int
@@ -12709,15 +12729,10 @@ RETURNS TABLE (j int, l int, number float8, label text, weight float8)
 LANGUAGE plpgsql STABLE ROWS 100000 AS $$
 DECLARE
     longest_label CONSTANT int := 200;
-    names CONSTANT text[] := pgfcm._column_names(profiled);
-    rows pgfcm._rows := pgfcm._rows_from(
-        format('(%s) AS scores', pgfcm._scores_sql(data, clustering, '{cluster,w}', names)),
-        (data.source).distribution_column IS NOT NULL);
+    rows pgfcm._rows := pgfcm._member_values(clustering, data, profiled);
     lon CONSTANT int := pgfcm._profiled_longitude(data.space, profiled);
     query text;
 BEGIN
-    rows.keep := '{cluster,w}';
-    rows := pgfcm._values(rows, profiled, pgfcm._each('s%s', cardinality(names)));
     IF lon IS NOT NULL THEN
         rows.x[lon] := pgfcm._members_longitude_sql(clustering, data.space, rows.x[lon]);
     END IF;
@@ -12846,8 +12861,9 @@ BEGIN
     LEFT JOIN overall_labels AS common USING (l)
     LEFT JOIN numbers AS n USING (l, j)
     LEFT JOIN labels AS own USING (l, j)
-    WHERE f.column_name = ANY (asked) OR o.total >= (SELECT max(total) FROM overall) / 2
-                                         AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
+    WHERE f.column_name = ANY (asked)
+       OR o.total >= (SELECT max(total) FROM overall) / 2
+          AND (f.kind <> 'category' OR o.values <= least(most_labels, data.rows / 2))
     ORDER BY j, l;
 END
 $$;
@@ -12970,8 +12986,10 @@ $pgfcm_file$ -- src/analysis/silhouette.sql
 -- How many rows to compare, for about so many terms of a distance. A vector column's terms are all but free.
 CREATE OR REPLACE FUNCTION pgfcm._silhouette_size(data pgfcm._data, terms float8) RETURNS int
 LANGUAGE sql STABLE
-RETURN sqrt(terms / (10 + cardinality(((data).space).features) * CASE
-    WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features) THEN 0.02 ELSE 1 END));
+RETURN sqrt(terms / (
+    10 + cardinality(((data).space).features)
+         * CASE WHEN (data).vector_schema IS NOT NULL AND pgfcm._is_one_vector(((data).space).features)
+                THEN 0.02 ELSE 1 END));
 
 -- {the silhouette, the fuzzy silhouette} of points in memory: the mean over about probes of them, each compared with
 -- all. The fuzzy one weighs a row by how far its top membership is above its next.
@@ -12983,15 +13001,22 @@ DECLARE
     -- A row's own weight, which is no neighbor of it. The rest of a heavier row's is at distance 0.
     own CONSTANT float8 := CASE WHEN sample.is_sample THEN (SELECT min(w) FROM unnest(points)) ELSE 1 END;
     -- The weight that a probe stands for at least.
-    stride CONSTANT float8 := CASE WHEN probes >= cardinality(points) THEN 0
-        ELSE pgfcm._total_weight(points) / probes END;
+    stride CONSTANT float8 :=
+        CASE WHEN probes >= cardinality(points) THEN 0 ELSE pgfcm._total_weight(points) / probes END;
     picks CONSTANT int[] := ARRAY(SELECT i FROM unnest(points) WHERE pgfcm._random(0, 0, i) * stride < w ORDER BY i);
     at_once CONSTANT int := least(cardinality(picks), 50, greatest(2000 / pgfcm._d(clustering), 8));
-    figures CONSTANT float8[] := pgfcm._ask_scores(NULL::float8[], sample, clustering,
-        CASE clustering.rule WHEN 'nearest' THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[], format(
-        'SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores',
-        CASE clustering.rule WHEN 'nearest' THEN 'NULL::float8' ELSE
-            '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END));
+    is_crisp CONSTANT boolean := clustering.rule = 'nearest';
+    lead CONSTANT text := CASE
+        WHEN is_crisp THEN 'NULL::float8'
+        ELSE '(SELECT max(u) - min(u) FROM (SELECT unnest(memberships) AS u ORDER BY 1 DESC LIMIT 2) AS top)' END;
+    -- Two rows: each point's cluster, and the lead of its top membership over its next.
+    figures CONSTANT float8[] := pgfcm._ask_scores(
+        NULL::float8[], sample, clustering,
+        CASE WHEN is_crisp THEN '{i,cluster}' ELSE '{i,cluster,memberships}' END::text[],
+        format('SELECT ARRAY[array_agg(cluster::float8 ORDER BY i), array_agg(%s ORDER BY i)] FROM scores', lead));
+    -- In proportion to the model's metric.
+    summed_distance CONSTANT text :=
+        format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric);
     clusters CONSTANT float8[] := ARRAY(SELECT unnest(figures[1:1]));
     rows pgfcm._clustering := pgfcm._kmeans_at(clustering, '{}');
     totals float8[];  -- for each cluster: its number, its weight, and its members' summed distance to each probe
@@ -13002,9 +13027,7 @@ BEGIN
         totals := pgfcm._ask_scores(NULL::float8[], sample, rows, '{i,w,qs}', format(
             'SELECT array_agg(total) FROM (
                  SELECT ARRAY[numbers[i], sum(w), %s] AS total FROM scores GROUP BY numbers[i]) AS totals',
-            pgfcm._list(pgfcm._each(  -- in proportion to the model's metric
-                format('sum(w * pgfcm._reported_distance(''distance'', %L, 1, abs(qs[%%s]), NULL))', clustering.metric),
-                at_once))),
+            pgfcm._list(pgfcm._each(summed_distance, at_once))),
             clusters, 'repeated');
         rated := rated || ARRAY(
             SELECT ROW(i, greatest(points[i].w, stride),
@@ -13081,8 +13104,8 @@ BEGIN
         FROM counts JOIN stems USING (word) GROUP BY stem, j
     ), ranked AS (
         SELECT j, word,
-               row_number() OVER (PARTITION BY j ORDER BY (p * ln((p + rare) / (q + rare)))::real DESC,
-                                                          word COLLATE "C") AS place
+               row_number() OVER (
+                   PARTITION BY j ORDER BY (p * ln((p + rare) / (q + rare)))::real DESC, word COLLATE "C") AS place
         FROM stemmed JOIN sizes USING (j),
              LATERAL (SELECT here / size, coalesce(elsewhere / nullif(others, 0), 0)) AS shares (p, q)
         WHERE p > q AND texts >= least(members, 2)
@@ -13129,7 +13152,8 @@ BEGIN
         WHEN 'timestamptz' THEN to_char(to_timestamp(value), time_format)
         WHEN 'interval' THEN justify_hours(make_interval(
             secs => CASE WHEN spread >= week THEN 86400 * round(value / 86400)
-                         WHEN spread >= 60 THEN round(value) ELSE value END))::text
+                         WHEN spread >= 60 THEN round(value)
+                         ELSE value END))::text
         ELSE pgfcm._number_words(value, spread) END;
 END
 $$;
