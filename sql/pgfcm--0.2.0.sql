@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bcfcf08e54632c37fc84d11cf235c0bc7979cbff26441d86593c452c78b15551';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ac8a14903d70f345f721c83caf95963b945e24ceddacf1fac2d2d1916de158dd';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5437,6 +5437,18 @@ BEGIN
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;
+
+-- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
+CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tight CONSTANT float8 := 1e-3;  -- of the mean squared distance
+BEGIN
+    RETURN pgfcm._is_round(clustering) AND EXISTS (
+        SELECT FROM generate_series(1, pgfcm._k(clustering)) AS j
+        WHERE pgfcm._total_variance(clustering.moments[j]) < tight * clustering.spread);
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/backend/scalar/cells.sql
@@ -5914,8 +5926,9 @@ DECLARE
     k CONSTANT int := pgfcm._k(clustering);
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     is_soft CONSTANT boolean := pgfcm._needs_memberships(outputs) AND clustering.rule <> 'nearest';
-    -- An expanded square in float4 is too rough for the root of a small distance.
-    is_rough CONSTANT boolean := plan.backend = 'vector' AND plan.distances = 'expanded' AND 'distance' = ANY (outputs);
+    -- An expanded square is too rough for the root of a small distance: in float4 always, in float8 on a centroid.
+    is_rough CONSTANT boolean := plan.distances = 'expanded' AND 'distance' = ANY (outputs)
+                                 AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
     needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
@@ -5941,7 +5954,8 @@ BEGIN
     IF is_rough THEN
         rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
         q := 'own_q';
-        cost := format('%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters))));
+        cost := CASE WHEN is_round THEN q ELSE format(
+            '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
         rows := pgfcm._likelihood_layers(rows, clustering);

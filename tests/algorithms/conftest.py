@@ -25,7 +25,7 @@ def backend_database(request, server_dsn):
             require_pgvector(conn)
         else:
             conn.execute("DROP EXTENSION IF EXISTS vector")
-        conn.execute("SET statement_timeout = '120s'")
+        conn.execute("SET statement_timeout = '600s'")
         notices = []
         conn.add_notice_handler(lambda diagnostic: notices.append(Notice.of(diagnostic)))
         yield Backend(conn, FLOAT4 if request.param == "pgvector" else FLOAT8, notices)

@@ -60,3 +60,15 @@ BEGIN
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;
+
+-- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
+CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tight CONSTANT float8 := 1e-3;  -- of the mean squared distance
+BEGIN
+    RETURN pgfcm._is_round(clustering) AND EXISTS (
+        SELECT FROM generate_series(1, pgfcm._k(clustering)) AS j
+        WHERE pgfcm._total_variance(clustering.moments[j]) < tight * clustering.spread);
+END
+$$;

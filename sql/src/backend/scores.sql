@@ -69,8 +69,9 @@ DECLARE
     k CONSTANT int := pgfcm._k(clustering);
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     is_soft CONSTANT boolean := pgfcm._needs_memberships(outputs) AND clustering.rule <> 'nearest';
-    -- An expanded square in float4 is too rough for the root of a small distance.
-    is_rough CONSTANT boolean := plan.backend = 'vector' AND plan.distances = 'expanded' AND 'distance' = ANY (outputs);
+    -- An expanded square is too rough for the root of a small distance: in float4 always, in float8 on a centroid.
+    is_rough CONSTANT boolean := plan.distances = 'expanded' AND 'distance' = ANY (outputs)
+                                 AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
     needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
@@ -96,7 +97,8 @@ BEGIN
     IF is_rough THEN
         rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
         q := 'own_q';
-        cost := format('%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters))));
+        cost := CASE WHEN is_round THEN q ELSE format(
+            '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
         rows := pgfcm._likelihood_layers(rows, clustering);
