@@ -41,8 +41,8 @@ DECLARE
     plan CONSTANT pgfcm._plan := pgfcm._plan(data, clustering, 'all', 'once');
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true, NULL);
 BEGIN
-    rows := pgfcm._with_inputs(rows, plan, clustering, false, CASE WHEN NOT pgfcm._is_in_memory(data)
-                                                                   THEN pgfcm._safe_bound(clustering) END);
+    rows := pgfcm._with_inputs(rows, plan, clustering, false,
+                               CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._safe_bound(clustering) END);
     rows.keep := rows.inputs;
     rows := pgfcm._memberships(rows, plan, clustering);
     -- This hides the first set of columns from lateral layers, which would see both.

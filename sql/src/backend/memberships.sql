@@ -59,8 +59,8 @@ BEGIN
     rows := pgfcm._kept_layer(rows, 'best', format(
         CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
 
-    columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
-                                                                       ' '))];
+    columns := ARRAY[
+        format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names), ' '))];
     IF 'runner_up' = ANY (wanted) THEN
         columns := columns || format('coalesce(least(%s), best) AS runner_up',
                                      pgfcm._list(pgfcm._each('CASE WHEN %1$s > best THEN %1$s END', names)));
@@ -98,10 +98,12 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
 -- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
 CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    power CONSTANT text :=
+        format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, format(
-        'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)))) || ' AS row_factor'],
-        pgfcm._each('r%s', pgfcm._k(clustering)));
+    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
+                        pgfcm._each('r%s', pgfcm._k(clustering)));
 END
 $$;
 

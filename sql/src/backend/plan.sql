@@ -85,18 +85,18 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_columns CONSTANT boolean := d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms')
-                                    AND d + k <= 1500;
+    has_columns CONSTANT boolean :=
+        d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms') AND d + k <= 1500;
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
         AND (usage <> 'repeated' OR data.tolerance = 0 OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
     may_expand CONSTANT boolean := precise.float8_expanded AND NOT is_small;
-    has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
-        AND (usage <> 'view' OR is_vector);
+    has_vectors CONSTANT boolean :=
+        data.vector_schema IS NOT NULL AND data.fits_float4 AND (usage <> 'view' OR is_vector);
     -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
-    wants_vectors CONSTANT boolean := has_vectors AND precise.float4_direct
-        AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    wants_vectors CONSTANT boolean :=
+        has_vectors AND precise.float4_direct AND (is_vector OR terms >= k + 10 AND NOT is_small);
     is_short boolean;
 BEGIN
     plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
@@ -104,7 +104,7 @@ BEGIN
     plan.search := 'all';
     IF (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest') AND NOT pgfcm._has_costs(clustering)
        AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
-           AND (usage <> 'repeated' OR forced.search <> 'all')
+       AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
         plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
     END IF;
@@ -132,8 +132,8 @@ BEGIN
         -- Sums about the centroids do not cancel. Those about the origin are quicker.
         plan.is_centered := coalesce(forced.is_centered, CASE plan.sums
             WHEN 'product' THEN scatter IS NOT NULL AND NOT precise.float4_expanded
-            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest'
-                OR NOT (is_short OR plan.in_blocks)
+            WHEN 'grouped_vectors'
+                THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
             CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
@@ -151,8 +151,10 @@ BEGIN
     plan.distances := CASE
         WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full' AND coalesce(forced.distances = 'expanded',
-                precise.float4_expanded AND (k >= 3 OR plan.is_prepared)) THEN 'expanded' ELSE 'direct' END
+            WHEN clustering.covariance = 'full'
+             AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
+                THEN 'expanded'
+            ELSE 'direct' END
         WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;

@@ -40,9 +40,12 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._safe_bound(clustering pgfcm._clustering) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT least(1000 * sqrt(max(pgfcm._dot(centroid, centroid) + coalesce(
-                       (SELECT max(entry) FROM unnest(covariance) AS entry), clustering.spread, 1))), 1e9)
-            FROM unnest(clustering.clusters));
+    RETURN (
+        SELECT least(
+            1000 * sqrt(max(pgfcm._dot(centroid, centroid)
+                            + coalesce((SELECT max(entry) FROM unnest(covariance) AS entry), clustering.spread, 1))),
+            1e9)
+        FROM unnest(clustering.clusters));
 END
 $$;
 
@@ -54,9 +57,11 @@ CREATE OR REPLACE FUNCTION pgfcm._scores_plan(
     data pgfcm._data, clustering pgfcm._clustering, outputs text[], usage text)
 RETURNS pgfcm._plan
 LANGUAGE sql STABLE
-RETURN pgfcm._plan(data, clustering, CASE
-    WHEN outputs && '{qs,runner_up}'::text[] OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest'
-    THEN 'all' ELSE 'best' END, usage);
+RETURN pgfcm._plan(
+    data, clustering,
+    CASE WHEN outputs && '{qs,runner_up}'::text[]
+           OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'all' ELSE 'best' END,
+    usage);
 
 -- Rows that are unusable or without weight are left out. With every_row they stay, and their result columns are NULL.
 -- The centers are those for euclidean.
@@ -91,7 +96,7 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-            outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
+                                   outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
@@ -118,9 +123,9 @@ BEGIN
                 WHEN 'loss' THEN pgfcm._loss_sql(clustering)
                 WHEN 'membership' THEN CASE WHEN is_soft THEN 'top' ELSE '''1''::float8' END
                 WHEN 'memberships' THEN pgfcm._memberships_sql(clustering)
-                WHEN 'distance' THEN format('pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
-                                            clustering.kernel,
-                                            clustering.metric, pgfcm._literal(clustering.unit), cost, q)
+                WHEN 'distance' THEN format(
+                    'pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
+                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, q)
                 WHEN 'purity' THEN 'top * top * ' || pgfcm._sum(pgfcm._each('r%1$s * (r%1$s + ''1e-100'')', k))
                 WHEN 'entropy' THEN '-ln(top) - top * ' || pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', k))
                 ELSE output END,
@@ -135,9 +140,8 @@ CREATE OR REPLACE FUNCTION pgfcm._scores_sql(
     every_row boolean = false, centers pgfcm._cluster[] = NULL)
 RETURNS text
 LANGUAGE sql STABLE
-RETURN pgfcm._planned_scores_sql(data, pgfcm._scores_plan(data, clustering, outputs, usage), clustering, outputs,
-                                 carried,
-                                 every_row, centers);
+RETURN pgfcm._planned_scores_sql(
+    data, pgfcm._scores_plan(data, clustering, outputs, usage), clustering, outputs, carried, every_row, centers);
 
 -- The single value of a query that reads those scores from a relation named scores. If the data is in memory, it may
 -- read the column numbers too.

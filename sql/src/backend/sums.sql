@@ -15,8 +15,8 @@ BEGIN
         'count(*)' || filter,
         format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
         CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
-        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q) || pgfcm._literal(extras.far_q) || also
-            || ')',
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q)
+            || pgfcm._literal(extras.far_q) || also || ')',
         CASE WHEN extras.separation IS NOT NULL THEN format(
             $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
             'sqrt(best + ''1e-200'')', pgfcm._literal(extras.separation), filter) END,
@@ -55,7 +55,8 @@ DECLARE
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true,
                                             CASE WHEN plan.in_blocks THEN pgfcm._in_block_sql() END);
-    runs CONSTANT int := CASE WHEN plan.in_blocks THEN 1
+    runs CONSTANT int := CASE
+        WHEN plan.in_blocks THEN 1
         ELSE ceil(pgfcm._size(data) / pgfcm._k(clustering) / pgfcm._constant('held_rows')) END;
     c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
     g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
@@ -170,9 +171,9 @@ RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- On a table, extras are asked for once.
-    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule)
-        AND extras IS NULL
-                                THEN 'repeated' ELSE 'once' END;
+    usage CONSTANT text := CASE
+        WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule) AND extras IS NULL THEN 'repeated'
+        ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;
     factor float8;

@@ -62,12 +62,14 @@ BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
     END IF;
-    error := pgfcm._step_length(acceleration.plain, next, step.objective) * CASE next.rule
-        WHEN 'nearest' THEN 1 ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
+    error := pgfcm._step_length(acceleration.plain, next, step.objective)
+             * CASE next.rule WHEN 'nearest' THEN 1
+                              ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
     IF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
-    RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+    RETURN pgfcm._gain_of_step(next, error) <= goal.eps
+       AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
        AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
            >= pgfcm._constant('rows_per_border');
@@ -84,7 +86,8 @@ DECLARE
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
-       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10)) THEN
+       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
+    THEN
         RETURN pgfcm._retreat(acceleration, data, sample);
     ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
         acceleration.coarse_rows := NULL;  -- it only undoes each step

@@ -42,8 +42,8 @@ BEGIN
     END LOOP;
     moved := pgfcm._update(clustering, moments);
     FOR j IN 1..k LOOP
-        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener,
-                                                                              d)) > 1 THEN
+        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener, d)) > 1
+        THEN
             RETURN clustering;
         END IF;
     END LOOP;
@@ -69,8 +69,8 @@ DECLARE
 BEGIN
     FOR t IN 1..count LOOP
         FOR l IN 1..t LOOP
-            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t] + CASE l WHEN t THEN ridge
-                ELSE 0 END;
+            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t]
+                            + CASE l WHEN t THEN ridge ELSE 0 END;
         END LOOP;
         mix[t] := secants[t].along / lengths[t];
     END LOOP;

@@ -44,10 +44,12 @@ RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of
 -- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN coalesce(rows >= pgfcm._k(clustering) * CASE
-    WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
-    ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                  pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END, false);
+RETURN coalesce(
+    rows >= pgfcm._k(clustering) * CASE
+        WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
+        ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
+    false);
 
 -- How long a step is likely to lie between the solutions for so many rows and for all.
 CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
@@ -97,16 +99,14 @@ DECLARE
 BEGIN
     FOR j IN 1..CASE damping WHEN 0 THEN 0 ELSE pgfcm._k(clustering) END LOOP
         target[j] := pgfcm._merge(target[j], damping, CASE
-            WHEN pgfcm._is_round(clustering) THEN ROW(target[j].weight, clustering.clusters[j].centroid,
-                                                      NULL)::pgfcm._moments
+            WHEN pgfcm._is_round(clustering)
+                THEN ROW(target[j].weight, clustering.clusters[j].centroid, NULL)::pgfcm._moments
             ELSE clustering.moments[j] END);
     END LOOP;
     correction.target := target;
     correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
     correction.damping := damping;
-    RETURN (pgfcm._iterate(
-        next, coarse, pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11
-                                         ELSE 4 END),
-        sample, correction)).next;
+    goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
+    RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END
 $$;

@@ -66,9 +66,12 @@ DECLARE
 BEGIN
     -- Ellipsoids would only take on the noise of a sample that is too small for them.
     IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
-        rough := pgfcm._solve(clustering, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._coarse_goal(
-            goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-            CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END), sample);
+        rough := pgfcm._solve(
+            clustering,
+            pgfcm._coarse_sample(data, sample, coarse_rows),
+            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
+                               CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+            sample);
         clustering := rough.next;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);

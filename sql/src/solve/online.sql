@@ -84,7 +84,7 @@ $$;
 -- The rows are read under the caller's search_path, so the loop uses built-in functions with their exact types only.
 CREATE OR REPLACE FUNCTION pgfcm._learn(
     learning pgfcm._learning, data pgfcm._data, query text, batch_size int, half_life float8,
-        is_trusted boolean = false)
+    is_trusted boolean = false)
 RETURNS pgfcm._learning
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -179,9 +179,10 @@ DECLARE
 BEGIN
     clustering.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(clustering.moments) AS moments);
     -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
-    learning := pgfcm._learn(pgfcm._nothing_learnt(clustering), data, format(
-            'SELECT x, w FROM (%s) AS rows ORDER BY hashint8extended(row_number() OVER (ORDER BY x, w), %L::int8)',
-            pgfcm._scores_sql(data, clustering, '{x,w}'), data.seed),
+    learning := pgfcm._learn(
+        pgfcm._nothing_learnt(clustering), data,
+        format('SELECT x, w FROM (%s) AS rows ORDER BY hashint8extended(row_number() OVER (ORDER BY x, w), %L::int8)',
+               pgfcm._scores_sql(data, clustering, '{x,w}'), data.seed),
         least(greatest(floor(pgfcm._size(data) / 32), 1), 256)::int, NULL, is_trusted => true);
     learning.learnt := data.rows;
     solution.history := solution.history || pgfcm._online_iteration(clustering.clusters, learning, started);

@@ -30,8 +30,8 @@ DECLARE
     of_square CONSTANT float8 := 1e-8;
     of_price CONSTANT float8 := 1e-14;
     others CONSTANT text[] := pgfcm._each('other%s', k);
-    rows pgfcm._rows := pgfcm._rows_from('scores', (data.source).distribution_column IS NOT NULL
-                                                   AND NOT pgfcm._is_in_memory(data));
+    rows pgfcm._rows :=
+        pgfcm._rows_from('scores', (data.source).distribution_column IS NOT NULL AND NOT pgfcm._is_in_memory(data));
     found pgfcm._point[];  -- i is the cluster, and x the least margin, the mean cost and then the mean point
     bundles pgfcm._bundles;
 BEGIN
@@ -73,8 +73,8 @@ DECLARE
     means CONSTANT pgfcm._cluster[] := bundles.means;
     homes CONSTANT int[] := bundles.clusters;
     squares CONSTANT float8[] := pgfcm._distances(means, clustering, tolerance => 0);
-    dealt CONSTANT record := pgfcm._transport(bundles.weights, squares, homes, lows, highs, bundles.gap,
-                                              pgfcm._prices(clustering));
+    dealt CONSTANT record :=
+        pgfcm._transport(bundles.weights, squares, homes, lows, highs, bundles.gap, pgfcm._prices(clustering));
     flows CONSTANT float8[] := dealt.flows;
     objective float8 := bundles.objective;
     weight float8;

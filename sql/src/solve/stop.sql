@@ -14,9 +14,10 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) THEN
-        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
-                                             ELSE 30 END,
-                                             goal.stop <> 'membership') THEN
+        IF goal.method = 'exact'
+           OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
+                       goal.stop <> 'membership')
+        THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN
@@ -56,8 +57,8 @@ CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bound CONSTANT float8 := CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass,
-                                                                                       separation) END;
+    bound CONSTANT float8 :=
+        CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass, separation) END;
     -- Memberships change the faster, the smaller m is.
     estimate CONSTANT float8 := step.length * coalesce(step.delta_per_length, 3 * sqrt(pgfcm._sharpness(clustering.m)));
     next_bound CONSTANT float8 := bound * least(bound / nullif(step.delta, 0), 1);
@@ -65,7 +66,7 @@ BEGIN
     step.delta := coalesce(bound, estimate);
     IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
         step.delta := CASE WHEN NOT pgfcm._is_holdable(data, clustering.rule)
-            THEN pgfcm._largest_change(sample, clustering, next) END;
+                           THEN pgfcm._largest_change(sample, clustering, next) END;
         IF (step.delta >= eps) IS NOT TRUE THEN
             step.delta := pgfcm._largest_change(data, clustering, next);
         END IF;
@@ -168,8 +169,9 @@ RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE
     -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
-             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
+    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering)
+         * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
+        THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'

@@ -55,9 +55,10 @@ DECLARE
     d CONSTANT int := cardinality(x);
     path CONSTANT text := format('clusters[%s].', j);
     -- A product runs twice as fast as a power, and takes twice as long to plan.
-    square CONSTANT text := CASE WHEN d > (CASE WHEN plan.is_prepared THEN 16 ELSE 200 END)
-        OR cluster.whitener IS NOT NULL
-                                 THEN '(%s - %s) ^ ''2''' ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END;
+    square CONSTANT text := CASE
+        WHEN d > (CASE WHEN plan.is_prepared THEN 16 ELSE 200 END) OR cluster.whitener IS NOT NULL
+            THEN '(%s - %s) ^ ''2'''
+        ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END;
     terms text[] := pgfcm._numbers_sql(plan, format('expansions[%s].x', j), coalesce(expansion, '{}'));
     centers text[];
 BEGIN
@@ -70,8 +71,8 @@ BEGIN
         FOR l IN 1..d LOOP
             terms[l] := x[l] || ' * ' || terms[l];
         END LOOP;
-        RETURN CASE WHEN cluster.whitener IS NULL THEN pgfcm._sum(terms || 'xx'::text) ELSE 'abs'
-            || pgfcm._sum(terms) END;
+        RETURN CASE WHEN cluster.whitener IS NULL THEN pgfcm._sum(terms || 'xx'::text)
+                    ELSE 'abs' || pgfcm._sum(terms) END;
     ELSIF cluster.whitener IS NULL THEN
         terms := x;
         centers := pgfcm._numbers_sql(plan, path || 'centroid', cluster.centroid);

@@ -50,8 +50,8 @@ BEGIN
     END IF;
     low := pgfcm._guess_tree(centroids, split.below, sigma);
     high := pgfcm._guess_tree(centroids, split.above, sigma);
-    tree := format('CASE WHEN x%s < %s THEN %s ELSE %s END', split.axis, pgfcm._literal(split.cut), low.tree,
-                   high.tree);
+    tree := format('CASE WHEN x%s < %s THEN %s ELSE %s END',
+                   split.axis, pgfcm._literal(split.cut), low.tree, high.tree);
     misses := low.misses + high.misses + (
         SELECT sum(pgfcm._normal_share(-abs(centroids[j][split.axis] - split.cut) / sigma)) FROM unnest(members) AS j);
 END

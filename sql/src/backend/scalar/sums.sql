@@ -69,8 +69,9 @@ DECLARE
     joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
 BEGIN
     rows.sql := format('%s, generate_series(1, %s, %s) AS start', rows.sql, d, part_size);
-    RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
-                   AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
+    RETURN format(
+        'SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
+         AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
         format(joined, 'ge'), CASE WHEN scatter IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
         pgfcm._list(pgfcm._each('max(t%s)', cardinality(totals))),
         c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, scatter)), pgfcm._list(totals),
@@ -100,9 +101,9 @@ BEGIN
     rows.keep := kept;
 
     IF d * (1 + (scatter IS NOT NULL)::int) > 2 * pgfcm._constant('max_columns') THEN
-        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[CASE
-            WHEN plan.is_centered THEN format('ARRAY[%s]', pgfcm._list(e)) ELSE rows.x_array END || ' AS e']),
-            c, g, totals, scatter);
+        rows := pgfcm._layer(rows, ARRAY[
+            CASE WHEN plan.is_centered THEN format('ARRAY[%s]', pgfcm._list(e)) ELSE rows.x_array END || ' AS e']);
+        RETURN pgfcm._sums_in_parts(rows, c, g, totals, scatter);
     ELSIF plan.is_centered AND scatter IS NOT NULL THEN
         rows := pgfcm._feature_layer(rows, 'e', e, as_columns => true);
         e := rows.x;

@@ -25,7 +25,8 @@ CREATE OR REPLACE FUNCTION pgfcm._all_blocks_sql(data pgfcm._data, plan pgfcm._p
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- Workers cannot read a temporary table.
-    shares CONSTANT int := CASE WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1
+    shares CONSTANT int := CASE
+        WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1
         ELSE least(1 + current_setting('max_parallel_workers_per_gather')::int,
                    ceil(pgfcm._size(data) / pgfcm._constant('block_rows'))) END;
     -- A product's block must fit a vector. Grouping spreads a block's rows over the clusters, so it can take more.
@@ -37,9 +38,10 @@ DECLARE
          FROM generate_series($1, %2$s, %3$s) AS page OFFSET 0) AS page_range, LATERAL (%4$s)$sql$,
         block_pages, data.pages - 1, block_pages * shares, run), plan.vector_schema);
 BEGIN
-    RETURN (SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query,
-                                     share * block_pages),
-                              E'\nUNION ALL ') || CASE shares WHEN 1 THEN ' OFFSET 0' ELSE '' END
-            FROM generate_series(0, shares - 1) AS share);
+    RETURN (
+        SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query, share * block_pages),
+                          E'\nUNION ALL ')
+               || CASE shares WHEN 1 THEN ' OFFSET 0' ELSE '' END
+        FROM generate_series(0, shares - 1) AS share);
 END
 $$;

@@ -35,9 +35,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     half CONSTANT int := cardinality(vectors) / 2;
 BEGIN
-    RETURN CASE half WHEN 0 THEN vectors[1] ELSE format(
-        '%s.vector_concat(%s, %s)', vector_schema, pgfcm._concat_sql(vectors[:half], vector_schema),
-        pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
+    RETURN CASE half
+        WHEN 0 THEN vectors[1]
+        ELSE format('%s.vector_concat(%s, %s)', vector_schema,
+                    pgfcm._concat_sql(vectors[:half], vector_schema),
+                    pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
 END
 $$;
 
@@ -100,7 +102,7 @@ BEGIN
         ELSE
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
-                    '{x}');
+                '{x}');
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
             rows.inputs := '{v,far_x}';
@@ -141,10 +143,12 @@ BEGIN
                              path, t * (t - 1) / 2 + 1, t * (t + 1) / 2, d - t),
                 cluster.whitener[t * (t - 1) / 2 + 1:t * (t + 1) / 2] || array_fill(0::float8, ARRAY[d - t]), vector));
         END LOOP;
-        distance := format('%s.vector_l2_squared_distance(%s, %s)', s,
+        distance := format(
+            '%s.vector_l2_squared_distance(%s, %s)',
+            s,
             coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
-                     format('%s.vector_mul(v, %s)', s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener,
-                                                                        vector))),
+                     format('%s.vector_mul(v, %s)',
+                            s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
     RETURN CASE WHEN 'far_x' = ANY (rows.inputs)

@@ -13,14 +13,14 @@ DECLARE
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
+    pivots text;
 BEGIN
     IF plan.is_centered THEN
-        columns := format(
-            'ARRAY(SELECT %s.vector_sub(unnest(features), %s))', s,
-            pgfcm._filled_sql(format('unnest((%s)[j:j])', pgfcm._array_sql(
-                plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
-                (SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clustering.clusters)))),
-                format('%s.vector_dims(g)', s), s));
+        pivots := pgfcm._array_sql(
+            plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
+            (SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clustering.clusters)));
+        columns := format('ARRAY(SELECT %s.vector_sub(unnest(features), %s))',
+                          s, pgfcm._filled_sql(format('unnest((%s)[j:j])', pivots), format('%s.vector_dims(g)', s), s));
     END IF;
     IF extras.scatter IS NOT NULL THEN
         quadratic := format($sql$

@@ -31,7 +31,7 @@ RETURN format('pg_catalog.array_fill((%s)::real, ARRAY[%s])::%s.vector', number,
 -- so many runs.
 CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
     rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text,
-        runs int)
+    runs int)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -47,8 +47,8 @@ BEGIN
                 pgfcm._vector_pivot(clusters[j].centroid), s || '.vector'));
         END LOOP;
         e := 'e';
-        rows := pgfcm._kept_layer(rows, e,
-                                  format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
+        rows := pgfcm._kept_layer(
+            rows, e, format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
     END IF;
     ge := e;
     IF g IS NOT NULL THEN
@@ -57,7 +57,8 @@ BEGIN
             'CASE WHEN abs(%s - ''1'') < ''1e-7'' THEN %s ELSE %s.vector_mul(%2$s, %4$s) END',
             g, e, s, pgfcm._filled_sql(g, cardinality(clusters[1].centroid)::text, s)));
     END IF;
-    RETURN format('SELECT %1$s, %2$s, %3$s.sum(%4$s), %5$s, %6$s FROM %7$s GROUP BY 1%8$s',
+    RETURN format(
+        'SELECT %1$s, %2$s, %3$s.sum(%4$s), %5$s, %6$s FROM %7$s GROUP BY 1%8$s',
         c, coalesce('sum(' || g || ')', 'count(*)::float8'), s, ge,
         format(CASE WHEN scatter IS NULL THEN 'NULL::%s.vector' ELSE '%1$s.sum(%1$s.vector_mul(%s, %s))' END, s, ge, e),
         pgfcm._list(totals), pgfcm._from(rows), ', hashfloat8(best) / 2 % ' || nullif(runs, 1));
