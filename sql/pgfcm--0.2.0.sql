@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ac8a14903d70f345f721c83caf95963b945e24ceddacf1fac2d2d1916de158dd';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ad5c9ddbaad1c4b6f0c295b52b37c7d751796704959c1c41dc6952fd5b1b42f8';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4748,18 +4748,18 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_columns CONSTANT boolean := d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms')
-                                    AND d + k <= 1500;
+    has_columns CONSTANT boolean :=
+        d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms') AND d + k <= 1500;
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
         AND (usage <> 'repeated' OR data.tolerance = 0 OR terms < CASE WHEN data.is_batch THEN 64 ELSE 16 END);
     may_expand CONSTANT boolean := precise.float8_expanded AND NOT is_small;
-    has_vectors CONSTANT boolean := data.vector_schema IS NOT NULL AND data.fits_float4
-        AND (usage <> 'view' OR is_vector);
+    has_vectors CONSTANT boolean :=
+        data.vector_schema IS NOT NULL AND data.fits_float4 AND (usage <> 'view' OR is_vector);
     -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
-    wants_vectors CONSTANT boolean := has_vectors AND precise.float4_direct
-        AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    wants_vectors CONSTANT boolean :=
+        has_vectors AND precise.float4_direct AND (is_vector OR terms >= k + 10 AND NOT is_small);
     is_short boolean;
 BEGIN
     plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
@@ -4767,7 +4767,7 @@ BEGIN
     plan.search := 'all';
     IF (wants = 'best' OR wants = 'sums' AND clustering.rule = 'nearest') AND NOT pgfcm._has_costs(clustering)
        AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
-           AND (usage <> 'repeated' OR forced.search <> 'all')
+       AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
         plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
     END IF;
@@ -4795,8 +4795,8 @@ BEGIN
         -- Sums about the centroids do not cancel. Those about the origin are quicker.
         plan.is_centered := coalesce(forced.is_centered, CASE plan.sums
             WHEN 'product' THEN scatter IS NOT NULL AND NOT precise.float4_expanded
-            WHEN 'grouped_vectors' THEN scatter IS NOT NULL OR clustering.rule <> 'nearest'
-                OR NOT (is_short OR plan.in_blocks)
+            WHEN 'grouped_vectors'
+                THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
             CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
@@ -4814,8 +4814,10 @@ BEGIN
     plan.distances := CASE
         WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full' AND coalesce(forced.distances = 'expanded',
-                precise.float4_expanded AND (k >= 3 OR plan.is_prepared)) THEN 'expanded' ELSE 'direct' END
+            WHEN clustering.covariance = 'full'
+             AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
+                THEN 'expanded'
+            ELSE 'direct' END
         WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
@@ -5000,8 +5002,8 @@ BEGIN
     rows := pgfcm._kept_layer(rows, 'best', format(
         CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
 
-    columns := ARRAY[format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names),
-                                                                       ' '))];
+    columns := ARRAY[
+        format('CASE %s ELSE 1 END AS j', array_to_string(pgfcm._each('WHEN %s <= best THEN %s', names), ' '))];
     IF 'runner_up' = ANY (wanted) THEN
         columns := columns || format('coalesce(least(%s), best) AS runner_up',
                                      pgfcm._list(pgfcm._each('CASE WHEN %1$s > best THEN %1$s END', names)));
@@ -5039,10 +5041,12 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
 -- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
 CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    power CONSTANT text :=
+        format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, format(
-        'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)))) || ' AS row_factor'],
-        pgfcm._each('r%s', pgfcm._k(clustering)));
+    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
+                        pgfcm._each('r%s', pgfcm._k(clustering)));
 END
 $$;
 
@@ -5113,7 +5117,7 @@ RETURN format('pg_catalog.array_fill((%s)::real, ARRAY[%s])::%s.vector', number,
 -- so many runs.
 CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
     rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[], c text, g text, totals text[], scatter text,
-        runs int)
+    runs int)
 RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -5129,8 +5133,8 @@ BEGIN
                 pgfcm._vector_pivot(clusters[j].centroid), s || '.vector'));
         END LOOP;
         e := 'e';
-        rows := pgfcm._kept_layer(rows, e,
-                                  format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
+        rows := pgfcm._kept_layer(
+            rows, e, format('%s.vector_sub(v, CASE %s %s END)', s, c, array_to_string(pivots, ' ')));
     END IF;
     ge := e;
     IF g IS NOT NULL THEN
@@ -5139,7 +5143,8 @@ BEGIN
             'CASE WHEN abs(%s - ''1'') < ''1e-7'' THEN %s ELSE %s.vector_mul(%2$s, %4$s) END',
             g, e, s, pgfcm._filled_sql(g, cardinality(clusters[1].centroid)::text, s)));
     END IF;
-    RETURN format('SELECT %1$s, %2$s, %3$s.sum(%4$s), %5$s, %6$s FROM %7$s GROUP BY 1%8$s',
+    RETURN format(
+        'SELECT %1$s, %2$s, %3$s.sum(%4$s), %5$s, %6$s FROM %7$s GROUP BY 1%8$s',
         c, coalesce('sum(' || g || ')', 'count(*)::float8'), s, ge,
         format(CASE WHEN scatter IS NULL THEN 'NULL::%s.vector' ELSE '%1$s.sum(%1$s.vector_mul(%s, %s))' END, s, ge, e),
         pgfcm._list(totals), pgfcm._from(rows), ', hashfloat8(best) / 2 % ' || nullif(runs, 1));
@@ -5191,8 +5196,8 @@ DECLARE
     plan CONSTANT pgfcm._plan := pgfcm._plan(data, clustering, 'all', 'once');
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true, NULL);
 BEGIN
-    rows := pgfcm._with_inputs(rows, plan, clustering, false, CASE WHEN NOT pgfcm._is_in_memory(data)
-                                                                   THEN pgfcm._safe_bound(clustering) END);
+    rows := pgfcm._with_inputs(rows, plan, clustering, false,
+                               CASE WHEN NOT pgfcm._is_in_memory(data) THEN pgfcm._safe_bound(clustering) END);
     rows.keep := rows.inputs;
     rows := pgfcm._memberships(rows, plan, clustering);
     -- This hides the first set of columns from lateral layers, which would see both.
@@ -5582,9 +5587,10 @@ DECLARE
     d CONSTANT int := cardinality(x);
     path CONSTANT text := format('clusters[%s].', j);
     -- A product runs twice as fast as a power, and takes twice as long to plan.
-    square CONSTANT text := CASE WHEN d > (CASE WHEN plan.is_prepared THEN 16 ELSE 200 END)
-        OR cluster.whitener IS NOT NULL
-                                 THEN '(%s - %s) ^ ''2''' ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END;
+    square CONSTANT text := CASE
+        WHEN d > (CASE WHEN plan.is_prepared THEN 16 ELSE 200 END) OR cluster.whitener IS NOT NULL
+            THEN '(%s - %s) ^ ''2'''
+        ELSE '(%1$s - %2$s) * (%1$s - %2$s)' END;
     terms text[] := pgfcm._numbers_sql(plan, format('expansions[%s].x', j), coalesce(expansion, '{}'));
     centers text[];
 BEGIN
@@ -5597,8 +5603,8 @@ BEGIN
         FOR l IN 1..d LOOP
             terms[l] := x[l] || ' * ' || terms[l];
         END LOOP;
-        RETURN CASE WHEN cluster.whitener IS NULL THEN pgfcm._sum(terms || 'xx'::text) ELSE 'abs'
-            || pgfcm._sum(terms) END;
+        RETURN CASE WHEN cluster.whitener IS NULL THEN pgfcm._sum(terms || 'xx'::text)
+                    ELSE 'abs' || pgfcm._sum(terms) END;
     ELSIF cluster.whitener IS NULL THEN
         terms := x;
         centers := pgfcm._numbers_sql(plan, path || 'centroid', cluster.centroid);
@@ -5667,8 +5673,8 @@ BEGIN
     END IF;
     low := pgfcm._guess_tree(centroids, split.below, sigma);
     high := pgfcm._guess_tree(centroids, split.above, sigma);
-    tree := format('CASE WHEN x%s < %s THEN %s ELSE %s END', split.axis, pgfcm._literal(split.cut), low.tree,
-                   high.tree);
+    tree := format('CASE WHEN x%s < %s THEN %s ELSE %s END',
+                   split.axis, pgfcm._literal(split.cut), low.tree, high.tree);
     misses := low.misses + high.misses + (
         SELECT sum(pgfcm._normal_share(-abs(centroids[j][split.axis] - split.cut) / sigma)) FROM unnest(members) AS j);
 END
@@ -5801,8 +5807,9 @@ DECLARE
     joined CONSTANT text := format('pgfcm._join_parts(pg_catalog.array_agg(%%s ORDER BY part_start), %s)', d);
 BEGIN
     rows.sql := format('%s, generate_series(1, %s, %s) AS start', rows.sql, d, part_size);
-    RETURN format('SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
-                   AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
+    RETURN format(
+        'SELECT c, max(g), %s, %s, %s FROM (SELECT %s, part_start, %s, %s FROM %s GROUP BY 1, 2)
+         AS parts (c, part_start, g, ge, gee, %s) GROUP BY c',
         format(joined, 'ge'), CASE WHEN scatter IS NULL THEN 'NULL::float8[]' ELSE format(joined, 'gee') END,
         pgfcm._list(pgfcm._each('max(t%s)', cardinality(totals))),
         c, pgfcm._aggregates(g, ge, pgfcm._products(ge, e, scatter)), pgfcm._list(totals),
@@ -5832,9 +5839,9 @@ BEGIN
     rows.keep := kept;
 
     IF d * (1 + (scatter IS NOT NULL)::int) > 2 * pgfcm._constant('max_columns') THEN
-        RETURN pgfcm._sums_in_parts(pgfcm._layer(rows, ARRAY[CASE
-            WHEN plan.is_centered THEN format('ARRAY[%s]', pgfcm._list(e)) ELSE rows.x_array END || ' AS e']),
-            c, g, totals, scatter);
+        rows := pgfcm._layer(rows, ARRAY[
+            CASE WHEN plan.is_centered THEN format('ARRAY[%s]', pgfcm._list(e)) ELSE rows.x_array END || ' AS e']);
+        RETURN pgfcm._sums_in_parts(rows, c, g, totals, scatter);
     ELSIF plan.is_centered AND scatter IS NOT NULL THEN
         rows := pgfcm._feature_layer(rows, 'e', e, as_columns => true);
         e := rows.x;
@@ -5897,9 +5904,12 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._safe_bound(clustering pgfcm._clustering) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT least(1000 * sqrt(max(pgfcm._dot(centroid, centroid) + coalesce(
-                       (SELECT max(entry) FROM unnest(covariance) AS entry), clustering.spread, 1))), 1e9)
-            FROM unnest(clustering.clusters));
+    RETURN (
+        SELECT least(
+            1000 * sqrt(max(pgfcm._dot(centroid, centroid)
+                            + coalesce((SELECT max(entry) FROM unnest(covariance) AS entry), clustering.spread, 1))),
+            1e9)
+        FROM unnest(clustering.clusters));
 END
 $$;
 
@@ -5911,9 +5921,11 @@ CREATE OR REPLACE FUNCTION pgfcm._scores_plan(
     data pgfcm._data, clustering pgfcm._clustering, outputs text[], usage text)
 RETURNS pgfcm._plan
 LANGUAGE sql STABLE
-RETURN pgfcm._plan(data, clustering, CASE
-    WHEN outputs && '{qs,runner_up}'::text[] OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest'
-    THEN 'all' ELSE 'best' END, usage);
+RETURN pgfcm._plan(
+    data, clustering,
+    CASE WHEN outputs && '{qs,runner_up}'::text[]
+           OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'all' ELSE 'best' END,
+    usage);
 
 -- Rows that are unusable or without weight are left out. With every_row they stay, and their result columns are NULL.
 -- The centers are those for euclidean.
@@ -5948,7 +5960,7 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-            outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
+                                   outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
@@ -5975,9 +5987,9 @@ BEGIN
                 WHEN 'loss' THEN pgfcm._loss_sql(clustering)
                 WHEN 'membership' THEN CASE WHEN is_soft THEN 'top' ELSE '''1''::float8' END
                 WHEN 'memberships' THEN pgfcm._memberships_sql(clustering)
-                WHEN 'distance' THEN format('pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
-                                            clustering.kernel,
-                                            clustering.metric, pgfcm._literal(clustering.unit), cost, q)
+                WHEN 'distance' THEN format(
+                    'pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
+                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, q)
                 WHEN 'purity' THEN 'top * top * ' || pgfcm._sum(pgfcm._each('r%1$s * (r%1$s + ''1e-100'')', k))
                 WHEN 'entropy' THEN '-ln(top) - top * ' || pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', k))
                 ELSE output END,
@@ -5992,9 +6004,8 @@ CREATE OR REPLACE FUNCTION pgfcm._scores_sql(
     every_row boolean = false, centers pgfcm._cluster[] = NULL)
 RETURNS text
 LANGUAGE sql STABLE
-RETURN pgfcm._planned_scores_sql(data, pgfcm._scores_plan(data, clustering, outputs, usage), clustering, outputs,
-                                 carried,
-                                 every_row, centers);
+RETURN pgfcm._planned_scores_sql(
+    data, pgfcm._scores_plan(data, clustering, outputs, usage), clustering, outputs, carried, every_row, centers);
 
 -- The single value of a query that reads those scores from a relation named scores. If the data is in memory, it may
 -- read the column numbers too.
@@ -6038,8 +6049,8 @@ BEGIN
         'count(*)' || filter,
         format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
         CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
-        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q) || pgfcm._literal(extras.far_q) || also
-            || ')',
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q)
+            || pgfcm._literal(extras.far_q) || also || ')',
         CASE WHEN extras.separation IS NOT NULL THEN format(
             $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
             'sqrt(best + ''1e-200'')', pgfcm._literal(extras.separation), filter) END,
@@ -6078,7 +6089,8 @@ DECLARE
     is_soft CONSTANT boolean := clustering.rule <> 'nearest';
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), '{}', true,
                                             CASE WHEN plan.in_blocks THEN pgfcm._in_block_sql() END);
-    runs CONSTANT int := CASE WHEN plan.in_blocks THEN 1
+    runs CONSTANT int := CASE
+        WHEN plan.in_blocks THEN 1
         ELSE ceil(pgfcm._size(data) / pgfcm._k(clustering) / pgfcm._constant('held_rows')) END;
     c CONSTANT text := CASE WHEN is_soft THEN 'c' ELSE 'j' END;          -- where sums are grouped: the cluster
     g CONSTANT text := CASE WHEN is_soft THEN 'g' ELSE rows.weight END;  -- and the row's weight in it
@@ -6193,9 +6205,9 @@ RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- On a table, extras are asked for once.
-    usage CONSTANT text := CASE WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule)
-        AND extras IS NULL
-                                THEN 'repeated' ELSE 'once' END;
+    usage CONSTANT text := CASE
+        WHEN pgfcm._is_in_memory(data) OR pgfcm._is_holdable(data, clustering.rule) AND extras IS NULL THEN 'repeated'
+        ELSE 'once' END;
     plan pgfcm._plan;
     pass pgfcm._pass;
     factor float8;
@@ -6257,7 +6269,8 @@ CREATE OR REPLACE FUNCTION pgfcm._all_blocks_sql(data pgfcm._data, plan pgfcm._p
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- Workers cannot read a temporary table.
-    shares CONSTANT int := CASE WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1
+    shares CONSTANT int := CASE
+        WHEN pgfcm._schema_of((data.source).relation) = 'pg_temp' THEN 1
         ELSE least(1 + current_setting('max_parallel_workers_per_gather')::int,
                    ceil(pgfcm._size(data) / pgfcm._constant('block_rows'))) END;
     -- A product's block must fit a vector. Grouping spreads a block's rows over the clusters, so it can take more.
@@ -6269,10 +6282,11 @@ DECLARE
          FROM generate_series($1, %2$s, %3$s) AS page OFFSET 0) AS page_range, LATERAL (%4$s)$sql$,
         block_pages, data.pages - 1, block_pages * shares, run), plan.vector_schema);
 BEGIN
-    RETURN (SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query,
-                                     share * block_pages),
-                              E'\nUNION ALL ') || CASE shares WHEN 1 THEN ' OFFSET 0' ELSE '' END
-            FROM generate_series(0, shares - 1) AS share);
+    RETURN (
+        SELECT string_agg(format('SELECT * FROM pgfcm._sum_blocks(%L::text, %s::bigint)', query, share * block_pages),
+                          E'\nUNION ALL ')
+               || CASE shares WHEN 1 THEN ' OFFSET 0' ELSE '' END
+        FROM generate_series(0, shares - 1) AS share);
 END
 $$;
 $pgfcm_file$,
@@ -6315,9 +6329,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     half CONSTANT int := cardinality(vectors) / 2;
 BEGIN
-    RETURN CASE half WHEN 0 THEN vectors[1] ELSE format(
-        '%s.vector_concat(%s, %s)', vector_schema, pgfcm._concat_sql(vectors[:half], vector_schema),
-        pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
+    RETURN CASE half
+        WHEN 0 THEN vectors[1]
+        ELSE format('%s.vector_concat(%s, %s)', vector_schema,
+                    pgfcm._concat_sql(vectors[:half], vector_schema),
+                    pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
 END
 $$;
 
@@ -6380,7 +6396,7 @@ BEGIN
         ELSE
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
-                    '{x}');
+                '{x}');
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
             rows.inputs := '{v,far_x}';
@@ -6421,10 +6437,12 @@ BEGIN
                              path, t * (t - 1) / 2 + 1, t * (t + 1) / 2, d - t),
                 cluster.whitener[t * (t - 1) / 2 + 1:t * (t + 1) / 2] || array_fill(0::float8, ARRAY[d - t]), vector));
         END LOOP;
-        distance := format('%s.vector_l2_squared_distance(%s, %s)', s,
+        distance := format(
+            '%s.vector_l2_squared_distance(%s, %s)',
+            s,
             coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
-                     format('%s.vector_mul(v, %s)', s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener,
-                                                                        vector))),
+                     format('%s.vector_mul(v, %s)',
+                            s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
     RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
@@ -6451,14 +6469,14 @@ DECLARE
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
+    pivots text;
 BEGIN
     IF plan.is_centered THEN
-        columns := format(
-            'ARRAY(SELECT %s.vector_sub(unnest(features), %s))', s,
-            pgfcm._filled_sql(format('unnest((%s)[j:j])', pgfcm._array_sql(
-                plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
-                (SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clustering.clusters)))),
-                format('%s.vector_dims(g)', s), s));
+        pivots := pgfcm._array_sql(
+            plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
+            (SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clustering.clusters)));
+        columns := format('ARRAY(SELECT %s.vector_sub(unnest(features), %s))',
+                          s, pgfcm._filled_sql(format('unnest((%s)[j:j])', pivots), format('%s.vector_dims(g)', s), s));
     END IF;
     IF extras.scatter IS NOT NULL THEN
         quadratic := format($sql$
@@ -6635,10 +6653,12 @@ RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of
 -- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN coalesce(rows >= pgfcm._k(clustering) * CASE
-    WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
-    ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                  pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END, false);
+RETURN coalesce(
+    rows >= pgfcm._k(clustering) * CASE
+        WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
+        ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
+    false);
 
 -- How long a step is likely to lie between the solutions for so many rows and for all.
 CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
@@ -6688,17 +6708,15 @@ DECLARE
 BEGIN
     FOR j IN 1..CASE damping WHEN 0 THEN 0 ELSE pgfcm._k(clustering) END LOOP
         target[j] := pgfcm._merge(target[j], damping, CASE
-            WHEN pgfcm._is_round(clustering) THEN ROW(target[j].weight, clustering.clusters[j].centroid,
-                                                      NULL)::pgfcm._moments
+            WHEN pgfcm._is_round(clustering)
+                THEN ROW(target[j].weight, clustering.clusters[j].centroid, NULL)::pgfcm._moments
             ELSE clustering.moments[j] END);
     END LOOP;
     correction.target := target;
     correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
     correction.damping := damping;
-    RETURN (pgfcm._iterate(
-        next, coarse, pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11
-                                         ELSE 4 END),
-        sample, correction)).next;
+    goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
+    RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END
 $$;
 $pgfcm_file$,
@@ -6720,9 +6738,10 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) THEN
-        IF goal.method = 'exact' OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3
-                                             ELSE 30 END,
-                                             goal.stop <> 'membership') THEN
+        IF goal.method = 'exact'
+           OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
+                       goal.stop <> 'membership')
+        THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN
@@ -6762,8 +6781,8 @@ CREATE OR REPLACE FUNCTION pgfcm._forecast_memberships(
 RETURNS pgfcm._step
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bound CONSTANT float8 := CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass,
-                                                                                       separation) END;
+    bound CONSTANT float8 :=
+        CASE WHEN separation IS NOT NULL THEN pgfcm._change_bound(clustering, next, pass, separation) END;
     -- Memberships change the faster, the smaller m is.
     estimate CONSTANT float8 := step.length * coalesce(step.delta_per_length, 3 * sqrt(pgfcm._sharpness(clustering.m)));
     next_bound CONSTANT float8 := bound * least(bound / nullif(step.delta, 0), 1);
@@ -6771,7 +6790,7 @@ BEGIN
     step.delta := coalesce(bound, estimate);
     IF estimate < eps AND (next_bound < eps OR bound < eps) IS NOT TRUE THEN
         step.delta := CASE WHEN NOT pgfcm._is_holdable(data, clustering.rule)
-            THEN pgfcm._largest_change(sample, clustering, next) END;
+                           THEN pgfcm._largest_change(sample, clustering, next) END;
         IF (step.delta >= eps) IS NOT TRUE THEN
             step.delta := pgfcm._largest_change(data, clustering, next);
         END IF;
@@ -6874,8 +6893,9 @@ RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE
     -- A spare centroid saves more than a tenth of one cluster's error along one axis.
-    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering) * CASE WHEN pgfcm._is_round(clustering)
-             THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END THEN 'far_rows'
+    WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering)
+         * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
+        THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
@@ -6947,12 +6967,14 @@ BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
     END IF;
-    error := pgfcm._step_length(acceleration.plain, next, step.objective) * CASE next.rule
-        WHEN 'nearest' THEN 1 ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
+    error := pgfcm._step_length(acceleration.plain, next, step.objective)
+             * CASE next.rule WHEN 'nearest' THEN 1
+                              ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
     IF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
-    RETURN pgfcm._gain_of_step(next, error) <= goal.eps AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
+    RETURN pgfcm._gain_of_step(next, error) <= goal.eps
+       AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
        AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
            >= pgfcm._constant('rows_per_border');
@@ -6969,7 +6991,8 @@ DECLARE
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
-       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10)) THEN
+       AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
+    THEN
         RETURN pgfcm._retreat(acceleration, data, sample);
     ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
         acceleration.coarse_rows := NULL;  -- it only undoes each step
@@ -7045,8 +7068,8 @@ BEGIN
     END LOOP;
     moved := pgfcm._update(clustering, moments);
     FOR j IN 1..k LOOP
-        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener,
-                                                                              d)) > 1 THEN
+        IF abs(pgfcm._log_det(moved.clusters[j].whitener, d) - pgfcm._log_det(clustering.clusters[j].whitener, d)) > 1
+        THEN
             RETURN clustering;
         END IF;
     END LOOP;
@@ -7072,8 +7095,8 @@ DECLARE
 BEGIN
     FOR t IN 1..count LOOP
         FOR l IN 1..t LOOP
-            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t] + CASE l WHEN t THEN ridge
-                ELSE 0 END;
+            gram := gram || secants[l].products[t - l + 1] / lengths[l] / lengths[t]
+                            + CASE l WHEN t THEN ridge ELSE 0 END;
         END LOOP;
         mix[t] := secants[t].along / lengths[t];
     END LOOP;
@@ -7193,9 +7216,12 @@ DECLARE
 BEGIN
     -- Ellipsoids would only take on the noise of a sample that is too small for them.
     IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
-        rough := pgfcm._solve(clustering, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._coarse_goal(
-            goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-            CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END), sample);
+        rough := pgfcm._solve(
+            clustering,
+            pgfcm._coarse_sample(data, sample, coarse_rows),
+            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
+                               CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+            sample);
         clustering := rough.next;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
@@ -7314,7 +7340,7 @@ $$;
 -- The rows are read under the caller's search_path, so the loop uses built-in functions with their exact types only.
 CREATE OR REPLACE FUNCTION pgfcm._learn(
     learning pgfcm._learning, data pgfcm._data, query text, batch_size int, half_life float8,
-        is_trusted boolean = false)
+    is_trusted boolean = false)
 RETURNS pgfcm._learning
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -7409,9 +7435,10 @@ DECLARE
 BEGIN
     clustering.moments := ARRAY(SELECT pgfcm._fade(moments, seen) FROM unnest(clustering.moments) AS moments);
     -- Shuffling by rank depends on neither the physical order nor the units, and spreads equal rows.
-    learning := pgfcm._learn(pgfcm._nothing_learnt(clustering), data, format(
-            'SELECT x, w FROM (%s) AS rows ORDER BY hashint8extended(row_number() OVER (ORDER BY x, w), %L::int8)',
-            pgfcm._scores_sql(data, clustering, '{x,w}'), data.seed),
+    learning := pgfcm._learn(
+        pgfcm._nothing_learnt(clustering), data,
+        format('SELECT x, w FROM (%s) AS rows ORDER BY hashint8extended(row_number() OVER (ORDER BY x, w), %L::int8)',
+               pgfcm._scores_sql(data, clustering, '{x,w}'), data.seed),
         least(greatest(floor(pgfcm._size(data) / 32), 1), 256)::int, NULL, is_trusted => true);
     learning.learnt := data.rows;
     solution.history := solution.history || pgfcm._online_iteration(clustering.clusters, learning, started);
@@ -7456,8 +7483,8 @@ DECLARE
     of_square CONSTANT float8 := 1e-8;
     of_price CONSTANT float8 := 1e-14;
     others CONSTANT text[] := pgfcm._each('other%s', k);
-    rows pgfcm._rows := pgfcm._rows_from('scores', (data.source).distribution_column IS NOT NULL
-                                                   AND NOT pgfcm._is_in_memory(data));
+    rows pgfcm._rows :=
+        pgfcm._rows_from('scores', (data.source).distribution_column IS NOT NULL AND NOT pgfcm._is_in_memory(data));
     found pgfcm._point[];  -- i is the cluster, and x the least margin, the mean cost and then the mean point
     bundles pgfcm._bundles;
 BEGIN
@@ -7499,8 +7526,8 @@ DECLARE
     means CONSTANT pgfcm._cluster[] := bundles.means;
     homes CONSTANT int[] := bundles.clusters;
     squares CONSTANT float8[] := pgfcm._distances(means, clustering, tolerance => 0);
-    dealt CONSTANT record := pgfcm._transport(bundles.weights, squares, homes, lows, highs, bundles.gap,
-                                              pgfcm._prices(clustering));
+    dealt CONSTANT record :=
+        pgfcm._transport(bundles.weights, squares, homes, lows, highs, bundles.gap, pgfcm._prices(clustering));
     flows CONSTANT float8[] := dealt.flows;
     objective float8 := bundles.objective;
     weight float8;
