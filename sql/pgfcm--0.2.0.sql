@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ad5c9ddbaad1c4b6f0c295b52b37c7d751796704959c1c41dc6952fd5b1b42f8';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 26f30dca767dd4985c2cc047cc30d4e82d1c4308d2f48986c681fd22a25cd122';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -8257,6 +8257,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
     most_attempts CONSTANT int := 30;
+    few CONSTANT int := 5;  -- so few centroids allow hardly any other move, so after a failure all start afresh
     patience CONSTANT int := CASE WHEN pgfcm._d(seeds) > 100 THEN 2 ELSE 3 END;
     count int := ceil(k / 8.0);
     failures int := 0;
@@ -8277,7 +8278,9 @@ BEGIN
                   WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
         EXIT WHEN count = 0;
 
-        trial := pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures);
+        trial := CASE WHEN k <= few AND failures > 0
+                      THEN pgfcm._kmeans_plus_plus(seeds, k, sample, attempt, is_greedy => true)
+                      ELSE pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures) END;
         trial := pgfcm._polish(trial, sample, to_beat => seeds.spread);
         -- A success gains a fair part of one cluster's error for each centroid that has moved.
         IF trial.spread < seeds.spread * (1 - CASE count WHEN 1 THEN 0.02 ELSE 0.15 * count END / k) THEN

@@ -106,6 +106,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
     most_attempts CONSTANT int := 30;
+    few CONSTANT int := 5;  -- so few centroids allow hardly any other move, so after a failure all start afresh
     patience CONSTANT int := CASE WHEN pgfcm._d(seeds) > 100 THEN 2 ELSE 3 END;
     count int := ceil(k / 8.0);
     failures int := 0;
@@ -126,7 +127,9 @@ BEGIN
                   WHERE figures[spare[i]][2] < 3 * figures[needy[i]][1]);
         EXIT WHEN count = 0;
 
-        trial := pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures);
+        trial := CASE WHEN k <= few AND failures > 0
+                      THEN pgfcm._kmeans_plus_plus(seeds, k, sample, attempt, is_greedy => true)
+                      ELSE pgfcm._relocate(seeds, sample.points, spare[:count], needy, figures) END;
         trial := pgfcm._polish(trial, sample, to_beat => seeds.spread);
         -- A success gains a fair part of one cluster's error for each centroid that has moved.
         IF trial.spread < seeds.spread * (1 - CASE count WHEN 1 THEN 0.02 ELSE 0.15 * count END / k) THEN
