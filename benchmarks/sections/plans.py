@@ -21,11 +21,11 @@ SHORTCUTS: list[tuple[str, str, Data, dict[str, object], dict[str, object]]] = [
     ("lifted squares", "gmm", Data(20_000, 12, 8, overlapping=True), {}, {"distances": "direct"}),
     ("prepared queries", "fcm", Data(5_000, 12, 8, skewed=True), {}, {"is_prepared": False}),
     ("expanded squares", "kmeans", BLOBS, {**SCALAR, "search": "all"}, {"distances": "direct"}),
-    ("expanded ellipsoids", "gmm", Data(30_000, 5, 4, overlapping=True), {**SCALAR}, {"distances": "direct"}),
+    ("expanded ellipsoids", "gmm", Data(30_000, 10, 6, overlapping=True), {**SCALAR}, {"distances": "direct"}),
     ("sums side by side", "fcm", Data(50_000, 4, 6, overlapping=True), {**SCALAR}, {"sums": "grouped"}),
     ("sums about the origin", "fcm", BLOBS, {**SCALAR}, {"is_centered": True}),
     ("dropping tiny weights", "gmm", Data(20_000, 10, 8), {**SCALAR}, {"negligible": 1e-90}),
-    ("guess", "kmeans", Data(300_000, 8, 16), {**SCALAR}, {"search": "all"}),
+    ("guess", "kmeans", Data(1_000_000, 8, 8), {**SCALAR}, {"search": "all"}),
     ("cells", "kmeans", Data(200_000, 2, 100, overlapping=True), {}, {"search": "all"}),
 ]
 
