@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a18f82fb9afd6670f756a95a4efb077bbf26adee33095a0b0627d7cde26f177e';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 26f30dca767dd4985c2cc047cc30d4e82d1c4308d2f48986c681fd22a25cd122';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -6702,7 +6702,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
     fineness CONSTANT float8 := least(
-        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.1 ELSE 3 END, 0.3);
+        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.3 ELSE 3 END, 0.3);
     target pgfcm._moments[] := next.moments;
     correction pgfcm._correction;
 BEGIN
