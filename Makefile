@@ -18,8 +18,9 @@ help:
 demo: $(VENV)/.has-plot
 	@$(BIN)/pgfcm demo
 
+# The workers and their servers fill the cores, so NumPy's own threads would only wait for one.
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 26f30dca767dd4985c2cc047cc30d4e82d1c4308d2f48986c681fd22a25cd122';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ff9c6bf28f86eff3a0b2b04c90e210f4a8611bf1e6d23cb5009a9b266379b375';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -773,7 +773,8 @@ DECLARE
     variances float8[];
 BEGIN
     FOR l IN 1..d LOOP
-        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
+        -- An extrapolated scatter may be slightly negative.
+        variances[l] := greatest(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
     END LOOP;
     RETURN variances;
 END

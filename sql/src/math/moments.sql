@@ -104,7 +104,8 @@ DECLARE
     variances float8[];
 BEGIN
     FOR l IN 1..d LOOP
-        variances[l] := coalesce(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
+        -- An extrapolated scatter may be slightly negative.
+        variances[l] := greatest(scatter[pgfcm._diagonal(scatter, d, l)] / nullif(moments.weight, 0), 0);
     END LOOP;
     RETURN variances;
 END
