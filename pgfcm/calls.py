@@ -1,15 +1,13 @@
 """Calls any public SQL function. Their names, arguments and defaults come from the database, and only from there."""
 
-import json
 from collections.abc import Mapping
 from contextlib import ExitStack
 from numbers import Real
 from typing import Any, NamedTuple
 
 from psycopg import sql
-from psycopg.types.json import Jsonb
 
-from pgfcm.database import Connectable, Database, connect
+from pgfcm.database import Connectable, Database, connect, json_text
 from pgfcm.errors import Error
 from pgfcm.notebook import Rows
 
@@ -78,7 +76,7 @@ def _adapted(value: Any, type: str) -> Any:
     if value is None:
         return None
     if type == "jsonb" and isinstance(value, Mapping):
-        return Jsonb(strict_json(value))
+        return json_text(value)
     if type == "double precision[]":
         import numpy as np
 
@@ -87,9 +85,3 @@ def _adapted(value: Any, type: str) -> Any:
         return [value] if isinstance(value, str) else value.tolist() if hasattr(value, "tolist") else list(value)
     # As text, so that the function's own type applies and not NumPy's.
     return str(value) if isinstance(value, Real) else value
-
-
-def strict_json(value: object) -> Any:
-    """The value in JSON's own types: arrays are lists, dates and decimals are strings, and NaN is null."""
-    text = json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
-    return json.loads(text, parse_constant=lambda constant: None)

@@ -4,6 +4,7 @@ A connection is the caller's, and so is its transaction. An engine or a URI is o
 request gets a connection and commits.
 """
 
+import json
 import logging
 import sys
 import traceback
@@ -157,6 +158,17 @@ def parameters_of(address: str) -> dict[str, Any]:
     if is_uri and any("@" in str(parameters.get(part)) for part in ("host", "port", "dbname")):
         raise invalid
     return parameters
+
+
+def strict_json(value: object) -> Any:
+    """The value in JSON's own types: arrays are lists, dates and decimals are strings, and NaN is null."""
+    text = json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+    return json.loads(text, parse_constant=lambda constant: None)
+
+
+def json_text(value: object) -> str:
+    """JSON for the server. Non-ASCII text is not escaped, since a SQL_ASCII database refuses that."""
+    return json.dumps(strict_json(value), ensure_ascii=False)
 
 
 @contextmanager

@@ -8,11 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from psycopg import sql
-from psycopg.types.json import Jsonb
 
 from pgfcm import calls, notebook, results
-from pgfcm.calls import call, strict_json
-from pgfcm.database import Connectable, Database, Row, connect
+from pgfcm.calls import call
+from pgfcm.database import Connectable, Database, Row, connect, json_text
 from pgfcm.errors import Error, require_plot_extra
 from pgfcm.notebook import Rows
 from pgfcm.results import Results
@@ -230,7 +229,7 @@ def _predict(db: Database, model: str, rows: Any, k: int) -> Prediction:
     found = db.rows(
         f"""SELECT p.* FROM jsonb_array_elements(%s) WITH ORDINALITY AS input (features, position)
             LEFT JOIN LATERAL {function} AS p ON true ORDER BY input.position""",
-        [Jsonb(strict_json(data)), model],
+        [json_text(data), model],
     )
     return Prediction(
         cluster=_floats([row["cluster"] or 0 for row in found]).astype("int64"),

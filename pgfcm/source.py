@@ -1,12 +1,11 @@
 """A source's rows by their keys, to show as examples. Only the columns that are asked for are read."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from psycopg import sql
 
-from pgfcm.database import Database, Row
+from pgfcm.database import Database, Row, json_text
 from pgfcm.explaining import columns_of
 from pgfcm.files.loading import MARKER
 from pgfcm.model import Model
@@ -43,8 +42,7 @@ class Source:
 
     def rows_sql(self, keys: Sequence[Row], columns: Sequence[str]) -> sql.Composed:
         """A query for the `place` of each key, from 1, and those columns of its row as the jsonb `cells`."""
-        listed = json.dumps(keys, ensure_ascii=False)  # a SQL_ASCII database refuses escapes
-        wanted = sql.SQL("jsonb_array_elements({}::jsonb) WITH ORDINALITY AS wanted (key, place)").format(listed)
+        wanted = sql.SQL("jsonb_array_elements({}) WITH ORDINALITY AS wanted (key, place)").format(json_text(keys))
         if set(columns) <= keys[0].keys():
             return sql.SQL("SELECT place, key AS cells FROM {}").format(wanted)
         key = [sql.Identifier(name) for name in keys[0]]

@@ -6,9 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
-from pgfcm.calls import strict_json
 from pgfcm.cli.terminal import printable
-from pgfcm.database import Row
+from pgfcm.database import Row, strict_json
 from pgfcm.explaining import columns_of, description, named_clusters
 from pgfcm.formatting import alike
 from pgfcm.model import Model

@@ -1,6 +1,5 @@
 """Streams a Sheet into a PostgreSQL table, by COPY and in bounded memory."""
 
-import json
 import re
 import select
 import unicodedata
@@ -12,7 +11,7 @@ from pathlib import Path
 import psycopg
 from psycopg import sql
 
-from pgfcm.database import Database
+from pgfcm.database import Database, json_text
 from pgfcm.errors import Error
 from pgfcm.files import among, encoding
 from pgfcm.files.sheet import MOST_COLUMNS, NAME_BYTES, Sheet, clip, unique_names
@@ -83,7 +82,7 @@ def as_query(sheet: Sheet, key: str) -> sql.Composed:
     fields = [sql.SQL("(cells ->> 0)::bigint AS {}").format(sql.Identifier(key))]
     for place, column in enumerate(sheet.columns, 1):
         fields.append(sql.SQL(f"(cells ->> {place})::{column.type} AS {{}}").format(sql.Identifier(column.name)))
-    text = json.dumps(rows, ensure_ascii=False)
+    text = json_text(rows)
     return sql.SQL("SELECT {} FROM json_array_elements({}) AS cells").format(sql.SQL(", ").join(fields), text)
 
 

@@ -111,6 +111,9 @@ def test_a_sql_ascii_database(server_dsn, autocommit):
                 conn.execute('CREATE TABLE t AS SELECT unnest(ARRAY[0, 1, 2, 50, 51]) AS "größe"'.encode())
                 model = pgfcm.fit(conn, "t", 2)
                 assert (model.features, model.labels.tolist()) == (["größe"], [1, 1, 1, 2, 2])
+                assert model.predict([{"größe": 49}]).cluster.tolist() == [2]
+                assert model.predict_row({"größe": 49})[0]["cluster"] == 2
+                assert pgfcm.call(conn, "import_model", model.export_model(), name="copy") == "copy"
                 write_report(model, "report.html")
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
