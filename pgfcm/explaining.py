@@ -1,7 +1,13 @@
-"""What the terminal and the report both say of a model's clusters."""
+"""What the terminal, a notebook and the report all say of a model's columns and clusters."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from pgfcm.database import Row
-from pgfcm.model import Model
+
+if TYPE_CHECKING:
+    from pgfcm.model import Model
 
 
 def columns_of(model: Model) -> dict[str, str]:
@@ -24,6 +30,18 @@ def named_clusters(model: Model, text_column: str | None = None) -> list[Row]:
 def description(cluster: Row) -> str:
     """A cluster in a few words: its topic if it has one, or else its summary."""
     return ", ".join(cluster.get("terms", [])) or str(cluster["summary"])
+
+
+def cluster_table(clusters: list[Row]) -> dict[str, list[str]]:
+    """The rows of `named_clusters` as a reader sees them, by column."""
+    names = [row["name"] or "" for row in clusters]
+    return {
+        "cluster": [str(row["cluster"]) for row in clusters],
+        "rows": [f"{row['size']:,.0f}" for row in clusters],
+        "share": [f"{row['share']:.1%}" for row in clusters],
+        **({"name": names} if any(names) else {}),
+        "topic" if "terms" in clusters[0] else "summary": list(map(description, clusters)),
+    }
 
 
 def given_names(model: Model) -> list[str]:

@@ -14,10 +14,12 @@ from psycopg import sql
 from pgfcm import calls, placing
 from pgfcm.database import Database, Row
 from pgfcm.errors import Error
-from pgfcm.files import loading
-from pgfcm.files.sheet import NAME_BYTES, SYSTEM_COLUMNS, Column, Sheet, clip, new_sheet
+from pgfcm.explaining import columns_of
+from pgfcm.files import loading, spelling
+from pgfcm.files.sheet import NAME_BYTES, SYSTEM_COLUMNS, Column, Sheet, clip, literal, new_sheet
 from pgfcm.files.typed import typed_columns
-from pgfcm.results import Results, is_category, is_from
+from pgfcm.model import Model
+from pgfcm.results import Results
 
 BACKENDS = ("pandas", "polars")
 MARKER = "Loaded by pgfcm from a data frame, for its models. Its fingerprint is "  # the table's comment
@@ -147,21 +149,27 @@ def as_temporary_table(db: Database, native: Any) -> Iterator[str]:
     db.execute(sql.SQL("DROP TABLE {}").format(table.identifier))  # after an error, the rollback does it
 
 
-def predict(db: Database, info: Row, features: list[str], native: Any) -> Any:
-    frame = as_frame(native)
+def predict(db: Database, model: Model, native: Any) -> Any:
+    frame, features = as_frame(native), model.features
     with open_frame(frame) as sheet:
-        sheet.columns = [_as_category(c, features) if is_category(c.name, features) else c for c in sheet.columns]
-        with placing.place_sheet(db, info, features, sheet) as results:
+        present = [column.name for column in sheet.columns]
+        categories = {spelling(name, present): name for name, kind in columns_of(model).items() if kind == "category"}
+        sheet.columns = [
+            _as_category(c, categories[c.name], features) if c.name in categories else c for c in sheet.columns
+        ]
+        with placing.place_sheet(db, model, sheet) as results:
             columns = results.columns(db, results.outcomes)
     return beside(frame, columns).select(*columns).to_native()
 
 
-def _as_category(column: Column, features: list[str]) -> Column:
+def _as_category(column: Column, name: str, features: list[str]) -> Column:
     """A column that the model knows as text is text, even where this frame has only numbers or nothing in it."""
-    if column.type == "float8" and not any(is_from(f, column.name) and f.endswith(".0") for f in features):
-        # One missing value makes pandas turn the code 1 into 1.0.
-        column = replace(column, value=rf"regexp_replace({column.value}::VARCHAR, '\.0$', '')")
-    return replace(column, type="text")
+    text = f"({column.value})::VARCHAR"
+    if column.type == "float8":
+        # One missing value makes pandas turn the code 1 into 1.0. The feature `name=1.0` shows where that is a code.
+        is_known = f"{literal(name + '=')} || {text} IN ({', '.join(map(literal, features))})"
+        text = rf"if({is_known}, {text}, regexp_replace({text}, '\.0$', ''))"
+    return replace(column, type="text", value=text)
 
 
 def of_results(db: Database, results: Results, backend: str | None) -> Any:

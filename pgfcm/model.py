@@ -13,6 +13,7 @@ from pgfcm import calls, notebook, results
 from pgfcm.calls import call
 from pgfcm.database import Connectable, Database, Row, connect, json_text
 from pgfcm.errors import Error, require_plot_extra
+from pgfcm.explaining import columns_of, named_clusters
 from pgfcm.notebook import Rows
 from pgfcm.results import Results
 
@@ -69,7 +70,7 @@ class Model:
 
     def _repr_html_(self) -> str:
         with self.open() as (_, model):
-            return notebook.model_html(model.info, model.features, model.clusters())
+            return notebook.model_html(model.info, model.features, named_clusters(model))
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and "conn" in vars(self):
@@ -167,7 +168,7 @@ class Model:
             if hasattr(type(rows), "columns"):
                 from pgfcm import frames
 
-                return frames.predict(db, model.info, model.features, rows)
+                return frames.predict(db, model, rows)
             return _predict(db, self.name, rows, model.info["k"])
 
     def evaluate(self, *arguments: Any, **named: Any) -> dict[str, float]:
@@ -177,12 +178,12 @@ class Model:
     def plot(self, max_rows: int = 5000) -> Figure:
         """A sample of the rows on their principal components: a matplotlib figure, which a notebook shows inline."""
         require_plot_extra()
-        from pgfcm.explaining import named_clusters
         from pgfcm.report import plots, sample
+        from pgfcm.source import Source
 
         with self.open() as (db, model):
             names = {row["cluster"]: row["name"] for row in named_clusters(model) if row["name"]}
-            return plots.clusters_figure(sample.project(db, model, max_rows), self.name, names)
+            return plots.clusters_figure(sample.project(model, Source(db, model), max_rows), self.name, names)
 
     def drop(self) -> None:
         """Remove the model, its result table, and a frame's rows that no other model was fitted on."""
@@ -202,18 +203,17 @@ class Model:
 
     @contextmanager
     def _results(self) -> Iterator[tuple[Database, Results]]:
-        """The stored results. A frame's are placed anew if the result table does not have them by row number."""
+        """A frame's results in the order of its rows, or else the stored ones."""
         with self.open() as (db, model):
-            info, loaded = model.info, self._loaded
-            if loaded:
-                loaded.require_current(db, info)
-            if loaded and (info["result"] is None or "key" in info["options"]):
-                from pgfcm.placing import assigned
+            info = model.info
+            if self._loaded:
+                from pgfcm.placing import place_fitted
 
-                with db.undone():
-                    yield db, assigned(db, info, loaded.table.identifier, loaded.table.key)
+                self._loaded.require_current(db, info)
+                with place_fitted(db, info, self._loaded.table) as found:
+                    yield db, found
             else:
-                yield db, results.stored(db, info, model.features)
+                yield db, results.stored(db, info, columns_of(model))
 
 
 def _predict(db: Database, model: str, rows: Any, k: int) -> Prediction:

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from pgfcm.database import Row
+from pgfcm.explaining import cluster_table
 from pgfcm.formatting import readable
 
 MOST_ROWS = 60
@@ -27,11 +28,11 @@ class Rows(list[Row]):
         return _table(caption, self[0], (row.values() for row in self[:MOST_ROWS]))
 
 
-def model_html(info: Row, features: Sequence[str], clusters: Sequence[Row]) -> str:
+def model_html(info: Row, features: Sequence[str], clusters: list[Row]) -> str:
     heading = f"{info['k']} clusters of {info['n'] or 0:,.0f} rows by {info['algorithm']}, on {_text(list(features))}"
     heading += "" if info["converged"] else ". It has not converged"
-    rows = [(row["cluster"], f"{row['size']:,.0f}", f"{row['share']:.1%}", row["summary"]) for row in clusters]
-    table = _table("", ["cluster", "rows", "share", "summary"], rows)
+    cells = cluster_table(clusters)
+    table = _table("", cells, zip(*cells.values(), strict=True))
     return f"<p><b>{escape(info['name'])}</b>: {escape(heading)}.</p>{table}"
 
 

@@ -13,25 +13,27 @@ from psycopg import sql
 from pgfcm.calls import call
 from pgfcm.database import Database, Row
 from pgfcm.errors import Error
+from pgfcm.explaining import columns_of
 from pgfcm.files import among, loading
 from pgfcm.files.sheet import Sheet, unique_names
-from pgfcm.results import OUTCOMES, Results, is_from
+from pgfcm.model import Model
+from pgfcm.results import OUTCOMES, Results, table_of
 
 PLACE = "pgfcm_row"
 
 
 @contextmanager
-def place_sheet(db: Database, info: Row, features: list[str], sheet: Sheet) -> Iterator[Results]:
+def place_sheet(db: Database, model: Model, sheet: Sheet) -> Iterator[Results]:
     """The results for the rows of a file or a frame, in their order. Only their features go to the server."""
+    info, needed = model.info, columns_of(model)
     present = [column.name for column in sheet.columns]
-    needed = db.rows("SELECT column_name FROM pgfcm.columns WHERE model = %s", [info["name"]])
-    if missing := [row["column_name"] for row in needed if not among(row["column_name"], present)]:
+    if missing := [name for name in needed if not among(name, present)]:
         raise Error(f"{sheet.name} has no column {', '.join(missing)}", f"Its columns are: {', '.join(present)}.")
-    sheet = replace(sheet, columns=[c for c in sheet.columns if any(is_from(f, c.name) for f in features)])
+    sheet = replace(sheet, columns=[column for column in sheet.columns if among(column.name, needed)])
     with db.undone():
         if _may_write(db):
             table = loading.load(db, sheet, temporary_name(), "pg_temp")
-            yield assigned(db, info, table.identifier, table.key)
+            yield _assigned(db, info, table.identifier, table.key)
         else:
             placed = sql.SQL(f"(SELECT source.{PLACE}, placed.* FROM ({{}}) AS source, {{}} AS placed)").format(
                 loading.as_query(sheet, PLACE), _predict_row(info, [column.name for column in sheet.columns])
@@ -40,11 +42,9 @@ def place_sheet(db: Database, info: Row, features: list[str], sheet: Sheet) -> I
 
 
 @contextmanager
-def place_table(
-    db: Database, info: Row, features: list[str], name: str, names: list[str]
-) -> Iterator[tuple[sql.Composed, int]]:
+def place_table(db: Database, model: Model, name: str, names: list[str]) -> Iterator[tuple[sql.Composed, int]]:
     """A query for a table's rows, by primary key, each followed by its results; and how many columns those have."""
-    source = db.relation(name)
+    info, needed, source = model.info, columns_of(model), db.relation(name)
     columns = list(db.columns(source))
     cells = _of_source(columns)
     primary_key = db.value(
@@ -60,19 +60,27 @@ def place_table(
             copy, (key,) = sql.Identifier("pg_temp", temporary_name()), unique_names([PLACE], taken=columns)
             create = "CREATE TABLE {} AS SELECT row_number() OVER ({}) AS {}, {} FROM {} AS source"
             db.execute(sql.SQL(create).format(copy, order, sql.Identifier(key), cells, source))
-            results = assigned(db, info, copy, key)
+            results = _assigned(db, info, copy, key)
             rows = sql.SQL("{0} AS source JOIN {1} AS results USING ({2}) ORDER BY {2}").format(
                 copy, results.relation, sql.Identifier(key)
             )
         else:
-            used = [column for column in columns if any(is_from(feature, column) for feature in features)]
+            used = [column for column in columns if among(column, needed)]
             results = _predicted(db, info, _predict_row(info, used))
             rows = sql.SQL("{} AS source, {} AS results {}").format(source, results.relation, order)
         results = replace(results, names=names)
         yield sql.SQL("SELECT {}, {} FROM {}").format(cells, results.select_list(), rows), len(results.fields())
 
 
-def assigned(db: Database, info: Row, table: sql.Identifier, key: str) -> Results:
+@contextmanager
+def place_fitted(db: Database, info: Row, table: loading.Table) -> Iterator[Results]:
+    """The results for the loaded rows that a model was fitted on: those stored by row number, or else new ones."""
+    stored = Results.of_table(db, table_of(db, info), info["k"]) if info["result"] else None
+    with db.undone():
+        yield stored if stored and stored.key == [table.key] else _assigned(db, info, table.identifier, table.key)
+
+
+def _assigned(db: Database, info: Row, table: sql.Identifier, key: str) -> Results:
     """The results for a numbered table, in a temporary one that the caller rolls back."""
     name = temporary_name()
     call(db, "assign", info["name"], table.as_string(db.conn), f"pg_temp.{name}", key=[key])

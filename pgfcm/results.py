@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -104,21 +104,11 @@ def table_of(db: Database, info: Row) -> sql.Identifier:
     return db.relation(info["result"])
 
 
-def stored(db: Database, info: Row, features: Sequence[str]) -> Results:
+def stored(db: Database, info: Row, columns: Iterable[str]) -> Results:
     """The model's result table, in the order of `i` in pgfcm.u: by key, or as stored when there is none."""
     table = table_of(db, info)
     # Only a source without a key has its features copied.
     copied = [name for name in db.columns(table) if name not in OUTCOMES]
     copied += [name.removeprefix("source_") for name in copied]
-    is_keyed = "key" in info["options"] or not all(any(is_from(f, name) for name in copied) for f in features)
+    is_keyed = "key" in info["options"] or not set(columns) <= set(copied)
     return Results.of_table(db, table, info["k"], is_keyed)
-
-
-def is_from(feature: str, column: str) -> bool:
-    """A column gives the feature `age`, or several such as `color=red` or `embedding[1]`."""
-    feature, column = feature.casefold(), column.casefold()
-    return feature == column or feature.startswith((f"{column}=", f"{column}["))
-
-
-def is_category(column: str, features: Sequence[str]) -> bool:
-    return any(feature.casefold().startswith(f"{column.casefold()}=") for feature in features)

@@ -2,34 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from psycopg import sql
 
 from pgfcm.database import Database, Row, json_text
 from pgfcm.explaining import columns_of
+from pgfcm.files import spelling
 from pgfcm.files.loading import MARKER
 from pgfcm.model import Model
 
 
 @dataclass(frozen=True)
 class Source:
-    db: Database
-    relation: sql.Identifier
-    types: dict[str, str]  # of the columns that the role may read
-    kinds: dict[str, str]  # of those that the model uses
-    is_file: bool  # its first column numbers the rows of a file that the command line loaded
+    """Each fact is looked up once, on first use, so that SQL is the first to explain a source that is gone."""
 
-    @classmethod
-    def of(cls, db: Database, model: Model) -> "Source":
-        name = model.info["source"]
-        relation = db.relation(name)
-        is_file = db.value("SELECT obj_description(%s::regclass, 'pg_class')", [name]) == MARKER
-        return cls(db, relation, db.columns(relation), columns_of(model), is_file)
+    db: Database
+    model: Model
+
+    @cached_property
+    def relation(self) -> sql.Identifier:
+        return self.db.relation(self.model.info["source"])
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        """Of the columns that the role may read."""
+        return self.db.columns(self.relation)
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Of the columns that the model uses."""
+        return columns_of(self.model)
+
+    @cached_property
+    def is_file(self) -> bool:
+        """Its first column numbers the rows of a file that the command line loaded."""
+        query = "SELECT obj_description(%s::regclass, 'pg_class')"
+        return bool(self.db.value(query, [self.relation.as_string(self.db.conn)]) == MARKER)
 
     def spelling(self, column: str) -> str:
         """A column's own name, which a user may write in any letter case. SQL explains one that is not there."""
-        alike = (name for name in self.types if name.lower() == column.lower())
-        return column if column in self.types else next(alike, column)
+        return spelling(column, self.types)
 
     def identifiers(self, key: Row) -> list[str]:
         """The columns that tell a reader which row it is, given any row's key. Without a key that is the whole row."""

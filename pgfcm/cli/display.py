@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from pgfcm.cli.terminal import printable
 from pgfcm.database import Row, strict_json
-from pgfcm.explaining import columns_of, description, named_clusters
+from pgfcm.explaining import cluster_table, columns_of, named_clusters
 from pgfcm.formatting import alike
 from pgfcm.model import Model
 
@@ -46,20 +46,18 @@ def show_model(model: Model, as_json: bool = False, text_column: str | None = No
     if as_json:
         show_json({**model.info, "features": features, "clusters": clusters})
         return
-    words = {"name": [row["name"] for row in clusters]} if any(row["name"] for row in clusters) else {}
-    words["topic" if text_column else "summary"] = list(map(description, clusters))
+    table = cluster_table(clusters)
     if text_column:
-        words["example"] = _example_texts(model, text_column, len(clusters))
-    sizes = [(row["cluster"], f"{row['size']:,.0f}", f"{row['share']:.1%}") for row in clusters]
-    rows = [(*size, *cells) for size, *cells in zip(sizes, *words.values(), strict=True)]
+        table["example"] = _example_texts(model, text_column, len(clusters))
     print()
-    show_table(["cluster", "rows", "share", *words], rows, left=range(3, 3 + len(words)))
+    show_table(list(table), zip(*table.values(), strict=True), left=range(3, len(table)))
     print()
 
     kinds = columns_of(model)
-    embeddings = tuple(f"{name}[" for name, kind in kinds.items() if kind == "embedding")
+    embeddings = [name for name, kind in kinds.items() if kind == "embedding"]
+    elements = {f"{name}[{place}]" for name in embeddings for place in range(1, len(features) + 1)} - kinds.keys()
     values = zip(features, zip(*(row["centroid"] for row in clusters), strict=True), strict=True)
-    written = {name: _written(kinds.get(name), column) for name, column in values if not name.startswith(embeddings)}
+    written = {name: _written(kinds.get(name), column) for name, column in values if name not in elements}
     if written:
         _show_centroids(clusters, list(written), list(written.values()))
     elif not text_column:
@@ -70,7 +68,7 @@ def _example_texts(model: Model, text_column: str, k: int) -> list[str]:
     from pgfcm.source import Source
 
     with model.open() as (db, model):
-        source, exemplars = Source.of(db, model), model.exemplars(1)
+        source, exemplars = Source(db, model), model.exemplars(1)
         column = source.spelling(text_column)
         found = source.rows([row["key"] for row in exemplars], [column])
     texts = {exemplar["cluster"]: row[column] for exemplar, row in zip(exemplars, found, strict=True)}

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from pgfcm import placing, results
+from pgfcm import placing
 from pgfcm.cli import terminal
 from pgfcm.database import Database
-from pgfcm.explaining import given_names
+from pgfcm.explaining import columns_of, given_names
 from pgfcm.files import ReadOptions, loading, writing
 from pgfcm.files.columns import give_types
 from pgfcm.files.loading import Table
@@ -27,7 +27,7 @@ def write_table(model: Model, source: str, path: Path | None) -> None:
     with (
         terminal.progress(f"Writing {path or 'the results'}"),
         model.open() as (db, model),
-        placing.place_table(db, model.info, model.features, source, given_names(model)) as (query, added),
+        placing.place_table(db, model, source, given_names(model)) as (query, added),
     ):
         rows = writing.write_query(db, query, added, path)
     _announce(rows, path)
@@ -36,23 +36,17 @@ def write_table(model: Model, source: str, path: Path | None) -> None:
 def write_file(model: Model, file: Path, options: ReadOptions, path: Path | None) -> None:
     """Write the rows of a file that the model has not seen, with their results."""
     with open_file(file, options) as sheet, model.open() as (db, model):
-        features = model.features
-        used = [c.name for c in sheet.columns if any(results.is_from(feature, c.name) for feature in features)]
+        kinds = columns_of(model)
         # A column that the model knows as text stays text, even where this file has only digits in it.
-        categories = [name for name in used if results.is_category(name, features)]
-        _prepare(sheet, replace(options, used=used, text=options.text + categories))
-        with placing.place_sheet(db, model.info, features, sheet) as found:
+        categories = [name for name, kind in kinds.items() if kind == "category"]
+        _prepare(sheet, replace(options, used=list(kinds), text=options.text + categories))
+        with placing.place_sheet(db, model, sheet) as found:
             _write(db, sheet, replace(found, names=given_names(model)), path)
 
 
 def write_fitted(model: Model, sheet: Sheet, table: Table, path: Path) -> None:
     """Write the rows of a file that is in `table`, which the model was fitted on, with their results."""
-    with model.open() as (db, model), db.undone():
-        info = model.info
-        if info["options"].get("store", "all") == "all" and "key" not in info["options"]:
-            found = results.stored(db, info, model.features)
-        else:
-            found = placing.assigned(db, info, table.identifier, table.key)
+    with model.open() as (db, model), placing.place_fitted(db, model.info, table) as found:
         _write(db, sheet, replace(found, names=given_names(model)), path)
 
 

@@ -6,6 +6,7 @@
 Importing this package is free; its modules load the file libraries.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -35,6 +36,11 @@ class ReadOptions:
         return not among(column, self.unused)
 
 
-def among(name: str, names: list[str]) -> bool:
+def among(name: str, names: Collection[str]) -> bool:
     """Column names match in any letter case, as they do in SQL's `columns`."""
     return name.casefold() in {other.casefold() for other in names}
+
+
+def spelling(name: str, names: Collection[str]) -> str:
+    """The one of `names` that is meant: the same, or else in another letter case. Without one, the name itself."""
+    return name if name in names else next((other for other in names if among(name, [other])), name)

@@ -29,8 +29,8 @@ INDICES = {
 def render(
     db: Database, model: Model, label: str | None, max_rows: int, outside: Sequence[str], text_column: str | None
 ) -> str:
-    projection = sample.project(db, model, max_rows)
-    source = Source.of(db, model)
+    source = Source(db, model)
+    projection = sample.project(model, source, max_rows)
     columns = segments.comparison(model, source, outside, max_rows)
     info, history = model.info, model.history
     environment = jinja2.Environment(

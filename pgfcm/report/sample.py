@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from psycopg import sql
 
-from pgfcm.database import Database, Row
-from pgfcm.explaining import columns_of
+from pgfcm.database import Row
 from pgfcm.model import Model
 from pgfcm.report.segments import plain
 from pgfcm.source import Source
@@ -28,13 +27,13 @@ class Projection:
     is_map: bool = False
 
 
-def project(db: Database, model: Model, max_rows: int) -> Projection:
-    features = [] if "embedding" in columns_of(model).values() else model.features
+def project(model: Model, source: Source, max_rows: int) -> Projection:
+    features = [] if "embedding" in source.kinds.values() else model.features
     functions = (model.project, model.project_clusters, model.components)
     points, clusters, components = (function(dimensions=2, max_rows=max_rows) for function in functions)
     projection = Projection(features, points, clusters, components)
     is_map = model.info["options"].get("metric") == "haversine"
-    return _on_map(projection, Source.of(db, model), model) if is_map else projection
+    return _on_map(projection, source, model) if is_map else projection
 
 
 def _on_map(projection: Projection, source: Source, model: Model) -> Projection:

@@ -122,3 +122,9 @@ def test_labels_and_memberships_are_in_the_order_of_the_keys(conn, blobs, key, m
     keys = [row[0] for row in model.keys] if key == "NULL" else model.keys
     assert keys == sorted(stored)
     assert list(zip(model.labels, model.memberships.tolist(), strict=True)) == [stored[key] for key in keys]
+
+
+def test_a_key_is_not_taken_for_a_feature_of_a_similar_name(conn):
+    conn.execute('CREATE TABLE t (x int PRIMARY KEY, "x[1]" int); INSERT INTO t VALUES (3, 9), (1, 0), (2, 1)')
+    model = pgfcm.fit(conn, "t", 2)
+    assert (model.keys, model.labels.tolist()) == ([1, 2, 3], [1, 1, 2])

@@ -199,3 +199,23 @@ def test_a_plot_shows_the_names_of_clusters(conn, blobs):
     model = pgfcm.fit(conn, "blobs", 2, "kmeans")
     model.name_cluster(2, "$5 to $9")
     assert [text.get_text() for text in model.plot().legends[0].get_texts()] == ["2: $5 to $9"]
+
+
+def test_a_notebook_shows_the_names_of_clusters(conn, blobs):
+    model = pgfcm.fit(conn, "blobs", 2, "kmeans")
+    assert "<th>name</th>" not in model._repr_html_()
+    model.name_cluster(2, "<5 visits")
+    assert "<td>&lt;5 visits</td>" in model._repr_html_()
+
+
+@pytest.mark.parametrize("other", ["size=big", "SIZE=", "Size"])
+def test_a_columns_kind_does_not_depend_on_the_names_of_others(conn, other):
+    frame = pd.DataFrame({"size": [0.0, 0.5, 9.0, 9.5], other: ["1", "1", "2.0", "2.0"]})
+    model = pgfcm.fit(conn, frame, 2, columns=list(frame))
+    placed = model.predict(frame.astype(float))
+    pd.testing.assert_frame_equal(placed, model.to_frame()[placed.columns], atol=1e-5)
+
+
+def test_predict_takes_whole_numbers_for_the_codes_of_a_category(conn):
+    model = pgfcm.fit(conn, pd.DataFrame({"tier": ["1", "1", "2"]}), 2, columns="tier")
+    assert model.predict(pd.DataFrame({"Tier": [2, 1]}))["cluster"].tolist() == [2, 1]

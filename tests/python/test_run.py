@@ -156,6 +156,20 @@ def test_predict_reads_a_column_as_the_model_knows_it(cli):
     assert read(cli("predict", "old_fcm", "new.csv").out)[0]["cluster"] == "2"
 
 
+def test_predict_takes_no_column_for_another_of_a_similar_name(cli):
+    Path("old.csv").write_text("size,size=XL,price[eur]\n0,0,1\n1,0,1\n8,1,5\n9,1,5\n")
+    Path("new.csv").write_text("size,size=XL,price[eur],price\n9,1,5,1\n0,0,1,2\n0,0,1,ask\n")
+    cli("run", "old.csv", "-k", 2, "--centroids", "[[0,0,1],[9,1,5]]")
+    assert [row["cluster"] for row in read(cli("predict", "old_fcm", "new.csv").out)] == ["2", "1", "1"]
+
+
+def test_centroids_leave_out_an_embedding_and_nothing_else(cli, conn):
+    conn.execute("""CREATE TABLE t AS SELECT i AS id, array_fill(i::real, '{100}') AS e, i % 2 AS "e[new]"
+                    FROM generate_series(1, 9) AS i""")
+    lines = cli("run", "t", "-k", 2, "--columns", "e,e[new]").out.splitlines()
+    assert ["centroid", "e[new]"] in [line.split() for line in lines]
+
+
 def test_stream_learns_what_is_queued(cli, conn, blobs):
     cli("run", "blobs", "-k", 3)
     conn.execute("SELECT pgfcm.follow('blobs_fcm', 'blobs')")
