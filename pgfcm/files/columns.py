@@ -57,7 +57,7 @@ class _Typist:
         self.sheet, self.options = sheet, options
         self.missing = ", ".join(literal(token.strip()) for token in (*MISSING, *options.na))
         # The patterns are slow, and most columns need none. Where a point may be no decimal mark, all do.
-        self.plain = self._plain_columns() if sheet.delimiter != ";" and not (options.decimal or options.na) else {}
+        self.plain = sheet.plain if sheet.delimiter != ";" and not (options.decimal or options.na) else {}
         self.profiles = self._profile([column.cell for column in sheet.columns if column.cell not in self.plain])
         if any(profile.numberlike > profile.plain for profile in self.profiles.values()):
             self.profiles |= self._profile(list(self.plain))
@@ -65,19 +65,6 @@ class _Typist:
         # A column such as 1,5 shows which mark the file uses, and so settles one such as 1,234.
         marks = {mark for profile in self.profiles.values() if len(profile.marks) == 1 for mark in profile.marks}
         self.decimal = options.decimal or (marks.pop() if len(marks) == 1 else None)
-
-    def _plain_columns(self) -> dict[str, str]:
-        """The type of each column that has only empty cells and numbers as a program writes them: 12 or 1.5."""
-        kinds = (
-            f"""max(CASE WHEN {cell} ISNULL THEN NULL
-                         WHEN contains({cell}, '.')
-                         THEN if(try_cast({cell} AS DOUBLE) NOTNULL AND NOT contains({cell}, '_'), 1, 2)
-                         WHEN try_cast({cell} AS BIGINT)::VARCHAR = {cell} THEN 0 ELSE 2 END)"""
-            for cell in (column.cell for column in self.sheet.columns)
-        )
-        found = self.sheet.db.execute(f"SELECT {', '.join(kinds)} FROM {self.sheet.data}").fetchall()[0]
-        types = {0: "bigint", 1: "float8"}  # a column's is the highest of its cells', and 2 is anything else
-        return {c.cell: types[kind] for c, kind in zip(self.sheet.columns, found, strict=True) if kind in types}
 
     def _profile(self, cells: list[str]) -> dict[str, Profile]:
         if not cells:

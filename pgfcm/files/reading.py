@@ -114,8 +114,11 @@ def _open_text(sheet: Sheet, path: Path, options: ReadOptions) -> None:
     sheet.limit_memory()
     filled = ", ".join([*cells[1:], f"nullif(trim(c0, ' {LAST_CELL}'), '')"])  # NULL in a blank row
     rows = partial(read_csv, body, cells, sheet.delimiter)
-    count = f"SELECT count(*) FROM {rows('store_rejects = true, rejects_limit = 1')} WHERE coalesce({filled}) NOTNULL"
-    (sheet.rows,) = sheet.db.execute(count).fetchall()[0]
+    # One pass checks the rows, counts them, and finds the types of most columns.
+    sheet.rows, *types = sheet.db.execute(f"""
+        SELECT count(*), {", ".join(_plain_type(column.cell) for column in sheet.columns)}
+        FROM {rows("store_rejects = true, rejects_limit = 1")} WHERE coalesce({filled}) NOTNULL""").fetchall()[0]
+    sheet.plain = {column.cell: type for column, type in zip(sheet.columns, types, strict=True) if type}
     for position, flaw in sheet.db.execute("SELECT line_byte_position, error_type FROM reject_errors").fetchall():
         raise Error(
             f"line {lines_above + _line_at(body, position)} of {sheet.name} {FLAWS.get(flaw, 'is not valid CSV')}",
@@ -123,6 +126,15 @@ def _open_text(sheet: Sheet, path: Path, options: ReadOptions) -> None:
         )
     sheet.db.execute(f"CREATE VIEW cells AS FROM {rows()} WHERE coalesce({filled}) NOTNULL")
     _leave_out_totals(sheet, body)
+
+
+def _plain_type(cell: str) -> str:
+    """An aggregate: the type of a column of only empty cells and numbers as a program writes them, 12 or 1.5."""
+    return f"""CASE max(CASE WHEN {cell} ISNULL THEN NULL
+                             WHEN contains({cell}, '.')
+                             THEN if(try_cast({cell} AS DOUBLE) NOTNULL AND NOT contains({cell}, '_'), 1, 2)
+                             WHEN try_cast({cell} AS BIGINT)::VARCHAR = {cell} THEN 0 ELSE 2 END)
+               WHEN 0 THEN 'bigint' WHEN 1 THEN 'float8' END"""
 
 
 def _line_at(path: Path, position: int) -> int:
@@ -202,4 +214,5 @@ def _leave_out_totals(sheet: Sheet, body: Path) -> None:
     label = last.lstrip(sheet.delimiter + ' "').partition(sheet.delimiter)[0].strip(' "')
     if TOTALS.fullmatch(label):
         sheet.rows -= 1
+        sheet.plain = {}  # that row had a say in them
         sheet.notes.append(f'Left out the last row, "{label}", which sums up the others.')

@@ -37,6 +37,7 @@ class Sheet:
     name: str = ""
     columns: list[Column] = field(default_factory=list)
     has_types: bool = False  # else every cell is text
+    plain: dict[str, str] = field(default_factory=dict)  # by cell, the types that took no patterns to find
     in_memory: bool = False  # as a data frame is
     rows: int = 0  # of data; a row of totals may follow them
     delimiter: str = ","

@@ -122,6 +122,10 @@ def test_the_last_row_counts_as_much_as_the_first(load):
             load(f"{start}{row}\n")
 
 
+def test_a_row_of_totals_has_no_say_in_the_types(load):
+    assert repr(load("shop,visits\nNorth,3\nSouth,4\nTotal,7.0\n")[1]) == "[(1, 'North', 3), (2, 'South', 4)]"
+
+
 def test_a_file_larger_than_the_memory_limit_streams_through(conn):
     Path("long.csv").write_text("note,x\n" + f"{'a' * 200},1.5\n" * 400_000)
     with open_file(Path("long.csv"), ReadOptions()) as sheet, connect(conn) as db:
