@@ -51,6 +51,11 @@ class Target:
         if self.embedded and self.database is not None:
             raise Error("-d and --embedded name two different servers", "Give one of them.")
 
+    @classmethod
+    def for_source(cls, file: Path | None, database: str | None, embedded: bool) -> "Target":
+        """A file goes to the embedded server unless -d is given."""
+        return cls(database, embedded or (file is not None and database is None))
+
     def suggest(self, command: str, *arguments: str) -> str:
         """A command line for the same server. A connection string may hold a password, so it is not repeated."""
         server = ["--embedded"] if self.embedded else [] if self.database is None else ["-d", "DATABASE"]

@@ -13,6 +13,7 @@ from pgfcm.cli.connection import Database, Embedded, Target
 from pgfcm.cli.options import option
 from pgfcm.database import connect
 from pgfcm.errors import require_plot_extra
+from pgfcm.files import ReadOptions
 from pgfcm.model import Model
 
 
@@ -77,19 +78,14 @@ def name_clusters(
         display.show_model(model)
 
 
+@options.reads_files
 def predict(
     name: options.ModelName,
     source: options.Source,
+    reading: ReadOptions,
     output: options.Output = None,
     database: Database = None,
     embedded: Embedded = False,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    sheet: options.Worksheet = None,
-    na: options.Na = None,
-    text: options.Text = None,
 ) -> None:
     """Place the rows of a table or a file in a model's clusters.
 
@@ -105,8 +101,7 @@ def predict(
 
     file = options.as_file(source)
     options.check_output(output, file)
-    reading = options.read_options(delimiter, decimal, header, encoding, sheet, na, text)
-    with Target(database, embedded or (file is not None and database is None)).open_model(name) as model:
+    with Target.for_source(file, database, embedded).open_model(name) as model:
         if file is None:
             rows.write_table(model, source, output)
         else:

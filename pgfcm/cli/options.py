@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
 import csv
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,16 +39,6 @@ Show = Annotated[
 ]
 Topics = Annotated[str | None, option(metavar="COLUMN", help="A column of texts to describe the clusters by.")]
 
-Delimiter = Annotated[str | None, option(metavar="CHAR", help="File: what separates the cells; `tab` for a tab.")]
-Decimal = Annotated[str | None, option(metavar=".|,", help="File: the decimal mark.")]
-Header = Annotated[int | None, option(metavar="LINE", min=0, help="File: the line of the column names; 0 for none.")]
-Encoding = Annotated[str | None, option(metavar="NAME", help="File: its encoding, if not UTF-8, such as cp1252.")]
-Worksheet = Annotated[str | None, option(metavar="NAME", help="File: the sheet of a workbook.")]
-Na = Annotated[
-    list[str] | None, option(metavar="TEXT", help="File: one more way to write a missing value; repeatable.")
-]
-Text = Annotated[list[str] | None, option(metavar="A,B", help="File: columns to read as text, whatever they hold.")]
-
 
 def names(values: list[str] | None) -> list[str] | None:
     """Column names from a repeatable option. Each value is a CSV line, so a name with a comma goes in quotes."""
@@ -54,14 +47,24 @@ def names(values: list[str] | None) -> list[str] | None:
     return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
 
 
-def read_options(
-    delimiter: str | None,
-    decimal: str | None,
-    header: int | None,
-    encoding: str | None,
-    sheet: str | None,
-    na: list[str] | None,
-    text: list[str] | None,
+def _read_options(
+    delimiter: Annotated[
+        str | None, option(metavar="CHAR", help="File: what separates the cells; `tab` for a tab.")
+    ] = None,
+    decimal: Annotated[str | None, option(metavar=".|,", help="File: the decimal mark.")] = None,
+    header: Annotated[
+        int | None, option(metavar="LINE", min=0, help="File: the line of the column names; 0 for none.")
+    ] = None,
+    encoding: Annotated[
+        str | None, option(metavar="NAME", help="File: its encoding, if not UTF-8, such as cp1252.")
+    ] = None,
+    sheet: Annotated[str | None, option(metavar="NAME", help="File: the sheet of a workbook.")] = None,
+    na: Annotated[
+        list[str] | None, option(metavar="TEXT", help="File: one more way to write a missing value; repeatable.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, option(metavar="A,B", help="File: columns to read as text, whatever they hold.")
+    ] = None,
 ) -> ReadOptions:
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
@@ -74,6 +77,20 @@ def read_options(
     except LookupError:
         raise Error(f'there is no encoding "{encoding}"', "Common ones are utf-8, cp1252 and utf-16.") from None
     return ReadOptions(delimiter, decimal, header, encoding, sheet, na or [], names(text) or [])
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `_read_options`, in place of its argument `reading`, which gets their values."""
+    flags, own = inspect.signature(_read_options).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        reading = _read_options(**{flag: given.pop(flag) for flag in flags})
+        command(**given, reading=reading)
+
+    parameters = [parameter for name, parameter in {**own, **flags}.items() if name != "reading"]
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return with_flags
 
 
 def as_file(source: str) -> Path | None:

@@ -13,14 +13,17 @@ from pgfcm.cli import display, models, options, terminal
 from pgfcm.cli.connection import Database, Embedded, Target
 from pgfcm.cli.options import choice, names, option
 from pgfcm.database import connect
+from pgfcm.files import ReadOptions
 from pgfcm.model import Model, fit
 
 Names = list[str] | None
 
 
+@options.reads_files
 def run(
     context: typer.Context,
     source: options.Source,
+    reading: ReadOptions,
     k: Annotated[int | None, option("-k", metavar="N", help="The number of clusters; by default it is chosen.")] = None,
     k_min: Annotated[int | None, option(metavar="N", help="The fewest clusters to choose (2).")] = None,
     k_max: Annotated[int | None, option(metavar="N", help="The most clusters to choose (10).")] = None,
@@ -57,13 +60,6 @@ def run(
     schema: Annotated[str | None, option(metavar="NAME", help="Where the result table and a file's table go.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace a model that has other options.")] = False,
     table: Annotated[str | None, option(metavar="NAME", help="File: its table, if not named after it.")] = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    sheet: options.Worksheet = None,
-    na: options.Na = None,
-    text: options.Text = None,
 ) -> None:
     """Cluster a table, or a CSV, TSV, Parquet or xlsx file.
 
@@ -84,11 +80,11 @@ def run(
     }
     flags["centroids"] = _centroids(centroids)
     reading = with_changes(
-        options.read_options(delimiter, decimal, header, encoding, sheet, na, text),
+        reading,
         used=[*(names(columns) or []), weight or ""] if columns else None,
         unused=[*(names(exclude) or []), *(names(key) or [])],
     )
-    target = Target(database, embedded or (file is not None and database is None))
+    target = Target.for_source(file, database, embedded)
 
     with ExitStack() as stack:
         if file or output:
