@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ff9c6bf28f86eff3a0b2b04c90e210f4a8611bf1e6d23cb5009a9b266379b375';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e600b73e43f3307463c10db640e6335558e3c354745a5a1bd908070bc5d75af7';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -145,9 +145,11 @@ CREATE TYPE pgfcm._clustering AS (
     variances float8[],         -- of the features; a covariance's floor is a share of these
     clusters pgfcm._cluster[],
     moments pgfcm._moments[],   -- what the clusters were computed from
-    -- What the last pass has seen, if anything. It decides only how the next is planned.
+    -- What the last pass has seen, if anything. It decides only how the arithmetic is done.
+    vector_schema text,         -- pgvector's, if the pass was in float4, so that the update may be too
     spread float8,              -- the mean squared distance from a row to a round cluster
-    crisp_share float8          -- the share of the rows that belong to one cluster alone
+    crisp_share float8,         -- the share of the rows that belong to one cluster alone
+    remainder float8            -- the most that a sampled correction has added to a step, as a share of that step
 );
 
 -- Cluster j's shape and its share of the weight, from which an algorithm's update makes a pgfcm._cluster.
@@ -204,6 +206,7 @@ CREATE TYPE pgfcm._pass AS (
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
     closest float8,
+    vector_schema text,  -- pgvector's, if the pass was in float4
     prices float8[]      -- what each cluster must add to a row's cost to keep within min_size and max_size
 );
 
@@ -354,6 +357,7 @@ RETURN CASE name
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
+    WHEN 'small_remainder' THEN 0.05       -- a correction that adds less to a step is not worth its passes
     WHEN 'history_length' THEN 1000
     WHEN 'progress_seconds' THEN 2
 
@@ -557,6 +561,106 @@ BEGIN ATOMIC
            CASE WHEN h[2] + h[3] > 1e-14 THEN greatest(2 - 2 * h[1] / (h[2] + h[3]), 0) ELSE 1 END
     FROM figures;
 END;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/cubic.sql
+-- The two operations on a covariance that take d\xb3 steps, for all clusters at once. Each matrix is the x of a point.
+-- Given pgvector's schema, they run in float4, where a whole inner loop is one call.
+
+CREATE OR REPLACE FUNCTION pgfcm._as_point(x float8[]) RETURNS pgfcm._point
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ROW(NULL, NULL, x)::pgfcm._point;
+
+-- Whether loops over some matrices of d rows would take longer than a query takes to plan.
+CREATE OR REPLACE FUNCTION pgfcm._repays_a_query(matrices pgfcm._point[], d int) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality(matrices[1].x) > d AND d >= 10 AND cardinality(matrices) * d ^ 3 >= 20000;
+
+-- The covariances' whiteners, as far as float4 can find them; NULL for the others.
+--
+-- Step l of Crout's method adds an element to each of d lines. Line t is row t of the Cholesky factor until step t, and
+-- column t of the whitener from then on.
+CREATE OR REPLACE FUNCTION pgfcm._float4_whiteners(covariances pgfcm._point[], d int, vector_schema text)
+RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    least_pivot CONSTANT float8 := 1e-3;  -- of its variance, which leaves it four digits
+    whiteners pgfcm._point[];
+BEGIN
+    IF vector_schema IS NOT NULL AND pgfcm._repays_a_query(covariances, d) THEN
+        EXECUTE format($sql$
+            SELECT array_agg(pgfcm._as_point((
+                WITH RECURSIVE steps (l, lines, whitener) AS (
+                    SELECT 1, array_fill('[0]'::%1$s.vector, ARRAY[$2]), '{}'::float8[]
+                    UNION ALL
+                    SELECT l + 1, next.lines, whitener || next.elements[:l]
+                    FROM (SELECT *, sqrt(abs(variance - %1$s.inner_product(pivot_line, pivot_line))) AS pivot
+                          FROM (SELECT *, lines[l] AS pivot_line, x[l * (l + 1) / 2] AS variance FROM steps) AS step
+                          WHERE variance BETWEEN 1e-12 AND 1e12
+                            AND %1$s.inner_product(pivot_line, pivot_line) < (1 - $3) * variance OFFSET 0) AS step,
+                         LATERAL (
+                             SELECT array_agg(%1$s.vector_concat(
+                                        CASE t WHEN l THEN %1$s.vector_sub(line, line) ELSE line END,
+                                        ARRAY[element]::%1$s.vector)) AS lines, array_agg(element) AS elements
+                             FROM (SELECT t, line, CASE WHEN t = l THEN 1
+                                                        WHEN t < l THEN -%1$s.inner_product(line, pivot_line)
+                                                        ELSE x[t * (t - 1) / 2 + l]
+                                                             - %1$s.inner_product(line, pivot_line) END / pivot AS element
+                                   FROM (SELECT generate_series(1, $2) AS t, unnest(lines) AS line) AS each_line
+                                   OFFSET 0) AS each_line) AS next)
+                SELECT whitener FROM steps WHERE l > $2)))
+            FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS covariances$sql$, vector_schema)
+        INTO whiteners USING covariances, d, least_pivot;
+    END IF;
+    RETURN whiteners;
+END
+$$;
+
+-- A\u1d40 A for a lower triangular or diagonal matrix A of d rows.
+CREATE OR REPLACE FUNCTION pgfcm._gram(matrix float8[], d int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    gram float8[] := array_fill(0::float8, ARRAY[cardinality(matrix)]);
+    line float8[];
+    factor float8;
+    i int;
+BEGIN
+    IF cardinality(matrix) = d THEN
+        RETURN pgfcm._precisions(matrix, d);
+    END IF;
+    FOR r IN 1..d LOOP
+        line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
+        FOR t IN 1..r LOOP
+            factor := line[t];
+            i := t * (t - 1) / 2;
+            FOR l IN 1..t LOOP
+                gram[i + l] := gram[i + l] + factor * line[l];
+            END LOOP;
+        END LOOP;
+    END LOOP;
+    RETURN gram;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._grams(matrices pgfcm._point[], d int, vector_schema text) RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF vector_schema IS NULL OR NOT pgfcm._repays_a_query(matrices, d) THEN
+        RETURN ARRAY(SELECT pgfcm._as_point(pgfcm._gram(x, d)) FROM unnest(matrices));
+    END IF;
+    EXECUTE format($sql$
+        SELECT array_agg(pgfcm._as_point(ARRAY(
+            SELECT %1$s.inner_product(line, unnest(lines[:t]))
+            FROM (SELECT generate_series(1, $2) AS t, unnest(lines) AS line) AS each_line)))
+        FROM (SELECT ARRAY(SELECT (array_fill(0::float8, ARRAY[l - 1])
+                                   || ARRAY(SELECT x[t * (t - 1) / 2 + l] FROM (SELECT generate_series(l, $2) AS t) AS t)
+                                  )::%1$s.vector
+                           FROM generate_series(1, $2) AS l) AS lines
+              FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS matrices OFFSET 0) AS columns$sql$, vector_schema)
+    INTO matrices USING matrices, d;
+    RETURN matrices;
+END
+$$;
 $pgfcm_file$,
 
 $pgfcm_file$ -- src/math/eigenpairs.sql
@@ -1044,10 +1148,18 @@ BEGIN
 END
 $$;
 
+-- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
+CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality(a) > 100;
+
 -- a + factor * b
 CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT pg_catalog.unnest(a) + factor * pg_catalog.unnest(b));
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := a[l] + factor * b[l];
     END LOOP;
@@ -1058,6 +1170,9 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT factor * pg_catalog.unnest(a));
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := factor * a[l];
     END LOOP;
@@ -4183,6 +4298,12 @@ CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) R
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
+-- The same for an affinity under the ratio rule, without a second power: there r^(m - 1) is best / cost.
+CREATE OR REPLACE FUNCTION pgfcm._ratio_power(r float8, m float8, negligible float8, cost float8, best float8)
+RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 2 THEN r * r WHEN cost > best THEN best / cost * r ELSE 1 END;
+
 -- A row's part of the objective, from its best cost and its top membership.
 -- For the ratio rule this equals the sum of u^m D over the clusters.
 CREATE OR REPLACE FUNCTION pgfcm._row_objective(rule text, best float8, top float8, p float8) RETURNS float8
@@ -4363,6 +4484,8 @@ DECLARE
     floors CONSTANT float8[] := pgfcm._floors(clustering);
     total CONSTANT float8 := pgfcm._weight_of(moments);
     covariance float8[];
+    covariances pgfcm._point[];
+    whiteners pgfcm._point[];
     e pgfcm._ellipsoid;
     i int;
 BEGIN
@@ -4372,10 +4495,14 @@ BEGIN
             i := pgfcm._diagonal(covariance, d, l);
             covariance[i] := greatest(covariance[i], 0) + floors[l];  -- an extrapolated variance may be negative
         END LOOP;
+        covariances[j] := pgfcm._as_point(covariance);
+    END LOOP;
+    whiteners := pgfcm._float4_whiteners(covariances, d, clustering.vector_schema);
+    FOR j IN 1..cardinality(moments) LOOP
         e.j := j;
         e.centroid := moments[j].mean;
-        e.covariance := covariance;
-        e.whitener := pgfcm._whitener(covariance, floors);
+        e.covariance := covariances[j].x;
+        e.whitener := coalesce(whiteners[j].x, pgfcm._whitener(e.covariance, floors));
         e.log_det := pgfcm._log_det(e.whitener, d) + 2 * d * ln(clustering.unit);
         e.share := greatest(moments[j].weight / total, 1e-300);
         RETURN NEXT e;
@@ -4734,8 +4861,8 @@ BEGIN
 END
 $$;
 
--- wants is sums, best (a row's cluster and its cost) or all (every distance). usage is once, repeated (on the same
--- rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
+-- wants is sums, best (a row's cluster and its cost), memberships, or all (every distance). usage is once, repeated (on
+-- the same rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
 CREATE OR REPLACE FUNCTION pgfcm._plan(
     data pgfcm._data, clustering pgfcm._clustering, wants text, usage text, scatter text = NULL)
 RETURNS pgfcm._plan
@@ -4749,8 +4876,9 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_columns CONSTANT boolean :=
-        d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms') AND d + k <= 1500;
+    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + 2 * k <= 1500;  -- in a layer
+    has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
+    is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
@@ -4771,12 +4899,21 @@ BEGIN
        AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
         plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
+    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room THEN
+        plan.search := CASE
+            WHEN has_vectors AND coalesce(forced.backend = 'vector', wants_vectors) THEN 'all'
+            WHEN has_vectors AND precise.float4_rough AND NOT is_vector
+             AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
+            WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
+            WHEN is_huge AND has_columns OR size * terms < 2e6 OR in_memory THEN 'all'
+            -- Euclidean bounds take about 3 / d of the distances' time.
+            WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.
     plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
                          THEN 'vector' ELSE 'scalar' END;
-    plan.vector_schema := CASE plan.backend WHEN 'vector' THEN data.vector_schema END;
+    plan.vector_schema := CASE WHEN plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN data.vector_schema END;
 
     -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
     plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(
@@ -4807,8 +4944,10 @@ BEGIN
     -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
+         AND (is_vector OR d > 100 OR NOT plan.in_blocks OR plan.sums IS DISTINCT FROM 'product')
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
-        WHEN has_columns AND (forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all') THEN 'columns'
+        WHEN plan.search = 'float4_bounds' THEN 'array'
+        WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'
         ELSE 'array' END;
 
     -- Distances come directly from differences, from expanded squares, or from a loop in a function.
@@ -4819,7 +4958,8 @@ BEGIN
              AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
                 THEN 'expanded'
             ELSE 'direct' END
-        WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
+        WHEN plan.search = 'float4_bounds'
+          OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
     RETURN plan;
@@ -4962,10 +5102,10 @@ BEGIN
 END
 $$;
 
--- The layers leave these columns, of which all but r1 ... rk are kept:
+-- The layers leave these columns, of which all but those for each cluster are kept:
 --
 --   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top, and cost1..costk
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
@@ -4981,7 +5121,13 @@ DECLARE
     costs text[] := pgfcm._distances_sql(rows, plan, clusters);
     names CONSTANT text[] := pgfcm._each('cost%s', k);
     columns text[] := '{}';
+    bounded record;
 BEGIN
+    IF plan.search IN ('bounds', 'float4_bounds') THEN
+        bounded := pgfcm._bounded_distances(rows, plan, clustering, costs);
+        rows := bounded.rows;
+        costs := bounded.distances;
+    END IF;
     IF plan.search = 'guess' THEN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
@@ -5013,12 +5159,13 @@ BEGIN
         columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
                                                  pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
     END IF;
-    rows := pgfcm._layer(rows, columns);
+    rows := pgfcm._layer(rows, columns, names);
     rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
     IF clustering.rule = 'nearest' THEN
         RETURN rows;
     END IF;
-    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)), pgfcm._each('r%s', k));
+    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)),
+                             pgfcm._each('r%s', k) || names);
 END
 $$;
 
@@ -5047,15 +5194,17 @@ DECLARE
         format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
     RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)));
+                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._each('cost%s', pgfcm._k(clustering)));
 END
 $$;
 
 -- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('pgfcm._power(%%1$s, %s, %s) * row_factor', pgfcm._literal(coalesce((clustering).m, 1)),
-              pgfcm._literal((plan).negligible))
+RETURN format(CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
+                   ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
+              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
@@ -5072,12 +5221,16 @@ RETURN CASE (clustering).rule
 CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    least_r CONSTANT float8 := plan.negligible ^ (1 / coalesce(clustering.m, 1));
+    is_crisp CONSTANT text := 'top > ' || pgfcm._literal(1 / (1 + least_r));  -- then only its own cluster counts
+    c CONSTANT text := format('CASE WHEN %s THEN j ELSE place::int END', is_crisp);
 BEGIN
-    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
-                       rows.sql, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
-    rows.filter := format('r > %s', pgfcm._literal(plan.negligible ^ (1 / coalesce(clustering.m, 1))));
-    rows := pgfcm._layer(rows, ARRAY['place::int AS c',
-                                     format(pgfcm._weight_template(plan, clustering), 'r', 'place::int') || ' AS g']);
+    rows.sql := format(
+        '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
+        rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
+    rows.filter := format('r > %s', pgfcm._literal(least_r));
+    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END
@@ -5149,6 +5302,93 @@ BEGIN
         c, coalesce('sum(' || g || ')', 'count(*)::float8'), s, ge,
         format(CASE WHEN scatter IS NULL THEN 'NULL::%s.vector' ELSE '%1$s.sum(%1$s.vector_mul(%s, %s))' END, s, ge, e),
         pgfcm._list(totals), pgfcm._from(rows), ', hashfloat8(best) / 2 % ' || nullif(runs, 1));
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/backend/bounds.sql
+-- A shortcut for Gaussian ellipsoids whose distances are needed in float8. Each distance first gets a cheap lower
+-- bound. The cluster with the least bound on its cost is measured, and rules out those that cannot come near it.
+--
+--   bounds          the squared Euclidean distance over the ellipsoid's largest variance, for clusters that lie apart
+--   float4_bounds   a little less than the distance in float4, for huge models that are too flat for float4 alone
+
+-- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
+CREATE OR REPLACE FUNCTION pgfcm._widest(cluster pgfcm._cluster) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT max(width) FROM (
+        SELECT sum(abs(cluster.covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
+        FROM generate_subscripts(cluster.centroid, 1) AS t, generate_subscripts(cluster.centroid, 1) AS l
+        GROUP BY t) AS sums (width));
+END
+$$;
+
+-- How much more than the best a cluster must cost to be ruled out. Its membership is then under 1e-12.
+CREATE OR REPLACE FUNCTION pgfcm._ruling_margin(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE (clustering).rule WHEN 'nearest' THEN 1e-6 ELSE ln(1e12::float8) / pgfcm._sharpness((clustering).m) END;
+
+-- About what share of the distances the Euclidean bounds would save, judged by rows at up to ten of the centroids.
+CREATE OR REPLACE FUNCTION pgfcm._share_ruled_out(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT avg((other.bias + other.gain * pgfcm._distance(own.centroid, other.centroid, NULL) / widest
+                        > own.bias + own.gain * pgfcm._d(clustering) + pgfcm._ruling_margin(clustering))::int)
+            FROM (SELECT c.*, pgfcm._widest(c) AS widest FROM unnest(clustering.clusters) AS c OFFSET 0) AS other,
+                 unnest(clustering.clusters[:10]) AS own);
+END
+$$;
+
+-- Adds floor1..floork, the bounds on the costs.
+CREATE OR REPLACE FUNCTION pgfcm._floor_layers(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    inputs CONSTANT text[] := rows.inputs;
+    clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
+    in_float4 CONSTANT boolean := plan.search = 'float4_bounds';
+    qs text[];
+BEGIN
+    plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
+    IF in_float4 THEN
+        plan.backend := 'vector';
+        rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
+        rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
+        rows.inputs := '{v}';  -- a row that is too far for float4 gets no bounds, and so all its distances
+    ELSE
+        clustering := pgfcm._kmeans_at(clustering, clusters);
+        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
+    END IF;
+    qs := pgfcm._distances_sql(rows, plan, clustering.clusters);
+    RETURN pgfcm._layer(rows, ARRAY(
+        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN 1 ELSE 0 END),
+                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1.1 ELSE pgfcm._widest(clusters[j]) END), qs[j], j)
+        FROM unnest(clusters) WITH ORDINALITY AS c, CAST(ordinality AS int) AS j), inputs);
+END
+$$;
+
+-- The layers that rule clusters out, and on top of them the given distances, which are infinite for those.
+CREATE OR REPLACE FUNCTION pgfcm._bounded_distances(
+    INOUT rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, INOUT distances text[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    floors CONSTANT text[] := pgfcm._each('floor%s', pgfcm._k(clustering));
+    carried CONSTANT text[] := rows.inputs || floors;
+    -- A template for what the cluster with the least floor gives.
+    first CONSTANT text := format('CASE least(%s) %s END', pgfcm._list(floors),
+                                  array_to_string(pgfcm._each('WHEN %s THEN %%%s$s', floors), ' '));
+    bar CONSTANT text := format(
+        '(%s)[guess] + %s * near AS bar',
+        pgfcm._literal(ARRAY(SELECT bias + pgfcm._ruling_margin(clustering) FROM unnest(clustering.clusters))),
+        pgfcm._literal(clustering.clusters[1].gain));
+BEGIN
+    rows := pgfcm._layer(pgfcm._floor_layers(rows, plan, clustering), ARRAY[
+        format(first, VARIADIC pgfcm._each('%s', cardinality(floors))) || ' AS guess',
+        format(first, VARIADIC distances) || ' AS near'], carried);
+    rows := pgfcm._layer(rows, ARRAY[bar], carried || '{guess,near}');
+    distances := pgfcm._each('CASE WHEN floor%2$s > bar THEN ''Infinity'' WHEN guess = %2$s THEN near ELSE %1$s END',
+                             distances);
 END
 $$;
 $pgfcm_file$,
@@ -5248,31 +5488,12 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/backend/expansions.sql
 -- Squared distances as polynomials in x. They take half the work of differences, but their terms cancel.
 
--- With z = (x, 1), an ellipsoid's squared distance is z\u1d40 P z. This is P, as a lower triangle.
-CREATE OR REPLACE FUNCTION pgfcm._quadric(cluster pgfcm._cluster) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    d CONSTANT int := cardinality(cluster.centroid);
-    whitener CONSTANT float8[] := cluster.whitener;
-    quadric float8[] := array_fill(0::float8, ARRAY[d * (d + 1) / 2]);
-    whitener_row float8[];
-    factor float8;
-    i int;
-BEGIN
-    FOR r IN 1..d LOOP
-        whitener_row := whitener[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
-        FOR t IN 1..r LOOP
-            factor := whitener_row[t];
-            i := t * (t - 1) / 2;
-            FOR l IN 1..t LOOP
-                quadric[i + l] := quadric[i + l] + factor * whitener_row[l];
-            END LOOP;
-        END LOOP;
-    END LOOP;
-    RETURN quadric || pgfcm._times(-1, pgfcm._apply_transposed(whitener, cluster.shift))
-           || pgfcm._dot(cluster.shift, cluster.shift);
-END
-$$;
+-- With z = (x, 1), an ellipsoid's squared distance is z\u1d40 P z. This is P, as a lower triangle. It begins with the
+-- inverse of the covariance.
+CREATE OR REPLACE FUNCTION pgfcm._quadric(cluster pgfcm._cluster, inverse float8[]) RETURNS float8[]
+LANGUAGE sql IMMUTABLE
+RETURN inverse || pgfcm._times(-1, pgfcm._apply_transposed((cluster).whitener, (cluster).shift))
+       || pgfcm._dot((cluster).shift, (cluster).shift);
 
 -- Each cluster's coefficients, if the plan expands squares.
 --
@@ -5280,26 +5501,22 @@ $$;
 --   scalar ellipsoid: P
 --   vector ellipsoid: P in the order of pgfcm._lift
 CREATE OR REPLACE FUNCTION pgfcm._expansions(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS pgfcm._point[]
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    c pgfcm._cluster;
-    coefficients float8[];
-    expansions pgfcm._point[];
+    d CONSTANT int := cardinality(clusters[1].centroid);
+    inverses pgfcm._point[];
 BEGIN
     IF plan.distances <> 'expanded' THEN
         RETURN NULL;
+    ELSIF clusters[1].whitener IS NULL THEN
+        RETURN ARRAY(SELECT pgfcm._as_point(pgfcm._times(-2, centroid) || pgfcm._dot(centroid, centroid))
+                     FROM unnest(clusters));
     END IF;
-    FOREACH c IN ARRAY clusters LOOP
-        IF c.whitener IS NULL THEN
-            coefficients := pgfcm._times(-2, c.centroid) || pgfcm._dot(c.centroid, c.centroid);
-        ELSIF plan.backend = 'vector' THEN
-            coefficients := pgfcm._lifted_coefficients(pgfcm._quadric(c), cardinality(c.centroid) + 1);
-        ELSE
-            coefficients := pgfcm._horner_coefficients(pgfcm._quadric(c), cardinality(c.centroid) + 1);
-        END IF;
-        expansions := expansions || ROW(NULL, NULL, coefficients)::pgfcm._point;
-    END LOOP;
-    RETURN expansions;
+    inverses := pgfcm._grams(ARRAY(SELECT pgfcm._as_point(whitener) FROM unnest(clusters)), d, plan.vector_schema);
+    RETURN ARRAY(
+        SELECT pgfcm._as_point(CASE plan.backend WHEN 'vector' THEN pgfcm._lifted_coefficients(quadric, d + 1)
+                                                 ELSE pgfcm._horner_coefficients(quadric, d + 1) END)
+        FROM generate_subscripts(clusters, 1) AS j, pgfcm._quadric(clusters[j], inverses[j].x) AS quadric);
 END
 $$;
 $pgfcm_file$,
@@ -5307,8 +5524,7 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/backend/points.sql
 -- The layers from a data set's rows to points in the form that a plan's distances take.
 
--- Has the rows, as they are now, computed once and kept as held: for a second reader, or for a prepared query's next
--- run.
+-- Has the rows, as they are now, computed once and kept as held, for a prepared query's next run.
 CREATE OR REPLACE FUNCTION pgfcm._hold(rows pgfcm._rows, plan pgfcm._plan) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -5361,21 +5577,15 @@ CREATE OR REPLACE FUNCTION pgfcm._with_inputs(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, is_batch boolean, safe_bound float8 = NULL)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    is_kept CONSTANT boolean := plan.is_prepared AND NOT is_batch;  -- from one run to the next
 BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
-        IF plan.sums = 'product' AND NOT is_kept THEN
-            rows := pgfcm._hold(rows, plan);
-        END IF;
         rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
-        rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
-        rows.inputs := rows.inputs || 'xx'::text;
+        rows := pgfcm._with_squared_length(rows);
     END IF;
-    RETURN CASE WHEN is_kept THEN pgfcm._hold(rows, plan) ELSE rows END;
+    RETURN CASE WHEN plan.is_prepared AND NOT is_batch THEN pgfcm._hold(rows, plan) ELSE rows END;
 END
 $$;
 $pgfcm_file$,
@@ -5391,7 +5601,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN
@@ -5416,9 +5626,10 @@ $$;
 
 -- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
 -- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
+-- float4_rough says that the roots of distances in float4 are off by under 0.1.
 CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
     clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
-    OUT float4_centered boolean, OUT float8_expanded boolean)
+    OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     cancellation CONSTANT record := pgfcm._cancellation(clustering);
@@ -5440,6 +5651,7 @@ BEGIN
                      AND m <= 3 AND NOT is_priced;
     float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
     float4_centered := rounding * cancellation.about_centroid <= tolerance;
+    float4_rough := pgfcm._constant('float4_error') * magnification * sqrt(cancellation.about_origin) <= 0.1;
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;
@@ -5566,6 +5778,16 @@ BEGIN
 END
 $$;
 
+-- Adds xx, which is |x|\xb2, to the inputs.
+CREATE OR REPLACE FUNCTION pgfcm._with_squared_length(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
+    rows.inputs := rows.inputs || 'xx'::text;
+    RETURN rows;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION pgfcm._looped_distance_sql(x text, plan pgfcm._plan, cluster pgfcm._cluster, j int)
 RETURNS text
 LANGUAGE sql STABLE
@@ -5573,7 +5795,7 @@ RETURN format('pgfcm._distance(%s, %s, %s)', x,
               pgfcm._array_sql(plan, format('clusters[%s].centroid', j), (cluster).centroid),
               pgfcm._array_sql(plan, format('clusters[%s].whitener', j), (cluster).whitener));
 
--- The squared distance to cluster j, in expanded form if it is given its coefficients. xx is |x|\xb2.
+-- The squared distance to cluster j, in expanded form if it is given its coefficients.
 --
 --   round:      ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
 --   expanded:   (xx + |c|\xb2 + x1 * -2c1 + x2 * -2c2)
@@ -5924,8 +6146,8 @@ RETURNS pgfcm._plan
 LANGUAGE sql STABLE
 RETURN pgfcm._plan(
     data, clustering,
-    CASE WHEN outputs && '{qs,runner_up}'::text[]
-           OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'all' ELSE 'best' END,
+    CASE WHEN outputs && '{qs,runner_up,log_likelihood}'::text[] THEN 'all'
+         WHEN pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'memberships' ELSE 'best' END,
     usage);
 
 -- Rows that are unusable or without weight are left out. With every_row they stay, and their result columns are NULL.
@@ -6098,8 +6320,9 @@ DECLARE
     totals text[];
     query text;
 BEGIN
-    rows.keep := array_remove(ARRAY[rows.weight], NULL)
-                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
+    rows.keep := array_remove(ARRAY[rows.weight], NULL) || CASE
+        WHEN plan.sums IN ('grouped', 'side_by_side')
+          OR plan.sums = 'product' AND (data.is_batch OR NOT plan.is_prepared) THEN rows.x_columns END;
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
@@ -6231,6 +6454,7 @@ BEGIN
         END IF;
     END IF;
 
+    pass.vector_schema := CASE plan.backend WHEN 'vector' THEN plan.vector_schema END;
     IF data.is_sample THEN
         factor := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(pass.sizes) AS size), 1);
         pass.moments := pgfcm._reweigh(pass.moments, factor);
@@ -6376,6 +6600,14 @@ BEGIN
 END
 $$;
 
+-- pgvector refuses a product that underflows. After this sum, no element of a vector is that near to 0 but 0 itself.
+CREATE OR REPLACE FUNCTION pgfcm._nudged_sql(vector text, length text, vector_schema text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format('%s.vector_add(%s, %s)', vector_schema, vector, pgfcm._filled_sql('1e-10', length, vector_schema));
+END
+$$;
+
 -- Adds v. A row beyond safe_bound gets far_x, its features in float8, instead.
 CREATE OR REPLACE FUNCTION pgfcm._pack(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
@@ -6389,8 +6621,7 @@ BEGIN
     rows.inputs := '{v}';
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
-            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
-            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
+            packed := pgfcm._nudged_sql(packed, d::text, s);
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
@@ -6458,7 +6689,7 @@ $pgfcm_file$ -- src/backend/vector/product.sql
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
 
--- The query for the sums of one run. Its rows are read twice, for the weights and for the features, so they are held.
+-- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
@@ -6467,11 +6698,23 @@ DECLARE
     s CONSTANT text := plan.vector_schema;
     d CONSTANT int := pgfcm._d(clustering);
     as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
+    column_sql CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN as_vector
+                                     ELSE pgfcm._nudged_sql(as_vector, 'count(*)::int', s) END;
+    features text;
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
     pivots text;
 BEGIN
+    IF rows.held IS NOT NULL THEN
+        features := format('(SELECT ARRAY[%s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)',
+                           pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))));
+    ELSE
+        IF plan.layout = 'vector' THEN
+            rows.sql := format('(SELECT *, v::real[] AS x FROM %s OFFSET 0) AS unpacked', rows.sql);
+        END IF;
+        features := format('ARRAY[%s]', pgfcm._list(pgfcm._each(column_sql, rows.x)));
+    END IF;
     IF plan.is_centered THEN
         pivots := pgfcm._array_sql(
             plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
@@ -6492,16 +6735,13 @@ BEGIN
         FROM (SELECT *, %3$s AS columns
               FROM (SELECT g, (totals).*, ones, features
                     FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones,
-                                       (SELECT ARRAY[%7$s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)
-                                           AS features
+                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %7$s AS features
                                 FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS clusters
                    ) AS clusters OFFSET 0) AS clusters$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
-        pgfcm._filled_sql('1', 'count(*)::int', s), pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))),
-        pgfcm._from(rows));
+        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows));
 END
 $$;
 $pgfcm_file$,
@@ -6550,6 +6790,7 @@ DECLARE
     too_light float8;
     next pgfcm._clustering;
 BEGIN
+    clustering.vector_schema := pass.vector_schema;
     IF goal.stop <> 'step' THEN
         next := pgfcm._update(clustering, pgfcm._refill_empty(pass.moments, data, clustering));
     ELSE
@@ -6578,27 +6819,35 @@ DECLARE
     total CONSTANT float8 := pgfcm._weight_of(next.moments);
     old_total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
     tiny_share CONSTANT float8 := 1e-12;
+    changes pgfcm._point[];  -- \u0394\u1d40 \u0394 for the change \u0394 of each whitener
     old pgfcm._cluster;
     new pgfcm._cluster;
-    change float8[];
+    spreading float8;        -- the trace of that times the covariance
     divergence float8;
     gain float8 := 0;
     i int;
 BEGIN
+    IF NOT pgfcm._is_round(clustering) THEN
+        changes := pgfcm._grams(
+            ARRAY(SELECT pgfcm._as_point(pgfcm._plus(after.whitener, -1, before.whitener))
+                  FROM unnest(next.clusters) WITH ORDINALITY AS after
+                  JOIN unnest(clustering.clusters) WITH ORDINALITY AS before USING (ordinality) ORDER BY ordinality),
+            d, next.vector_schema);
+    END IF;
     FOR j IN 1..pgfcm._k(clustering) LOOP
         old := clustering.clusters[j];
         new := next.clusters[j];
         divergence := pgfcm._distance(new.centroid, old.centroid, old.whitener);
         IF old.whitener IS NOT NULL THEN
-            change := pgfcm._plus(new.whitener, -1, old.whitener);
+            spreading := 2 * pgfcm._dot(changes[j].x, old.covariance);
             FOR t IN 1..d LOOP
-                i := pgfcm._diagonal(change, d, t);
-                divergence := divergence + 2 * (change[i] / old.whitener[i]) ^ 2;
-                CONTINUE WHEN i = t;
-                divergence := divergence + pgfcm._quadratic_form(old.covariance, change[i - t + 1:i]);
+                i := pgfcm._diagonal(old.whitener, d, t);
+                spreading := spreading - changes[j].x[i] * old.covariance[i];
+                divergence := divergence + (new.whitener[i] / old.whitener[i] - 1) ^ 2;
             END LOOP;
-            divergence := (divergence + ln((next.moments[j].weight / total + tiny_share)
-                                           / (clustering.moments[j].weight / old_total + tiny_share)) ^ 2) / 2;
+            divergence := (divergence + abs(spreading)
+                           + ln((next.moments[j].weight / total + tiny_share)
+                                / (clustering.moments[j].weight / old_total + tiny_share)) ^ 2) / 2;
         END IF;
         gain := gain + greatest(next.moments[j].weight, tiny_share * total) * divergence;
     END LOOP;
@@ -6703,7 +6952,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
     fineness CONSTANT float8 := least(
-        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.3 ELSE 3 END, 0.3);
+        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.1 ELSE 3 END, 0.3);
     target pgfcm._moments[] := next.moments;
     correction pgfcm._correction;
 BEGIN
@@ -6955,23 +7204,24 @@ BEGIN
 END
 $$;
 
--- Whether a corrected step is near enough to the solution, without another pass to show it. It is off by a fraction of
--- what the correction has added to the plain step. On a table, that takes a rule on the objective, whose gains are
--- squares of steps, and a coarse sample that knows every cluster well.
-CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
+-- Whether the samples have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
+CREATE OR REPLACE FUNCTION pgfcm._steps_suffice(clustering pgfcm._clustering, goal pgfcm._goal) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce((goal).may_predict AND (clustering).remainder < pgfcm._constant('small_remainder'), false);
+
+-- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
+-- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
+-- coarse sample that knows every cluster well.
+CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(
+    acceleration pgfcm._acceleration, error float8, step pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
-    error float8;
 BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
-    END IF;
-    error := pgfcm._step_length(acceleration.plain, next, step.objective)
-             * CASE next.rule WHEN 'nearest' THEN 1
-                              ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
-    IF goal.stop = 'step' THEN
+    ELSIF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
@@ -6989,6 +7239,7 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    added float8;
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
@@ -7002,14 +7253,22 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL THEN
+    IF acceleration.coarse_rows IS NOT NULL AND pgfcm._steps_suffice(clustering, goal) AND last.length IS NULL THEN
+        acceleration.is_final := pgfcm._is_near_enough(
+            acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
+    END IF;
+    IF acceleration.coarse_rows IS NOT NULL AND acceleration.is_final IS NOT TRUE THEN
         IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
             acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
         END IF;
         acceleration.next := pgfcm._sampled_correction(
             clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
             acceleration.damping);
-        acceleration.is_final := pgfcm._is_near_enough(acceleration, step, goal);
+        added := pgfcm._step_length(next, acceleration.next, step.objective);
+        acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
+        -- A corrected step is off by a fraction of what the correction has added.
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, added * CASE next.rule WHEN 'nearest' THEN 1
+            ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END, step, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
         mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);
@@ -7107,6 +7366,18 @@ BEGIN
 END
 $$;
 
+-- Evenly spaced coordinates. Far fewer than all are plenty to find a mix of eight results.
+CREATE OR REPLACE FUNCTION pgfcm._sketch(coordinates float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    enough CONSTANT int := 1500;
+    spacing CONSTANT float8 := cardinality(coordinates) / (enough + 0.5);
+BEGIN
+    RETURN CASE WHEN spacing < 2 THEN coordinates
+                ELSE ARRAY(SELECT coordinates[ceil(generate_series(1, enough) * spacing)]) END;
+END
+$$;
+
 -- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
 -- between steps, newest first. Gives the clustering to try instead of next.
 CREATE OR REPLACE FUNCTION pgfcm._anderson(
@@ -7114,13 +7385,14 @@ CREATE OR REPLACE FUNCTION pgfcm._anderson(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
+    residual CONSTANT float8[] :=
+        pgfcm._plus(pgfcm._sketch(result), -1, pgfcm._sketch(pgfcm._coordinates(clustering)));
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
     recent pgfcm._secant[] := secants[2:depth];
     newest pgfcm._secant;
     mix float8[];
     jumped float8[] := result;
-    forward float8 := 0;  -- the jump's end, from the clustering, along the step
+    forward float8;  -- the jump's end, from the clustering, along the step
 BEGIN
     newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
     IF newest.residual IS NOT NULL THEN
@@ -7136,9 +7408,8 @@ BEGIN
         FOR t IN 1..cardinality(recent) LOOP
             jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
         END LOOP;
-        FOR i IN 1..cardinality(result) LOOP
-            forward := forward + (jumped[i] - result[i] + residual[i]) * residual[i];
-        END LOOP;
+        forward := pgfcm._dot(residual, residual)
+                   + pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, pgfcm._sketch(result)));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
         next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
                                                  ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);
@@ -7212,18 +7483,23 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    -- Ellipsoids would soon take on the noise of a sample that is too small for them.
+    is_sound CONSTANT boolean :=
+        pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows);
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    -- Ellipsoids would only take on the noise of a sample that is too small for them.
-    IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
+    IF is_sound OR coarse_rows > pgfcm._size(sample) THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-                               CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+                               CASE WHEN NOT is_sound THEN 2 WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
+        IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN
+            RETURN rough;
+        END IF;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
     solution.history := rough.history || solution.history;
@@ -7840,14 +8116,20 @@ RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
+    pass pgfcm._pass;
     moments pgfcm._moments[];
 BEGIN
     extras.scatter := clustering.covariance;
+    IF pgfcm._size(data) < 2 * pgfcm._k(seeds) * pgfcm._d(seeds) THEN
+        data.tolerance := 0;  -- so few rows make flat ellipsoids, which float4's errors would bend
+    END IF;
     FOR attempt IN 1..pgfcm._k(seeds) LOOP
-        moments := pgfcm._refill_empty((pgfcm._sums(data, seeds, extras)).moments, data, seeds);
+        pass := pgfcm._sums(data, seeds, extras);
+        moments := pgfcm._refill_empty(pass.moments, data, seeds);
         EXIT WHEN NOT EXISTS (SELECT FROM unnest(moments) WHERE weight = 0);
         seeds := pgfcm._update(seeds, moments);
     END LOOP;
+    clustering.vector_schema := pass.vector_schema;
     RETURN pgfcm._update(clustering, moments);
 END
 $$;
@@ -8017,10 +8299,11 @@ DECLARE
     best record;
 BEGIN
     clustering := pgfcm._from_seeds(clustering, seeds, sample);
-    -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
-    -- wide gaps between them need no rivals.
+    -- A thousand rows cannot judge more parameters than this, still fewer if they are to stand for other rows, nor a
+    -- cluster that is rare or wild. Clusters with wide gaps between them need no rivals.
     IF k NOT BETWEEN 2 AND 25
-       OR k * pgfcm._covariance_entries(clustering) > 6000
+       OR k * pgfcm._covariance_entries(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500
+                                                            ELSE 6000 END)
        OR pgfcm._lie_apart(clustering.clusters)
     THEN
         RETURN clustering;

@@ -18,10 +18,10 @@ BEGIN
 END
 $$;
 
--- The layers leave these columns, of which all but r1 ... rk are kept:
+-- The layers leave these columns, of which all but those for each cluster are kept:
 --
 --   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top, and cost1..costk
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
@@ -37,7 +37,13 @@ DECLARE
     costs text[] := pgfcm._distances_sql(rows, plan, clusters);
     names CONSTANT text[] := pgfcm._each('cost%s', k);
     columns text[] := '{}';
+    bounded record;
 BEGIN
+    IF plan.search IN ('bounds', 'float4_bounds') THEN
+        bounded := pgfcm._bounded_distances(rows, plan, clustering, costs);
+        rows := bounded.rows;
+        costs := bounded.distances;
+    END IF;
     IF plan.search = 'guess' THEN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
@@ -69,12 +75,13 @@ BEGIN
         columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
                                                  pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
     END IF;
-    rows := pgfcm._layer(rows, columns);
+    rows := pgfcm._layer(rows, columns, names);
     rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
     IF clustering.rule = 'nearest' THEN
         RETURN rows;
     END IF;
-    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)), pgfcm._each('r%s', k));
+    RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)),
+                             pgfcm._each('r%s', k) || names);
 END
 $$;
 
@@ -103,15 +110,17 @@ DECLARE
         format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
     RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)));
+                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._each('cost%s', pgfcm._k(clustering)));
 END
 $$;
 
 -- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('pgfcm._power(%%1$s, %s, %s) * row_factor', pgfcm._literal(coalesce((clustering).m, 1)),
-              pgfcm._literal((plan).negligible))
+RETURN format(CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
+                   ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
+              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
@@ -128,12 +137,16 @@ RETURN CASE (clustering).rule
 CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    least_r CONSTANT float8 := plan.negligible ^ (1 / coalesce(clustering.m, 1));
+    is_crisp CONSTANT text := 'top > ' || pgfcm._literal(1 / (1 + least_r));  -- then only its own cluster counts
+    c CONSTANT text := format('CASE WHEN %s THEN j ELSE place::int END', is_crisp);
 BEGIN
-    rows.sql := format('%s, pg_catalog.unnest(ARRAY[%s]) WITH ORDINALITY AS pair (r, place)',
-                       rows.sql, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
-    rows.filter := format('r > %s', pgfcm._literal(plan.negligible ^ (1 / coalesce(clustering.m, 1))));
-    rows := pgfcm._layer(rows, ARRAY['place::int AS c',
-                                     format(pgfcm._weight_template(plan, clustering), 'r', 'place::int') || ' AS g']);
+    rows.sql := format(
+        '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
+        rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
+    rows.filter := format('r > %s', pgfcm._literal(least_r));
+    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END

@@ -70,8 +70,8 @@ BEGIN
 END
 $$;
 
--- wants is sums, best (a row's cluster and its cost) or all (every distance). usage is once, repeated (on the same
--- rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
+-- wants is sums, best (a row's cluster and its cost), memberships, or all (every distance). usage is once, repeated (on
+-- the same rows, or on batches), view (stored, so it must not need pgvector unless its source does) or shards.
 CREATE OR REPLACE FUNCTION pgfcm._plan(
     data pgfcm._data, clustering pgfcm._clustering, wants text, usage text, scatter text = NULL)
 RETURNS pgfcm._plan
@@ -85,8 +85,9 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_columns CONSTANT boolean :=
-        d <= pgfcm._constant('max_columns') AND terms <= pgfcm._constant('max_terms') AND d + k <= 1500;
+    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + 2 * k <= 1500;  -- in a layer
+    has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
+    is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
@@ -107,12 +108,21 @@ BEGIN
        AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
         plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
+    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room THEN
+        plan.search := CASE
+            WHEN has_vectors AND coalesce(forced.backend = 'vector', wants_vectors) THEN 'all'
+            WHEN has_vectors AND precise.float4_rough AND NOT is_vector
+             AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
+            WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
+            WHEN is_huge AND has_columns OR size * terms < 2e6 OR in_memory THEN 'all'
+            -- Euclidean bounds take about 3 / d of the distances' time.
+            WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.
     plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
                          THEN 'vector' ELSE 'scalar' END;
-    plan.vector_schema := CASE plan.backend WHEN 'vector' THEN data.vector_schema END;
+    plan.vector_schema := CASE WHEN plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN data.vector_schema END;
 
     -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
     plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(
@@ -143,8 +153,10 @@ BEGIN
     -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
+         AND (is_vector OR d > 100 OR NOT plan.in_blocks OR plan.sums IS DISTINCT FROM 'product')
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
-        WHEN has_columns AND (forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all') THEN 'columns'
+        WHEN plan.search = 'float4_bounds' THEN 'array'
+        WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'
         ELSE 'array' END;
 
     -- Distances come directly from differences, from expanded squares, or from a loop in a function.
@@ -155,7 +167,8 @@ BEGIN
              AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
                 THEN 'expanded'
             ELSE 'direct' END
-        WHEN coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
+        WHEN plan.search = 'float4_bounds'
+          OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
     RETURN plan;

@@ -1,7 +1,6 @@
 -- The layers from a data set's rows to points in the form that a plan's distances take.
 
--- Has the rows, as they are now, computed once and kept as held: for a second reader, or for a prepared query's next
--- run.
+-- Has the rows, as they are now, computed once and kept as held, for a prepared query's next run.
 CREATE OR REPLACE FUNCTION pgfcm._hold(rows pgfcm._rows, plan pgfcm._plan) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -54,20 +53,14 @@ CREATE OR REPLACE FUNCTION pgfcm._with_inputs(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, is_batch boolean, safe_bound float8 = NULL)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    is_kept CONSTANT boolean := plan.is_prepared AND NOT is_batch;  -- from one run to the next
 BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
-        IF plan.sums = 'product' AND NOT is_kept THEN
-            rows := pgfcm._hold(rows, plan);
-        END IF;
         rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
-        rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
-        rows.inputs := rows.inputs || 'xx'::text;
+        rows := pgfcm._with_squared_length(rows);
     END IF;
-    RETURN CASE WHEN is_kept THEN pgfcm._hold(rows, plan) ELSE rows END;
+    RETURN CASE WHEN plan.is_prepared AND NOT is_batch THEN pgfcm._hold(rows, plan) ELSE rows END;
 END
 $$;

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN
@@ -33,9 +33,10 @@ $$;
 
 -- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
 -- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
+-- float4_rough says that the roots of distances in float4 are off by under 0.1.
 CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
     clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
-    OUT float4_centered boolean, OUT float8_expanded boolean)
+    OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     cancellation CONSTANT record := pgfcm._cancellation(clustering);
@@ -57,6 +58,7 @@ BEGIN
                      AND m <= 3 AND NOT is_priced;
     float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
     float4_centered := rounding * cancellation.about_centroid <= tolerance;
+    float4_rough := pgfcm._constant('float4_error') * magnification * sqrt(cancellation.about_origin) <= 0.1;
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
 END
 $$;

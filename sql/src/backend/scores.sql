@@ -59,8 +59,8 @@ RETURNS pgfcm._plan
 LANGUAGE sql STABLE
 RETURN pgfcm._plan(
     data, clustering,
-    CASE WHEN outputs && '{qs,runner_up}'::text[]
-           OR pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'all' ELSE 'best' END,
+    CASE WHEN outputs && '{qs,runner_up,log_likelihood}'::text[] THEN 'all'
+         WHEN pgfcm._needs_memberships(outputs) AND (clustering).rule <> 'nearest' THEN 'memberships' ELSE 'best' END,
     usage);
 
 -- Rows that are unusable or without weight are left out. With every_row they stay, and their result columns are NULL.

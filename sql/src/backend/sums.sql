@@ -63,8 +63,9 @@ DECLARE
     totals text[];
     query text;
 BEGIN
-    rows.keep := array_remove(ARRAY[rows.weight], NULL)
-                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
+    rows.keep := array_remove(ARRAY[rows.weight], NULL) || CASE
+        WHEN plan.sums IN ('grouped', 'side_by_side')
+          OR plan.sums = 'product' AND (data.is_batch OR NOT plan.is_prepared) THEN rows.x_columns END;
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
@@ -196,6 +197,7 @@ BEGIN
         END IF;
     END IF;
 
+    pass.vector_schema := CASE plan.backend WHEN 'vector' THEN plan.vector_schema END;
     IF data.is_sample THEN
         factor := coalesce(data.weight / (SELECT nullif(sum(size), 0) FROM unnest(pass.sizes) AS size), 1);
         pass.moments := pgfcm._reweigh(pass.moments, factor);

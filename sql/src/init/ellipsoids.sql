@@ -6,14 +6,20 @@ RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
+    pass pgfcm._pass;
     moments pgfcm._moments[];
 BEGIN
     extras.scatter := clustering.covariance;
+    IF pgfcm._size(data) < 2 * pgfcm._k(seeds) * pgfcm._d(seeds) THEN
+        data.tolerance := 0;  -- so few rows make flat ellipsoids, which float4's errors would bend
+    END IF;
     FOR attempt IN 1..pgfcm._k(seeds) LOOP
-        moments := pgfcm._refill_empty((pgfcm._sums(data, seeds, extras)).moments, data, seeds);
+        pass := pgfcm._sums(data, seeds, extras);
+        moments := pgfcm._refill_empty(pass.moments, data, seeds);
         EXIT WHEN NOT EXISTS (SELECT FROM unnest(moments) WHERE weight = 0);
         seeds := pgfcm._update(seeds, moments);
     END LOOP;
+    clustering.vector_schema := pass.vector_schema;
     RETURN pgfcm._update(clustering, moments);
 END
 $$;
@@ -183,10 +189,11 @@ DECLARE
     best record;
 BEGIN
     clustering := pgfcm._from_seeds(clustering, seeds, sample);
-    -- A thousand rows cannot judge more parameters than this, nor a cluster that is rare or wild. Clusters with
-    -- wide gaps between them need no rivals.
+    -- A thousand rows cannot judge more parameters than this, still fewer if they are to stand for other rows, nor a
+    -- cluster that is rare or wild. Clusters with wide gaps between them need no rivals.
     IF k NOT BETWEEN 2 AND 25
-       OR k * pgfcm._covariance_entries(clustering) > 6000
+       OR k * pgfcm._covariance_entries(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500
+                                                            ELSE 6000 END)
        OR pgfcm._lie_apart(clustering.clusters)
     THEN
         RETURN clustering;

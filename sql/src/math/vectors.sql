@@ -27,10 +27,18 @@ BEGIN
 END
 $$;
 
+-- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
+CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality(a) > 100;
+
 -- a + factor * b
 CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT pg_catalog.unnest(a) + factor * pg_catalog.unnest(b));
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := a[l] + factor * b[l];
     END LOOP;
@@ -41,6 +49,9 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT factor * pg_catalog.unnest(a));
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := factor * a[l];
     END LOOP;

@@ -110,6 +110,8 @@ DECLARE
     floors CONSTANT float8[] := pgfcm._floors(clustering);
     total CONSTANT float8 := pgfcm._weight_of(moments);
     covariance float8[];
+    covariances pgfcm._point[];
+    whiteners pgfcm._point[];
     e pgfcm._ellipsoid;
     i int;
 BEGIN
@@ -119,10 +121,14 @@ BEGIN
             i := pgfcm._diagonal(covariance, d, l);
             covariance[i] := greatest(covariance[i], 0) + floors[l];  -- an extrapolated variance may be negative
         END LOOP;
+        covariances[j] := pgfcm._as_point(covariance);
+    END LOOP;
+    whiteners := pgfcm._float4_whiteners(covariances, d, clustering.vector_schema);
+    FOR j IN 1..cardinality(moments) LOOP
         e.j := j;
         e.centroid := moments[j].mean;
-        e.covariance := covariance;
-        e.whitener := pgfcm._whitener(covariance, floors);
+        e.covariance := covariances[j].x;
+        e.whitener := coalesce(whiteners[j].x, pgfcm._whitener(e.covariance, floors));
         e.log_det := pgfcm._log_det(e.whitener, d) + 2 * d * ln(clustering.unit);
         e.share := greatest(moments[j].weight / total, 1e-300);
         RETURN NEXT e;

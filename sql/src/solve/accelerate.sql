@@ -49,23 +49,24 @@ BEGIN
 END
 $$;
 
--- Whether a corrected step is near enough to the solution, without another pass to show it. It is off by a fraction of
--- what the correction has added to the plain step. On a table, that takes a rule on the objective, whose gains are
--- squares of steps, and a coarse sample that knows every cluster well.
-CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(acceleration pgfcm._acceleration, step pgfcm._step, goal pgfcm._goal)
+-- Whether the samples have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
+CREATE OR REPLACE FUNCTION pgfcm._steps_suffice(clustering pgfcm._clustering, goal pgfcm._goal) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN coalesce((goal).may_predict AND (clustering).remainder < pgfcm._constant('small_remainder'), false);
+
+-- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
+-- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
+-- coarse sample that knows every cluster well.
+CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(
+    acceleration pgfcm._acceleration, error float8, step pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
-    error float8;
 BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
-    END IF;
-    error := pgfcm._step_length(acceleration.plain, next, step.objective)
-             * CASE next.rule WHEN 'nearest' THEN 1
-                              ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END;
-    IF goal.stop = 'step' THEN
+    ELSIF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
@@ -83,6 +84,7 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    added float8;
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
@@ -96,14 +98,22 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL THEN
+    IF acceleration.coarse_rows IS NOT NULL AND pgfcm._steps_suffice(clustering, goal) AND last.length IS NULL THEN
+        acceleration.is_final := pgfcm._is_near_enough(
+            acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
+    END IF;
+    IF acceleration.coarse_rows IS NOT NULL AND acceleration.is_final IS NOT TRUE THEN
         IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
             acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
         END IF;
         acceleration.next := pgfcm._sampled_correction(
             clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
             acceleration.damping);
-        acceleration.is_final := pgfcm._is_near_enough(acceleration, step, goal);
+        added := pgfcm._step_length(next, acceleration.next, step.objective);
+        acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
+        -- A corrected step is off by a fraction of what the correction has added.
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, added * CASE next.rule WHEN 'nearest' THEN 1
+            ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END, step, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
         mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);

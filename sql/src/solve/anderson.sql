@@ -80,6 +80,18 @@ BEGIN
 END
 $$;
 
+-- Evenly spaced coordinates. Far fewer than all are plenty to find a mix of eight results.
+CREATE OR REPLACE FUNCTION pgfcm._sketch(coordinates float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    enough CONSTANT int := 1500;
+    spacing CONSTANT float8 := cardinality(coordinates) / (enough + 0.5);
+BEGIN
+    RETURN CASE WHEN spacing < 2 THEN coordinates
+                ELSE ARRAY(SELECT coordinates[ceil(generate_series(1, enough) * spacing)]) END;
+END
+$$;
+
 -- Takes the step from a clustering to next, and the secants of earlier ones: the last step itself, then the differences
 -- between steps, newest first. Gives the clustering to try instead of next.
 CREATE OR REPLACE FUNCTION pgfcm._anderson(
@@ -87,13 +99,14 @@ CREATE OR REPLACE FUNCTION pgfcm._anderson(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] := pgfcm._plus(result, -1, pgfcm._coordinates(clustering));
+    residual CONSTANT float8[] :=
+        pgfcm._plus(pgfcm._sketch(result), -1, pgfcm._sketch(pgfcm._coordinates(clustering)));
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
     recent pgfcm._secant[] := secants[2:depth];
     newest pgfcm._secant;
     mix float8[];
     jumped float8[] := result;
-    forward float8 := 0;  -- the jump's end, from the clustering, along the step
+    forward float8;  -- the jump's end, from the clustering, along the step
 BEGIN
     newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
     IF newest.residual IS NOT NULL THEN
@@ -109,9 +122,8 @@ BEGIN
         FOR t IN 1..cardinality(recent) LOOP
             jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
         END LOOP;
-        FOR i IN 1..cardinality(result) LOOP
-            forward := forward + (jumped[i] - result[i] + residual[i]) * residual[i];
-        END LOOP;
+        forward := pgfcm._dot(residual, residual)
+                   + pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, pgfcm._sketch(result)));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
         next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
                                                  ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);

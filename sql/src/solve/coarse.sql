@@ -93,7 +93,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
     fineness CONSTANT float8 := least(
-        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.3 ELSE 3 END, 0.3);
+        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.1 ELSE 3 END, 0.3);
     target pgfcm._moments[] := next.moments;
     correction pgfcm._correction;
 BEGIN

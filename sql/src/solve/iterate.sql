@@ -61,18 +61,23 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    -- Ellipsoids would soon take on the noise of a sample that is too small for them.
+    is_sound CONSTANT boolean :=
+        pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows);
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    -- Ellipsoids would only take on the noise of a sample that is too small for them.
-    IF pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows) THEN
+    IF is_sound OR coarse_rows > pgfcm._size(sample) THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-                               CASE WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+                               CASE WHEN NOT is_sound THEN 2 WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
+        IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN
+            RETURN rough;
+        END IF;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
     solution.history := rough.history || solution.history;

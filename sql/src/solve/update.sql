@@ -41,6 +41,7 @@ DECLARE
     too_light float8;
     next pgfcm._clustering;
 BEGIN
+    clustering.vector_schema := pass.vector_schema;
     IF goal.stop <> 'step' THEN
         next := pgfcm._update(clustering, pgfcm._refill_empty(pass.moments, data, clustering));
     ELSE
@@ -69,27 +70,35 @@ DECLARE
     total CONSTANT float8 := pgfcm._weight_of(next.moments);
     old_total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
     tiny_share CONSTANT float8 := 1e-12;
+    changes pgfcm._point[];  -- Δᵀ Δ for the change Δ of each whitener
     old pgfcm._cluster;
     new pgfcm._cluster;
-    change float8[];
+    spreading float8;        -- the trace of that times the covariance
     divergence float8;
     gain float8 := 0;
     i int;
 BEGIN
+    IF NOT pgfcm._is_round(clustering) THEN
+        changes := pgfcm._grams(
+            ARRAY(SELECT pgfcm._as_point(pgfcm._plus(after.whitener, -1, before.whitener))
+                  FROM unnest(next.clusters) WITH ORDINALITY AS after
+                  JOIN unnest(clustering.clusters) WITH ORDINALITY AS before USING (ordinality) ORDER BY ordinality),
+            d, next.vector_schema);
+    END IF;
     FOR j IN 1..pgfcm._k(clustering) LOOP
         old := clustering.clusters[j];
         new := next.clusters[j];
         divergence := pgfcm._distance(new.centroid, old.centroid, old.whitener);
         IF old.whitener IS NOT NULL THEN
-            change := pgfcm._plus(new.whitener, -1, old.whitener);
+            spreading := 2 * pgfcm._dot(changes[j].x, old.covariance);
             FOR t IN 1..d LOOP
-                i := pgfcm._diagonal(change, d, t);
-                divergence := divergence + 2 * (change[i] / old.whitener[i]) ^ 2;
-                CONTINUE WHEN i = t;
-                divergence := divergence + pgfcm._quadratic_form(old.covariance, change[i - t + 1:i]);
+                i := pgfcm._diagonal(old.whitener, d, t);
+                spreading := spreading - changes[j].x[i] * old.covariance[i];
+                divergence := divergence + (new.whitener[i] / old.whitener[i] - 1) ^ 2;
             END LOOP;
-            divergence := (divergence + ln((next.moments[j].weight / total + tiny_share)
-                                           / (clustering.moments[j].weight / old_total + tiny_share)) ^ 2) / 2;
+            divergence := (divergence + abs(spreading)
+                           + ln((next.moments[j].weight / total + tiny_share)
+                                / (clustering.moments[j].weight / old_total + tiny_share)) ^ 2) / 2;
         END IF;
         gain := gain + greatest(next.moments[j].weight, tiny_share * total) * divergence;
     END LOOP;

@@ -25,9 +25,11 @@ CREATE TYPE pgfcm._clustering AS (
     variances float8[],         -- of the features; a covariance's floor is a share of these
     clusters pgfcm._cluster[],
     moments pgfcm._moments[],   -- what the clusters were computed from
-    -- What the last pass has seen, if anything. It decides only how the next is planned.
+    -- What the last pass has seen, if anything. It decides only how the arithmetic is done.
+    vector_schema text,         -- pgvector's, if the pass was in float4, so that the update may be too
     spread float8,              -- the mean squared distance from a row to a round cluster
-    crisp_share float8          -- the share of the rows that belong to one cluster alone
+    crisp_share float8,         -- the share of the rows that belong to one cluster alone
+    remainder float8            -- the most that a sampled correction has added to a step, as a share of that step
 );
 
 -- Cluster j's shape and its share of the weight, from which an algorithm's update makes a pgfcm._cluster.
@@ -84,6 +86,7 @@ CREATE TYPE pgfcm._pass AS (
     far_error float8,
     sensitivity float8,  -- these two are for pgfcm._change_bound
     closest float8,
+    vector_schema text,  -- pgvector's, if the pass was in float4
     prices float8[]      -- what each cluster must add to a row's cost to keep within min_size and max_size
 );
 

@@ -33,6 +33,16 @@ BEGIN
 END
 $$;
 
+-- Adds xx, which is |x|², to the inputs.
+CREATE OR REPLACE FUNCTION pgfcm._with_squared_length(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    rows := pgfcm._layer(rows, ARRAY[pgfcm._sum(pgfcm._each('%1$s * %1$s', rows.x)) || ' AS xx'], rows.inputs);
+    rows.inputs := rows.inputs || 'xx'::text;
+    RETURN rows;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION pgfcm._looped_distance_sql(x text, plan pgfcm._plan, cluster pgfcm._cluster, j int)
 RETURNS text
 LANGUAGE sql STABLE
@@ -40,7 +50,7 @@ RETURN format('pgfcm._distance(%s, %s, %s)', x,
               pgfcm._array_sql(plan, format('clusters[%s].centroid', j), (cluster).centroid),
               pgfcm._array_sql(plan, format('clusters[%s].whitener', j), (cluster).whitener));
 
--- The squared distance to cluster j, in expanded form if it is given its coefficients. xx is |x|².
+-- The squared distance to cluster j, in expanded form if it is given its coefficients.
 --
 --   round:      ((x1 - c1) * (x1 - c1) + (x2 - c2) * (x2 - c2))
 --   expanded:   (xx + |c|² + x1 * -2c1 + x2 * -2c2)

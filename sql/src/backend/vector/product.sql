@@ -1,7 +1,7 @@
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
 
--- The query for the sums of one run. Its rows are read twice, for the weights and for the features, so they are held.
+-- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
@@ -10,11 +10,23 @@ DECLARE
     s CONSTANT text := plan.vector_schema;
     d CONSTANT int := pgfcm._d(clustering);
     as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
+    column_sql CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN as_vector
+                                     ELSE pgfcm._nudged_sql(as_vector, 'count(*)::int', s) END;
+    features text;
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
     pivots text;
 BEGIN
+    IF rows.held IS NOT NULL THEN
+        features := format('(SELECT ARRAY[%s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)',
+                           pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))));
+    ELSE
+        IF plan.layout = 'vector' THEN
+            rows.sql := format('(SELECT *, v::real[] AS x FROM %s OFFSET 0) AS unpacked', rows.sql);
+        END IF;
+        features := format('ARRAY[%s]', pgfcm._list(pgfcm._each(column_sql, rows.x)));
+    END IF;
     IF plan.is_centered THEN
         pivots := pgfcm._array_sql(
             plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
@@ -35,15 +47,12 @@ BEGIN
         FROM (SELECT *, %3$s AS columns
               FROM (SELECT g, (totals).*, ones, features
                     FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones,
-                                       (SELECT ARRAY[%7$s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)
-                                           AS features
+                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %7$s AS features
                                 FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS clusters
                    ) AS clusters OFFSET 0) AS clusters$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
-        pgfcm._filled_sql('1', 'count(*)::int', s), pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))),
-        pgfcm._from(rows));
+        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows));
 END
 $$;
