@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e600b73e43f3307463c10db640e6335558e3c354745a5a1bd908070bc5d75af7';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum afd4e5a3740a84474f089674d292bf691b50d5bd7e9236519faa4aa0f9d9bbe0';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4816,7 +4816,7 @@ BEGIN
         ('side_by_side', is_soft AND k * (sums + 2) <= 1500, k * 18 * sums),
         ('grouped_vectors', scatter IS DISTINCT FROM 'full',
          unnesting + pairs * (60 + sums * CASE WHEN is_soft THEN 12 ELSE 3 END)),
-        ('product', d <= 1600, 45 * d + k * (35 + per_feature * d + 0.15 * sums))
+        ('product', d <= 2000, 70 + 20 * d + k * (35 + per_feature * d + 0.15 * sums))
     ) AS ways (way, fits, cost) WHERE fits AND way = ANY (possible)
     ORDER BY way = forced DESC NULLS LAST, cost LIMIT 1);
 END
@@ -4944,7 +4944,6 @@ BEGIN
     -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
-         AND (is_vector OR d > 100 OR NOT plan.in_blocks OR plan.sums IS DISTINCT FROM 'product')
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
         WHEN plan.search = 'float4_bounds' THEN 'array'
         WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'
@@ -5601,7 +5600,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN
@@ -6320,11 +6319,10 @@ DECLARE
     totals text[];
     query text;
 BEGIN
-    rows.keep := array_remove(ARRAY[rows.weight], NULL) || CASE
-        WHEN plan.sums IN ('grouped', 'side_by_side')
-          OR plan.sums = 'product' AND (data.is_batch OR NOT plan.is_prepared) THEN rows.x_columns END;
+    rows.keep := array_remove(ARRAY[rows.weight], NULL)
+                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
-    rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
+    rows.keep := rows.keep || CASE WHEN plan.sums IN ('grouped_vectors', 'product') THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
         WHEN pgfcm._has_costs(clustering)
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
@@ -6600,14 +6598,6 @@ BEGIN
 END
 $$;
 
--- pgvector refuses a product that underflows. After this sum, no element of a vector is that near to 0 but 0 itself.
-CREATE OR REPLACE FUNCTION pgfcm._nudged_sql(vector text, length text, vector_schema text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format('%s.vector_add(%s, %s)', vector_schema, vector, pgfcm._filled_sql('1e-10', length, vector_schema));
-END
-$$;
-
 -- Adds v. A row beyond safe_bound gets far_x, its features in float8, instead.
 CREATE OR REPLACE FUNCTION pgfcm._pack(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
@@ -6621,7 +6611,8 @@ BEGIN
     rows.inputs := '{v}';
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
-            packed := pgfcm._nudged_sql(packed, d::text, s);
+            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
+            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
@@ -6687,7 +6678,18 @@ $pgfcm_file$,
 
 $pgfcm_file$ -- src/backend/vector/product.sql
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
--- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
+-- another one feature x. Their inner product is the sum of g x. That takes k + 1 aggregates a row instead of k times d.
+
+-- One column of a matrix as a plain array. Assigning to a slice takes the elements whatever their shape.
+CREATE OR REPLACE FUNCTION pgfcm._flattened(cut real[]) RETURNS real[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    flat real[];
+BEGIN
+    flat[1:pg_catalog.cardinality(cut)] := cut;
+    RETURN flat;
+END
+$$;
 
 -- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
@@ -6698,22 +6700,16 @@ DECLARE
     s CONSTANT text := plan.vector_schema;
     d CONSTANT int := pgfcm._d(clustering);
     as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
-    column_sql CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN as_vector
-                                     ELSE pgfcm._nudged_sql(as_vector, 'count(*)::int', s) END;
-    features text;
+    matrix CONSTANT text := 'pg_catalog.array_agg(v::real[])';
+    features text := format(
+        'ARRAY(SELECT pgfcm._flattened(matrix[:][l:l])::%s.vector FROM generate_series(1, %s) AS l)', s, d);
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
     pivots text;
 BEGIN
     IF rows.held IS NOT NULL THEN
-        features := format('(SELECT ARRAY[%s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)',
-                           pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))));
-    ELSE
-        IF plan.layout = 'vector' THEN
-            rows.sql := format('(SELECT *, v::real[] AS x FROM %s OFFSET 0) AS unpacked', rows.sql);
-        END IF;
-        features := format('ARRAY[%s]', pgfcm._list(pgfcm._each(column_sql, rows.x)));
+        features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
     END IF;
     IF plan.is_centered THEN
         pivots := pgfcm._array_sql(
@@ -6735,13 +6731,16 @@ BEGIN
         FROM (SELECT *, %3$s AS columns
               FROM (SELECT g, (totals).*, ones, features
                     FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %7$s AS features
-                                FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS clusters
+                          FROM (SELECT weights, totals, ones, %7$s AS features
+                                FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
+                                      FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS run
+                          OFFSET 0) AS clusters
                    ) AS clusters OFFSET 0) AS clusters$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
-        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows));
+        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
+        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END);
 END
 $$;
 $pgfcm_file$,
@@ -8007,6 +8006,9 @@ DECLARE
     solution pgfcm._solution;
     error float8;
 BEGIN
+    IF NOT pgfcm._is_in_memory(data) THEN
+        goal.eps := least(goal.eps, 0.3 / pgfcm._d(seeds));  -- a move along one of many axes gains only its share
+    END IF;
     goal.to_beat := to_beat * data.weight;
     solution := pgfcm._iterate(seeds, data, goal);
     seeds := solution.next;
@@ -8488,15 +8490,15 @@ BEGIN
 END
 $$;
 
--- Among many features, a centroid that a small sample gave few rows is mostly noise, and the table gives it none.
--- This polishes on a larger sample, and moves such idle centroids into the largest clusters.
+-- Among many features, a small sample's centroids are mostly noise: the table gives some no rows, and has others share
+-- a cluster. This polishes on a larger sample, and moves such idle centroids into the largest clusters.
 CREATE OR REPLACE FUNCTION pgfcm._revive(seeds pgfcm._clustering, larger pgfcm._data, sample pgfcm._data)
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
-    light CONSTANT float8 := 0.3;  -- of the mean weight
-    cheap CONSTANT float8 := 0.1;  -- of the mean cost of losing a centroid
+    light CONSTANT float8 := 0.6;  -- of the mean weight
+    cheap CONSTANT float8 := 0.15;  -- of the mean cost of losing a centroid
     figures float8[];
     idle int[];
     largest int[];
@@ -8505,9 +8507,8 @@ BEGIN
         seeds := pgfcm._polish(seeds, larger);
         EXIT WHEN NOT EXISTS (SELECT FROM unnest(seeds.moments) WHERE weight < light * larger.weight / k);
         figures := pgfcm._swap_figures(seeds, larger, 0);
-        idle := ARRAY(SELECT j FROM generate_series(1, k) AS j
-                      WHERE figures[j][2] < cheap * (SELECT avg(figures[t][2]) FROM generate_series(1, k) AS t)
-                      ORDER BY figures[j][2], j LIMIT k / 2);
+        idle := ARRAY(SELECT j FROM unnest(pgfcm._spare_centroids(seeds, figures, k / 2)) AS j
+                      WHERE figures[j][2] < cheap * (SELECT avg(figures[t][2]) FROM generate_series(1, k) AS t));
         EXIT WHEN idle = '{}';
         largest := ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE j <> ALL (idle) ORDER BY figures[j][1] DESC, j);
         seeds := pgfcm._relocate(seeds, sample.points, idle, largest, pgfcm._swap_figures(seeds, sample, attempt));

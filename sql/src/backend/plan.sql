@@ -25,7 +25,7 @@ BEGIN
         ('side_by_side', is_soft AND k * (sums + 2) <= 1500, k * 18 * sums),
         ('grouped_vectors', scatter IS DISTINCT FROM 'full',
          unnesting + pairs * (60 + sums * CASE WHEN is_soft THEN 12 ELSE 3 END)),
-        ('product', d <= 1600, 45 * d + k * (35 + per_feature * d + 0.15 * sums))
+        ('product', d <= 2000, 70 + 20 * d + k * (35 + per_feature * d + 0.15 * sums))
     ) AS ways (way, fits, cost) WHERE fits AND way = ANY (possible)
     ORDER BY way = forced DESC NULLS LAST, cost LIMIT 1);
 END
@@ -153,7 +153,6 @@ BEGIN
     -- The features are read as columns, as an array, or as the vector that they are.
     plan.layout := CASE
         WHEN plan.backend = 'vector' AND (plan.sums IN ('grouped', 'side_by_side')) IS NOT TRUE
-         AND (is_vector OR d > 100 OR NOT plan.in_blocks OR plan.sums IS DISTINCT FROM 'product')
             THEN CASE WHEN is_vector THEN 'vector' ELSE 'array' END
         WHEN plan.search = 'float4_bounds' THEN 'array'
         WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN

@@ -63,11 +63,10 @@ DECLARE
     totals text[];
     query text;
 BEGIN
-    rows.keep := array_remove(ARRAY[rows.weight], NULL) || CASE
-        WHEN plan.sums IN ('grouped', 'side_by_side')
-          OR plan.sums = 'product' AND (data.is_batch OR NOT plan.is_prepared) THEN rows.x_columns END;
+    rows.keep := array_remove(ARRAY[rows.weight], NULL)
+                 || CASE WHEN plan.sums IN ('grouped', 'side_by_side') THEN rows.x_columns END;
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
-    rows.keep := rows.keep || CASE plan.sums WHEN 'grouped_vectors' THEN '{v}'::text[] END;
+    rows.keep := rows.keep || CASE WHEN plan.sums IN ('grouped_vectors', 'product') THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
         WHEN pgfcm._has_costs(clustering)
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))

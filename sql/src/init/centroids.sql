@@ -80,6 +80,9 @@ DECLARE
     solution pgfcm._solution;
     error float8;
 BEGIN
+    IF NOT pgfcm._is_in_memory(data) THEN
+        goal.eps := least(goal.eps, 0.3 / pgfcm._d(seeds));  -- a move along one of many axes gains only its share
+    END IF;
     goal.to_beat := to_beat * data.weight;
     solution := pgfcm._iterate(seeds, data, goal);
     seeds := solution.next;

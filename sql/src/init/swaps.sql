@@ -53,15 +53,15 @@ BEGIN
 END
 $$;
 
--- Among many features, a centroid that a small sample gave few rows is mostly noise, and the table gives it none.
--- This polishes on a larger sample, and moves such idle centroids into the largest clusters.
+-- Among many features, a small sample's centroids are mostly noise: the table gives some no rows, and has others share
+-- a cluster. This polishes on a larger sample, and moves such idle centroids into the largest clusters.
 CREATE OR REPLACE FUNCTION pgfcm._revive(seeds pgfcm._clustering, larger pgfcm._data, sample pgfcm._data)
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
-    light CONSTANT float8 := 0.3;  -- of the mean weight
-    cheap CONSTANT float8 := 0.1;  -- of the mean cost of losing a centroid
+    light CONSTANT float8 := 0.6;  -- of the mean weight
+    cheap CONSTANT float8 := 0.15;  -- of the mean cost of losing a centroid
     figures float8[];
     idle int[];
     largest int[];
@@ -70,9 +70,8 @@ BEGIN
         seeds := pgfcm._polish(seeds, larger);
         EXIT WHEN NOT EXISTS (SELECT FROM unnest(seeds.moments) WHERE weight < light * larger.weight / k);
         figures := pgfcm._swap_figures(seeds, larger, 0);
-        idle := ARRAY(SELECT j FROM generate_series(1, k) AS j
-                      WHERE figures[j][2] < cheap * (SELECT avg(figures[t][2]) FROM generate_series(1, k) AS t)
-                      ORDER BY figures[j][2], j LIMIT k / 2);
+        idle := ARRAY(SELECT j FROM unnest(pgfcm._spare_centroids(seeds, figures, k / 2)) AS j
+                      WHERE figures[j][2] < cheap * (SELECT avg(figures[t][2]) FROM generate_series(1, k) AS t));
         EXIT WHEN idle = '{}';
         largest := ARRAY(SELECT j FROM generate_series(1, k) AS j WHERE j <> ALL (idle) ORDER BY figures[j][1] DESC, j);
         seeds := pgfcm._relocate(seeds, sample.points, idle, largest, pgfcm._swap_figures(seeds, sample, attempt));

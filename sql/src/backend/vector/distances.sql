@@ -81,14 +81,6 @@ BEGIN
 END
 $$;
 
--- pgvector refuses a product that underflows. After this sum, no element of a vector is that near to 0 but 0 itself.
-CREATE OR REPLACE FUNCTION pgfcm._nudged_sql(vector text, length text, vector_schema text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN format('%s.vector_add(%s, %s)', vector_schema, vector, pgfcm._filled_sql('1e-10', length, vector_schema));
-END
-$$;
-
 -- Adds v. A row beyond safe_bound gets far_x, its features in float8, instead.
 CREATE OR REPLACE FUNCTION pgfcm._pack(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, safe_bound float8)
@@ -102,7 +94,8 @@ BEGIN
     rows.inputs := '{v}';
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
-            packed := pgfcm._nudged_sql(packed, d::text, s);
+            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
+            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);

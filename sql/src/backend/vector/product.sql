@@ -1,5 +1,16 @@
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
--- another one feature x. Their inner product is the sum of g x. That takes k + d aggregates a row instead of k times d.
+-- another one feature x. Their inner product is the sum of g x. That takes k + 1 aggregates a row instead of k times d.
+
+-- One column of a matrix as a plain array. Assigning to a slice takes the elements whatever their shape.
+CREATE OR REPLACE FUNCTION pgfcm._flattened(cut real[]) RETURNS real[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    flat real[];
+BEGIN
+    flat[1:pg_catalog.cardinality(cut)] := cut;
+    RETURN flat;
+END
+$$;
 
 -- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
@@ -10,22 +21,16 @@ DECLARE
     s CONSTANT text := plan.vector_schema;
     d CONSTANT int := pgfcm._d(clustering);
     as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
-    column_sql CONSTANT text := CASE WHEN pgfcm._is_round(clustering) THEN as_vector
-                                     ELSE pgfcm._nudged_sql(as_vector, 'count(*)::int', s) END;
-    features text;
+    matrix CONSTANT text := 'pg_catalog.array_agg(v::real[])';
+    features text := format(
+        'ARRAY(SELECT pgfcm._flattened(matrix[:][l:l])::%s.vector FROM generate_series(1, %s) AS l)', s, d);
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
     pivots text;
 BEGIN
     IF rows.held IS NOT NULL THEN
-        features := format('(SELECT ARRAY[%s] FROM (SELECT v::real[] AS x FROM held OFFSET 0) AS rows)',
-                           pgfcm._list(pgfcm._each(as_vector, pgfcm._each('x[%s]', d))));
-    ELSE
-        IF plan.layout = 'vector' THEN
-            rows.sql := format('(SELECT *, v::real[] AS x FROM %s OFFSET 0) AS unpacked', rows.sql);
-        END IF;
-        features := format('ARRAY[%s]', pgfcm._list(pgfcm._each(column_sql, rows.x)));
+        features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
     END IF;
     IF plan.is_centered THEN
         pivots := pgfcm._array_sql(
@@ -47,12 +52,15 @@ BEGIN
         FROM (SELECT *, %3$s AS columns
               FROM (SELECT g, (totals).*, ones, features
                     FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %7$s AS features
-                                FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS clusters
+                          FROM (SELECT weights, totals, ones, %7$s AS features
+                                FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
+                                      FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS run
+                          OFFSET 0) AS clusters
                    ) AS clusters OFFSET 0) AS clusters$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
-        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows));
+        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
+        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END);
 END
 $$;
