@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum afd4e5a3740a84474f089674d292bf691b50d5bd7e9236519faa4aa0f9d9bbe0';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 82658b2f8070c485e1937d9f6a64f53dd0cb3349118d7c01dcc81124c2851261';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -255,8 +255,8 @@ CREATE TYPE pgfcm._step AS (
     small_gains int           -- how many iterations so far have gained at most eps
 );
 
--- How an iteration's residual and its result differed from those of the one before, and the dot products of
--- the first: with itself and its like in the older secants, and along the latest residual.
+-- How an iteration's residual differed from that of the one before, and that one's result. Then the dot products of the
+-- difference: with itself and its like in the older secants, and along the latest residual.
 CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[], along float8);
 
 -- Where the accelerated steps have led, and what they have learnt on the way.
@@ -1136,11 +1136,19 @@ CREATE OR REPLACE FUNCTION pgfcm._diagonal(matrix float8[], d int, l int) RETURN
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cardinality(matrix) > d THEN l * (l + 1) / 2 ELSE l END;
 
+-- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
+CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality(a) > 100;
+
 CREATE OR REPLACE FUNCTION pgfcm._dot(a float8[], b float8[]) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     total float8 := 0;
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN (SELECT sum(term) FROM (SELECT pg_catalog.unnest(a) * pg_catalog.unnest(b) AS term) AS terms);
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         total := total + a[l] * b[l];
     END LOOP;
@@ -1148,10 +1156,16 @@ BEGIN
 END
 $$;
 
--- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
-CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN cardinality(a) > 100;
+-- The elements of an array of any shape, in one dimension. Assigning to a slice copies them at once.
+CREATE OR REPLACE FUNCTION pgfcm._flattened(elements anyarray) RETURNS anyarray
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    flat elements%TYPE;
+BEGIN
+    flat[1:pg_catalog.cardinality(elements)] := elements;
+    RETURN flat;
+END
+$$;
 
 -- a + factor * b
 CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
@@ -1170,13 +1184,42 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
-    IF pgfcm._is_long(a) THEN
+    IF factor = 1 THEN
+        RETURN a;
+    ELSIF pgfcm._is_long(a) THEN
         RETURN ARRAY(SELECT factor * pg_catalog.unnest(a));
     END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := factor * a[l];
     END LOOP;
     RETURN a;
+END
+$$;
+
+-- Each element divided by a number, and zero where that is tiny.
+CREATE OR REPLACE FUNCTION pgfcm._flushed_quotients(a float8[], divisor float8) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT pgfcm._flush(quotient) FROM (SELECT unnest(a) / divisor) AS quotients (quotient));
+    END IF;
+    FOR l IN 1..cardinality(a) LOOP
+        a[l] := pgfcm._flush(a[l] / divisor);
+    END LOOP;
+    RETURN a;
+END
+$$;
+
+-- The sum of each point's x times its w.
+CREATE OR REPLACE FUNCTION pgfcm._weighted_sum(terms pgfcm._point[]) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    total float8[];
+BEGIN
+    EXECUTE format('SELECT ARRAY(SELECT %s)',
+                   pgfcm._sum(pgfcm._each('$1[%1$s].w * unnest($1[%1$s].x)', cardinality(terms))))
+    INTO total USING terms;
+    RETURN total;
 END
 $$;
 
@@ -4260,6 +4303,8 @@ BEGIN
     ELSIF whitener IS NOT NULL THEN
         x := pgfcm._apply(whitener, pgfcm._plus(x, -1, centroid));
         RETURN pgfcm._dot(x, x);
+    ELSIF pgfcm._is_long(x) THEN
+        RETURN (SELECT sum(e * e) FROM (SELECT pg_catalog.unnest(x) - pg_catalog.unnest(centroid) AS e) AS difference);
     END IF;
     FOR l IN 1..pg_catalog.cardinality(x) LOOP
         q := q + (x[l] - centroid[l]) ^ 2::float8;
@@ -5266,6 +5311,12 @@ CREATE OR REPLACE FUNCTION pgfcm._filled_sql(number text, length text, vector_sc
 LANGUAGE sql STABLE
 RETURN format('pg_catalog.array_fill((%s)::real, ARRAY[%s])::%s.vector', number, length, vector_schema);
 
+-- pgvector refuses a product that underflows. After this sum, no element of a vector is that near to 0 but 0 itself.
+CREATE OR REPLACE FUNCTION pgfcm._nudged_sql(vector text, length text, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%1$s.vector_add(%2$s, %3$s)', vector_schema, vector,
+              pgfcm._filled_sql('1e-10', length, vector_schema));
+
 -- Runs of whole rows, grouped by the cluster c, with the weight g (NULL for 1). A hash deals each cluster's rows out to
 -- so many runs.
 CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
@@ -5600,7 +5651,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN
@@ -5610,6 +5661,8 @@ BEGIN
     FOREACH c IN ARRAY clustering.clusters LOOP
         IF about_origin = 'Infinity' OR NOT pgfcm._is_within(c.centroid, 1e9) THEN
             about_origin := 'Infinity';
+        ELSIF c.whitener IS NULL AND pgfcm._is_spherical(clustering.metric) THEN
+            about_origin := 1 / clustering.spread;
         ELSIF c.whitener IS NULL THEN
             about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
         ELSE
@@ -6383,10 +6436,7 @@ BEGIN
         IF (m.weight > 1e-150) IS NOT TRUE THEN
             m := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
         ELSE
-            e := m.mean;
-            FOR l IN 1..cardinality(e) LOOP
-                e[l] := pgfcm._flush(e[l] / m.weight);
-            END LOOP;
+            e := pgfcm._flushed_quotients(m.mean, m.weight);
             m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
             m.mean := CASE WHEN NOT plan.is_centered THEN e
                            WHEN plan.sums IN ('grouped_vectors', 'product')
@@ -6611,8 +6661,7 @@ BEGIN
     rows.inputs := '{v}';
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
-            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
-            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
+            packed := pgfcm._nudged_sql(packed, d::text, s);
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
@@ -6680,17 +6729,6 @@ $pgfcm_file$ -- src/backend/vector/product.sql
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + 1 aggregates a row instead of k times d.
 
--- One column of a matrix as a plain array. Assigning to a slice takes the elements whatever their shape.
-CREATE OR REPLACE FUNCTION pgfcm._flattened(cut real[]) RETURNS real[]
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    flat real[];
-BEGIN
-    flat[1:pg_catalog.cardinality(cut)] := cut;
-    RETURN flat;
-END
-$$;
-
 -- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
@@ -6706,6 +6744,7 @@ DECLARE
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
+    squares text := 'NULL';  -- of the features, if all clusters can share them
     pivots text;
 BEGIN
     IF rows.held IS NOT NULL THEN
@@ -6718,29 +6757,33 @@ BEGIN
         columns := format('ARRAY(SELECT %s.vector_sub(unnest(features), %s))',
                           s, pgfcm._filled_sql(format('unnest((%s)[j:j])', pivots), format('%s.vector_dims(g)', s), s));
     END IF;
-    IF extras.scatter IS NOT NULL THEN
+    IF extras.scatter = 'diagonal' AND NOT plan.is_centered THEN
+        quadratic := format('ARRAY(SELECT %s.inner_product(g, unnest(squares)))', s);
+        squares := format(
+            'ARRAY(SELECT %1$s.vector_mul(x, x) FROM (SELECT %2$s AS x) AS nudged)',
+            s, pgfcm._nudged_sql('unnest(features)', format('%s.vector_dims(ones)', s), s));
+    ELSIF extras.scatter IS NOT NULL THEN
         quadratic := format($sql$
             ARRAY(SELECT %1$s.inner_product(gx, columns[generate_series(%2$s, t)])
                   FROM (SELECT t, %1$s.vector_mul(g, columns[t]) AS gx
                         FROM (SELECT generate_series(1, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
             s, CASE extras.scatter WHEN 'full' THEN '1' ELSE 't' END, d);
     END IF;
-    RETURN format($sql$
+    RETURN format($sql$SELECT * FROM (
+        WITH run AS (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
+                     FROM %8$s HAVING count(*) > 0 OFFSET 0),
+             turned AS (SELECT weights, totals, ones, %7$s AS features FROM run OFFSET 0),
+             squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
+             each_one AS (SELECT unnest(weights) AS g, unnest(totals) AS sums, ones, features, squares FROM squared),
+             pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
         SELECT j, %1$s.inner_product(g, ones), ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector,
                %2$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
-        FROM (SELECT *, %3$s AS columns
-              FROM (SELECT g, (totals).*, ones, features
-                    FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT weights, totals, ones, %7$s AS features
-                                FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
-                                      FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS run
-                          OFFSET 0) AS clusters
-                   ) AS clusters OFFSET 0) AS clusters$sql$,
+        FROM pivoted) AS sums$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
         pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
-        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END);
+        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares);
 END
 $$;
 $pgfcm_file$,
@@ -6908,6 +6951,11 @@ RETURN coalesce(
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
                       pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
     false);
+
+-- Among many features, the means of a few dozen rows say little about their clusters.
+CREATE OR REPLACE FUNCTION pgfcm._is_mostly_noise(sample pgfcm._data, clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._d(clustering) > 50 AND pgfcm._size(sample) < 100 * pgfcm._k(clustering);
 
 -- How long a step is likely to lie between the solutions for so many rows and for all.
 CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
@@ -7292,8 +7340,7 @@ DECLARE
     total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
 BEGIN
     IF pgfcm._is_round(clustering) THEN
-        RETURN ARRAY(SELECT pgfcm._flush(c)
-                     FROM (SELECT unnest(centroid) AS c FROM unnest(clustering.clusters)) AS all_of);
+        RETURN (SELECT pgfcm._flattened(array_agg(centroid)) FROM unnest(clustering.clusters));
     END IF;
     RETURN ARRAY(SELECT pgfcm._flush(c) FROM (
         SELECT unnest(weight / total || mean || pgfcm._times(1 / greatest(weight, 1e-30), scatter)) AS c
@@ -7384,18 +7431,16 @@ CREATE OR REPLACE FUNCTION pgfcm._anderson(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] :=
-        pgfcm._plus(pgfcm._sketch(result), -1, pgfcm._sketch(pgfcm._coordinates(clustering)));
+    start CONSTANT float8[] := pgfcm._sketch(pgfcm._coordinates(clustering));
+    residual CONSTANT float8[] := pgfcm._plus(pgfcm._sketch(result), -1, start);
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
     recent pgfcm._secant[] := secants[2:depth];
-    newest pgfcm._secant;
+    newest pgfcm._secant := secants[1];
     mix float8[];
-    jumped float8[] := result;
-    forward float8;  -- the jump's end, from the clustering, along the step
+    jumped float8[];
 BEGIN
-    newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
     IF newest.residual IS NOT NULL THEN
-        newest.result := pgfcm._plus(result, -1, secants[1].result);
+        newest.residual := pgfcm._plus(residual, -1, newest.residual);
         newest.along := pgfcm._dot(newest.residual, residual);
         newest.products := ARRAY[pgfcm._dot(newest.residual, newest.residual)];
         FOR t IN 1..coalesce(cardinality(recent), 0) LOOP
@@ -7404,14 +7449,15 @@ BEGIN
         END LOOP;
         recent := newest || recent;
         mix := pgfcm._anderson_mix(recent);
-        FOR t IN 1..cardinality(recent) LOOP
-            jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
-        END LOOP;
-        forward := pgfcm._dot(residual, residual)
-                   + pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, pgfcm._sketch(result)));
+        -- Taking away some of a secant moves that much weight from one result to the one before.
+        jumped := pgfcm._weighted_sum(ROW(0, 1 - mix[1], result)::pgfcm._point || ARRAY(
+            SELECT ROW(t, mix[t] - coalesce(mix[t + 1], 0), recent[t].result)::pgfcm._point
+            FROM generate_subscripts(recent, 1) AS t));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
-        next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
-                                                 ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);
+        IF pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, start)) < 0 THEN
+            jumped := pgfcm._plus(pgfcm._times(2, result), -1, jumped);
+        END IF;
+        next := pgfcm._at_coordinates(next, jumped);
     END IF;
     secants := ROW(residual, result, NULL, NULL)::pgfcm._secant || recent;
 END
@@ -7483,12 +7529,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
     -- Ellipsoids would soon take on the noise of a sample that is too small for them.
-    is_sound CONSTANT boolean :=
-        pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows);
+    is_sound CONSTANT boolean := pgfcm._is_round(clustering) OR pgfcm._can_correct(clustering, coarse_rows);
+    -- The start has been polished on this larger sample already.
+    knows_better CONSTANT boolean := data.is_sample AND pgfcm._is_mostly_noise(sample, clustering);
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF is_sound OR coarse_rows > pgfcm._size(sample) THEN
+    IF coarse_rows > pgfcm._size(sample) OR coarse_rows IS NOT NULL AND is_sound AND NOT knows_better THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
@@ -7776,7 +7823,7 @@ BEGIN
               FROM %s GROUP BY 1, 2, 3) AS bundles$sql$,
         array_to_string(pgfcm._each('WHEN %s THEN %s', others), ' '),
         pgfcm._list(pgfcm._each('sum(w * x[%s]) / sum(w)', pgfcm._d(clustering))), pgfcm._from(rows)),
-        prices, 'repeated');
+        prices, CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END);
 
     SELECT array_agg(w), array_agg(pgfcm._round_cluster(x[3:])), array_agg(i), sum(w), min(x[1]),
            greatest(sum(w * (x[2] - prices[i])), 0),
@@ -8601,19 +8648,23 @@ DECLARE
         'SELECT array_agg(ARRAY[i, cluster] ORDER BY pgfcm._random(%s, 0, i)) FROM scores', sample.seed));
     point pgfcm._point;
     last pgfcm._point;
+    length float8;
+    last_length float8;
     cosine float8;
     weight float8 := 0;
     overlap float8 := 0;
 BEGIN
     FOR t IN 1..least(cardinality(points), most_pairs) LOOP
         point := points[scored[t][1]];
-        point.x := pgfcm._normalize(pgfcm._plus(point.x, -1, moments[scored[t][2]].mean));
-        IF scored[t][2] <> scored[t - 1][2] AND point.x IS NOT NULL AND last.x IS NOT NULL THEN
-            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x));
+        point.x := pgfcm._plus(point.x, -1, moments[scored[t][2]].mean);
+        length := sqrt(pgfcm._dot(point.x, point.x));
+        IF scored[t][2] <> scored[t - 1][2] AND length > 0 AND last_length > 0 THEN
+            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x) / length / last_length);
             weight := weight + point.w * last.w;
             overlap := overlap + point.w * last.w * cosine ^ 2;
         END IF;
         last := point;
+        last_length := length;
     END LOOP;
     RETURN weight / nullif(overlap, 0);
 END
@@ -11946,7 +11997,7 @@ BEGIN
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
-        IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
+        IF pgfcm._is_mostly_noise(sample, seeds) AND coarse_rows > pgfcm._size(sample) THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;
     END IF;

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION pgfcm._cancellation(
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     d CONSTANT int := pgfcm._d(clustering);
-    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._pack's nudge cannot disturb
+    finest CONSTANT float8 := 1e-6;  -- a variance that pgfcm._nudged_sql cannot disturb
     c pgfcm._cluster;
     own float8;
 BEGIN
@@ -18,6 +18,8 @@ BEGIN
     FOREACH c IN ARRAY clustering.clusters LOOP
         IF about_origin = 'Infinity' OR NOT pgfcm._is_within(c.centroid, 1e9) THEN
             about_origin := 'Infinity';
+        ELSIF c.whitener IS NULL AND pgfcm._is_spherical(clustering.metric) THEN
+            about_origin := 1 / clustering.spread;
         ELSIF c.whitener IS NULL THEN
             about_origin := greatest(about_origin, pgfcm._dot(c.centroid, c.centroid) / clustering.spread);
         ELSE

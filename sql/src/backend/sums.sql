@@ -127,10 +127,7 @@ BEGIN
         IF (m.weight > 1e-150) IS NOT TRUE THEN
             m := ROW(0, clusters[j].centroid, pgfcm._times(0, sums[1].quadratic))::pgfcm._moments;
         ELSE
-            e := m.mean;
-            FOR l IN 1..cardinality(e) LOOP
-                e[l] := pgfcm._flush(e[l] / m.weight);
-            END LOOP;
+            e := pgfcm._flushed_quotients(m.mean, m.weight);
             m.scatter := pgfcm._plus_outer(m.scatter, -m.weight, e);
             m.mean := CASE WHEN NOT plan.is_centered THEN e
                            WHEN plan.sums IN ('grouped_vectors', 'product')

@@ -101,7 +101,7 @@ BEGIN
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
-        IF pgfcm._d(seeds) > 50 AND coarse_rows > pgfcm._size(sample) AND pgfcm._size(sample) < 100 * options.k THEN
+        IF pgfcm._is_mostly_noise(sample, seeds) AND coarse_rows > pgfcm._size(sample) THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;
     END IF;

@@ -15,11 +15,19 @@ CREATE OR REPLACE FUNCTION pgfcm._diagonal(matrix float8[], d int, l int) RETURN
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cardinality(matrix) > d THEN l * (l + 1) / 2 ELSE l END;
 
+-- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
+CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN cardinality(a) > 100;
+
 CREATE OR REPLACE FUNCTION pgfcm._dot(a float8[], b float8[]) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
     total float8 := 0;
 BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN (SELECT sum(term) FROM (SELECT pg_catalog.unnest(a) * pg_catalog.unnest(b) AS term) AS terms);
+    END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         total := total + a[l] * b[l];
     END LOOP;
@@ -27,10 +35,16 @@ BEGIN
 END
 $$;
 
--- Whether a query gets through an array sooner than a loop. It is a third quicker, but slow to start.
-CREATE OR REPLACE FUNCTION pgfcm._is_long(a float8[]) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN cardinality(a) > 100;
+-- The elements of an array of any shape, in one dimension. Assigning to a slice copies them at once.
+CREATE OR REPLACE FUNCTION pgfcm._flattened(elements anyarray) RETURNS anyarray
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    flat elements%TYPE;
+BEGIN
+    flat[1:pg_catalog.cardinality(elements)] := elements;
+    RETURN flat;
+END
+$$;
 
 -- a + factor * b
 CREATE OR REPLACE FUNCTION pgfcm._plus(a float8[], factor float8, b float8[]) RETURNS float8[]
@@ -49,13 +63,42 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._times(factor float8, a float8[]) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 BEGIN
-    IF pgfcm._is_long(a) THEN
+    IF factor = 1 THEN
+        RETURN a;
+    ELSIF pgfcm._is_long(a) THEN
         RETURN ARRAY(SELECT factor * pg_catalog.unnest(a));
     END IF;
     FOR l IN 1..pg_catalog.cardinality(a) LOOP
         a[l] := factor * a[l];
     END LOOP;
     RETURN a;
+END
+$$;
+
+-- Each element divided by a number, and zero where that is tiny.
+CREATE OR REPLACE FUNCTION pgfcm._flushed_quotients(a float8[], divisor float8) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF pgfcm._is_long(a) THEN
+        RETURN ARRAY(SELECT pgfcm._flush(quotient) FROM (SELECT unnest(a) / divisor) AS quotients (quotient));
+    END IF;
+    FOR l IN 1..cardinality(a) LOOP
+        a[l] := pgfcm._flush(a[l] / divisor);
+    END LOOP;
+    RETURN a;
+END
+$$;
+
+-- The sum of each point's x times its w.
+CREATE OR REPLACE FUNCTION pgfcm._weighted_sum(terms pgfcm._point[]) RETURNS float8[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    total float8[];
+BEGIN
+    EXECUTE format('SELECT ARRAY(SELECT %s)',
+                   pgfcm._sum(pgfcm._each('$1[%1$s].w * unnest($1[%1$s].x)', cardinality(terms))))
+    INTO total USING terms;
+    RETURN total;
 END
 $$;
 

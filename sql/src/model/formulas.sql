@@ -13,6 +13,8 @@ BEGIN
     ELSIF whitener IS NOT NULL THEN
         x := pgfcm._apply(whitener, pgfcm._plus(x, -1, centroid));
         RETURN pgfcm._dot(x, x);
+    ELSIF pgfcm._is_long(x) THEN
+        RETURN (SELECT sum(e * e) FROM (SELECT pg_catalog.unnest(x) - pg_catalog.unnest(centroid) AS e) AS difference);
     END IF;
     FOR l IN 1..pg_catalog.cardinality(x) LOOP
         q := q + (x[l] - centroid[l]) ^ 2::float8;

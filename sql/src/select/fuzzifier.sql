@@ -15,19 +15,23 @@ DECLARE
         'SELECT array_agg(ARRAY[i, cluster] ORDER BY pgfcm._random(%s, 0, i)) FROM scores', sample.seed));
     point pgfcm._point;
     last pgfcm._point;
+    length float8;
+    last_length float8;
     cosine float8;
     weight float8 := 0;
     overlap float8 := 0;
 BEGIN
     FOR t IN 1..least(cardinality(points), most_pairs) LOOP
         point := points[scored[t][1]];
-        point.x := pgfcm._normalize(pgfcm._plus(point.x, -1, moments[scored[t][2]].mean));
-        IF scored[t][2] <> scored[t - 1][2] AND point.x IS NOT NULL AND last.x IS NOT NULL THEN
-            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x));
+        point.x := pgfcm._plus(point.x, -1, moments[scored[t][2]].mean);
+        length := sqrt(pgfcm._dot(point.x, point.x));
+        IF scored[t][2] <> scored[t - 1][2] AND length > 0 AND last_length > 0 THEN
+            cosine := pgfcm._flush(pgfcm._dot(point.x, last.x) / length / last_length);
             weight := weight + point.w * last.w;
             overlap := overlap + point.w * last.w * cosine ^ 2;
         END IF;
         last := point;
+        last_length := length;
     END LOOP;
     RETURN weight / nullif(overlap, 0);
 END

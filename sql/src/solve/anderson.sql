@@ -7,8 +7,7 @@ DECLARE
     total CONSTANT float8 := pgfcm._weight_of(clustering.moments);
 BEGIN
     IF pgfcm._is_round(clustering) THEN
-        RETURN ARRAY(SELECT pgfcm._flush(c)
-                     FROM (SELECT unnest(centroid) AS c FROM unnest(clustering.clusters)) AS all_of);
+        RETURN (SELECT pgfcm._flattened(array_agg(centroid)) FROM unnest(clustering.clusters));
     END IF;
     RETURN ARRAY(SELECT pgfcm._flush(c) FROM (
         SELECT unnest(weight / total || mean || pgfcm._times(1 / greatest(weight, 1e-30), scatter)) AS c
@@ -99,18 +98,16 @@ CREATE OR REPLACE FUNCTION pgfcm._anderson(
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     result CONSTANT float8[] := pgfcm._coordinates(next);
-    residual CONSTANT float8[] :=
-        pgfcm._plus(pgfcm._sketch(result), -1, pgfcm._sketch(pgfcm._coordinates(clustering)));
+    start CONSTANT float8[] := pgfcm._sketch(pgfcm._coordinates(clustering));
+    residual CONSTANT float8[] := pgfcm._plus(pgfcm._sketch(result), -1, start);
     depth CONSTANT int := CASE WHEN cardinality(result) > 2000 THEN 4 ELSE 8 END;
     recent pgfcm._secant[] := secants[2:depth];
-    newest pgfcm._secant;
+    newest pgfcm._secant := secants[1];
     mix float8[];
-    jumped float8[] := result;
-    forward float8;  -- the jump's end, from the clustering, along the step
+    jumped float8[];
 BEGIN
-    newest.residual := pgfcm._plus(residual, -1, secants[1].residual);
     IF newest.residual IS NOT NULL THEN
-        newest.result := pgfcm._plus(result, -1, secants[1].result);
+        newest.residual := pgfcm._plus(residual, -1, newest.residual);
         newest.along := pgfcm._dot(newest.residual, residual);
         newest.products := ARRAY[pgfcm._dot(newest.residual, newest.residual)];
         FOR t IN 1..coalesce(cardinality(recent), 0) LOOP
@@ -119,14 +116,15 @@ BEGIN
         END LOOP;
         recent := newest || recent;
         mix := pgfcm._anderson_mix(recent);
-        FOR t IN 1..cardinality(recent) LOOP
-            jumped := pgfcm._plus(jumped, -mix[t], recent[t].result);
-        END LOOP;
-        forward := pgfcm._dot(residual, residual)
-                   + pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, pgfcm._sketch(result)));
+        -- Taking away some of a secant moves that much weight from one result to the one before.
+        jumped := pgfcm._weighted_sum(ROW(0, 1 - mix[1], result)::pgfcm._point || ARRAY(
+            SELECT ROW(t, mix[t] - coalesce(mix[t + 1], 0), recent[t].result)::pgfcm._point
+            FROM generate_subscripts(recent, 1) AS t));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
-        next := pgfcm._at_coordinates(next, CASE WHEN forward >= 0 THEN jumped
-                                                 ELSE pgfcm._plus(pgfcm._times(2, result), -1, jumped) END);
+        IF pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, start)) < 0 THEN
+            jumped := pgfcm._plus(pgfcm._times(2, result), -1, jumped);
+        END IF;
+        next := pgfcm._at_coordinates(next, jumped);
     END IF;
     secants := ROW(residual, result, NULL, NULL)::pgfcm._secant || recent;
 END

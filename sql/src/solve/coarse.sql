@@ -51,6 +51,11 @@ RETURN coalesce(
                       pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
     false);
 
+-- Among many features, the means of a few dozen rows say little about their clusters.
+CREATE OR REPLACE FUNCTION pgfcm._is_mostly_noise(sample pgfcm._data, clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._d(clustering) > 50 AND pgfcm._size(sample) < 100 * pgfcm._k(clustering);
+
 -- How long a step is likely to lie between the solutions for so many rows and for all.
 CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
 LANGUAGE sql IMMUTABLE

@@ -62,12 +62,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
     -- Ellipsoids would soon take on the noise of a sample that is too small for them.
-    is_sound CONSTANT boolean :=
-        pgfcm._is_round(clustering) AND coarse_rows IS NOT NULL OR pgfcm._can_correct(clustering, coarse_rows);
+    is_sound CONSTANT boolean := pgfcm._is_round(clustering) OR pgfcm._can_correct(clustering, coarse_rows);
+    -- The start has been polished on this larger sample already.
+    knows_better CONSTANT boolean := data.is_sample AND pgfcm._is_mostly_noise(sample, clustering);
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF is_sound OR coarse_rows > pgfcm._size(sample) THEN
+    IF coarse_rows > pgfcm._size(sample) OR coarse_rows IS NOT NULL AND is_sound AND NOT knows_better THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),

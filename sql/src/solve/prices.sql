@@ -47,7 +47,7 @@ BEGIN
               FROM %s GROUP BY 1, 2, 3) AS bundles$sql$,
         array_to_string(pgfcm._each('WHEN %s THEN %s', others), ' '),
         pgfcm._list(pgfcm._each('sum(w * x[%s]) / sum(w)', pgfcm._d(clustering))), pgfcm._from(rows)),
-        prices, 'repeated');
+        prices, CASE WHEN pgfcm._is_in_memory(data) THEN 'repeated' ELSE 'once' END);
 
     SELECT array_agg(w), array_agg(pgfcm._round_cluster(x[3:])), array_agg(i), sum(w), min(x[1]),
            greatest(sum(w * (x[2] - prices[i])), 0),

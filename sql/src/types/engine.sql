@@ -135,8 +135,8 @@ CREATE TYPE pgfcm._step AS (
     small_gains int           -- how many iterations so far have gained at most eps
 );
 
--- How an iteration's residual and its result differed from those of the one before, and the dot products of
--- the first: with itself and its like in the older secants, and along the latest residual.
+-- How an iteration's residual differed from that of the one before, and that one's result. Then the dot products of the
+-- difference: with itself and its like in the older secants, and along the latest residual.
 CREATE TYPE pgfcm._secant AS (residual float8[], result float8[], products float8[], along float8);
 
 -- Where the accelerated steps have led, and what they have learnt on the way.

@@ -94,8 +94,7 @@ BEGIN
     rows.inputs := '{v}';
     IF plan.layout <> 'vector' THEN
         IF NOT pgfcm._is_round(clustering) THEN
-            -- pgvector refuses a product that underflows. After this sum, no element is that near to 0 but 0 itself.
-            packed := format('%s.vector_add(%s, %s)', s, packed, pgfcm._filled_sql('1e-10', d::text, s));
+            packed := pgfcm._nudged_sql(packed, d::text, s);
         END IF;
         IF safe_bound IS NULL THEN
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);

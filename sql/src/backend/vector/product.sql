@@ -1,17 +1,6 @@
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + 1 aggregates a row instead of k times d.
 
--- One column of a matrix as a plain array. Assigning to a slice takes the elements whatever their shape.
-CREATE OR REPLACE FUNCTION pgfcm._flattened(cut real[]) RETURNS real[]
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-DECLARE
-    flat real[];
-BEGIN
-    flat[1:pg_catalog.cardinality(cut)] := cut;
-    RETURN flat;
-END
-$$;
-
 -- The query for the sums of one run. Held rows have their features turned only once.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
@@ -27,6 +16,7 @@ DECLARE
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
+    squares text := 'NULL';  -- of the features, if all clusters can share them
     pivots text;
 BEGIN
     IF rows.held IS NOT NULL THEN
@@ -39,28 +29,32 @@ BEGIN
         columns := format('ARRAY(SELECT %s.vector_sub(unnest(features), %s))',
                           s, pgfcm._filled_sql(format('unnest((%s)[j:j])', pivots), format('%s.vector_dims(g)', s), s));
     END IF;
-    IF extras.scatter IS NOT NULL THEN
+    IF extras.scatter = 'diagonal' AND NOT plan.is_centered THEN
+        quadratic := format('ARRAY(SELECT %s.inner_product(g, unnest(squares)))', s);
+        squares := format(
+            'ARRAY(SELECT %1$s.vector_mul(x, x) FROM (SELECT %2$s AS x) AS nudged)',
+            s, pgfcm._nudged_sql('unnest(features)', format('%s.vector_dims(ones)', s), s));
+    ELSIF extras.scatter IS NOT NULL THEN
         quadratic := format($sql$
             ARRAY(SELECT %1$s.inner_product(gx, columns[generate_series(%2$s, t)])
                   FROM (SELECT t, %1$s.vector_mul(g, columns[t]) AS gx
                         FROM (SELECT generate_series(1, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
             s, CASE extras.scatter WHEN 'full' THEN '1' ELSE 't' END, d);
     END IF;
-    RETURN format($sql$
+    RETURN format($sql$SELECT * FROM (
+        WITH run AS (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
+                     FROM %8$s HAVING count(*) > 0 OFFSET 0),
+             turned AS (SELECT weights, totals, ones, %7$s AS features FROM run OFFSET 0),
+             squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
+             each_one AS (SELECT unnest(weights) AS g, unnest(totals) AS sums, ones, features, squares FROM squared),
+             pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
         SELECT j, %1$s.inner_product(g, ones), ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector,
                %2$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
-        FROM (SELECT *, %3$s AS columns
-              FROM (SELECT g, (totals).*, ones, features
-                    FROM (SELECT unnest(weights) AS g, unnest(totals) AS totals, ones, features
-                          FROM (SELECT weights, totals, ones, %7$s AS features
-                                FROM (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
-                                      FROM %8$s HAVING count(*) > 0 OFFSET 0) AS run OFFSET 0) AS run
-                          OFFSET 0) AS clusters
-                   ) AS clusters OFFSET 0) AS clusters$sql$,
+        FROM pivoted) AS sums$sql$,
         s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
         pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
-        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END);
+        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares);
 END
 $$;

@@ -27,6 +27,12 @@ CREATE OR REPLACE FUNCTION pgfcm._filled_sql(number text, length text, vector_sc
 LANGUAGE sql STABLE
 RETURN format('pg_catalog.array_fill((%s)::real, ARRAY[%s])::%s.vector', number, length, vector_schema);
 
+-- pgvector refuses a product that underflows. After this sum, no element of a vector is that near to 0 but 0 itself.
+CREATE OR REPLACE FUNCTION pgfcm._nudged_sql(vector text, length text, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%1$s.vector_add(%2$s, %3$s)', vector_schema, vector,
+              pgfcm._filled_sql('1e-10', length, vector_schema));
+
 -- Runs of whole rows, grouped by the cluster c, with the weight g (NULL for 1). A hash deals each cluster's rows out to
 -- so many runs.
 CREATE OR REPLACE FUNCTION pgfcm._sums_of_vectors(
