@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 82658b2f8070c485e1937d9f6a64f53dd0cb3349118d7c01dcc81124c2851261';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 3b78c8d1457d06a72c81667633e32a470854720417eef07bbdd77429bc167f32';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -563,106 +563,6 @@ BEGIN ATOMIC
 END;
 $pgfcm_file$,
 
-$pgfcm_file$ -- src/math/cubic.sql
--- The two operations on a covariance that take d\xb3 steps, for all clusters at once. Each matrix is the x of a point.
--- Given pgvector's schema, they run in float4, where a whole inner loop is one call.
-
-CREATE OR REPLACE FUNCTION pgfcm._as_point(x float8[]) RETURNS pgfcm._point
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN ROW(NULL, NULL, x)::pgfcm._point;
-
--- Whether loops over some matrices of d rows would take longer than a query takes to plan.
-CREATE OR REPLACE FUNCTION pgfcm._repays_a_query(matrices pgfcm._point[], d int) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN cardinality(matrices[1].x) > d AND d >= 10 AND cardinality(matrices) * d ^ 3 >= 20000;
-
--- The covariances' whiteners, as far as float4 can find them; NULL for the others.
---
--- Step l of Crout's method adds an element to each of d lines. Line t is row t of the Cholesky factor until step t, and
--- column t of the whitener from then on.
-CREATE OR REPLACE FUNCTION pgfcm._float4_whiteners(covariances pgfcm._point[], d int, vector_schema text)
-RETURNS pgfcm._point[]
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    least_pivot CONSTANT float8 := 1e-3;  -- of its variance, which leaves it four digits
-    whiteners pgfcm._point[];
-BEGIN
-    IF vector_schema IS NOT NULL AND pgfcm._repays_a_query(covariances, d) THEN
-        EXECUTE format($sql$
-            SELECT array_agg(pgfcm._as_point((
-                WITH RECURSIVE steps (l, lines, whitener) AS (
-                    SELECT 1, array_fill('[0]'::%1$s.vector, ARRAY[$2]), '{}'::float8[]
-                    UNION ALL
-                    SELECT l + 1, next.lines, whitener || next.elements[:l]
-                    FROM (SELECT *, sqrt(abs(variance - %1$s.inner_product(pivot_line, pivot_line))) AS pivot
-                          FROM (SELECT *, lines[l] AS pivot_line, x[l * (l + 1) / 2] AS variance FROM steps) AS step
-                          WHERE variance BETWEEN 1e-12 AND 1e12
-                            AND %1$s.inner_product(pivot_line, pivot_line) < (1 - $3) * variance OFFSET 0) AS step,
-                         LATERAL (
-                             SELECT array_agg(%1$s.vector_concat(
-                                        CASE t WHEN l THEN %1$s.vector_sub(line, line) ELSE line END,
-                                        ARRAY[element]::%1$s.vector)) AS lines, array_agg(element) AS elements
-                             FROM (SELECT t, line, CASE WHEN t = l THEN 1
-                                                        WHEN t < l THEN -%1$s.inner_product(line, pivot_line)
-                                                        ELSE x[t * (t - 1) / 2 + l]
-                                                             - %1$s.inner_product(line, pivot_line) END / pivot AS element
-                                   FROM (SELECT generate_series(1, $2) AS t, unnest(lines) AS line) AS each_line
-                                   OFFSET 0) AS each_line) AS next)
-                SELECT whitener FROM steps WHERE l > $2)))
-            FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS covariances$sql$, vector_schema)
-        INTO whiteners USING covariances, d, least_pivot;
-    END IF;
-    RETURN whiteners;
-END
-$$;
-
--- A\u1d40 A for a lower triangular or diagonal matrix A of d rows.
-CREATE OR REPLACE FUNCTION pgfcm._gram(matrix float8[], d int) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    gram float8[] := array_fill(0::float8, ARRAY[cardinality(matrix)]);
-    line float8[];
-    factor float8;
-    i int;
-BEGIN
-    IF cardinality(matrix) = d THEN
-        RETURN pgfcm._precisions(matrix, d);
-    END IF;
-    FOR r IN 1..d LOOP
-        line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
-        FOR t IN 1..r LOOP
-            factor := line[t];
-            i := t * (t - 1) / 2;
-            FOR l IN 1..t LOOP
-                gram[i + l] := gram[i + l] + factor * line[l];
-            END LOOP;
-        END LOOP;
-    END LOOP;
-    RETURN gram;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION pgfcm._grams(matrices pgfcm._point[], d int, vector_schema text) RETURNS pgfcm._point[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF vector_schema IS NULL OR NOT pgfcm._repays_a_query(matrices, d) THEN
-        RETURN ARRAY(SELECT pgfcm._as_point(pgfcm._gram(x, d)) FROM unnest(matrices));
-    END IF;
-    EXECUTE format($sql$
-        SELECT array_agg(pgfcm._as_point(ARRAY(
-            SELECT %1$s.inner_product(line, unnest(lines[:t]))
-            FROM (SELECT generate_series(1, $2) AS t, unnest(lines) AS line) AS each_line)))
-        FROM (SELECT ARRAY(SELECT (array_fill(0::float8, ARRAY[l - 1])
-                                   || ARRAY(SELECT x[t * (t - 1) / 2 + l] FROM (SELECT generate_series(l, $2) AS t) AS t)
-                                  )::%1$s.vector
-                           FROM generate_series(1, $2) AS l) AS lines
-              FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS matrices OFFSET 0) AS columns$sql$, vector_schema)
-    INTO matrices USING matrices, d;
-    RETURN matrices;
-END
-$$;
-$pgfcm_file$,
-
 $pgfcm_file$ -- src/math/eigenpairs.sql
 -- The eigenvalues of a small symmetric matrix with their eigenvectors, by Jacobi's rotations.
 CREATE OR REPLACE FUNCTION pgfcm._eigenpairs(a float8[]) RETURNS TABLE (value float8, vector float8[])
@@ -706,6 +606,180 @@ BEGIN
         EXIT WHEN NOT turned;
     END LOOP;
     RETURN QUERY SELECT a[p][p], ARRAY(SELECT unnest(v[p:p])) FROM generate_series(1, n) AS p;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/factors.sql
+-- A covariance's whitener, and what follows from it. Matrices are stored as in vectors.sql.
+
+-- The inverse A of a covariance's Cholesky factor, so that |A e|\xb2 is the Mahalanobis distance.
+-- A true covariance with floors on its diagonal has no smaller pivots. An extrapolated one may: a feature
+-- whose correlations are impossible then counts as independent.
+CREATE OR REPLACE FUNCTION pgfcm._whitener(covariance float8[], floors float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    d CONSTANT int := cardinality(floors);
+    whitener float8[] := '{}';
+    factor float8[];  -- row t of the Cholesky factor, left of the diagonal
+    start int;
+    pivot float8;
+    inverse float8;
+BEGIN
+    FOR t IN 1..d LOOP
+        IF cardinality(covariance) = d OR t = 1 THEN
+            whitener[t] := 1 / sqrt(greatest(covariance[t], floors[t]));
+            CONTINUE;
+        END IF;
+        start := t * (t - 1) / 2;
+        factor := pgfcm._apply(whitener, covariance[start + 1:start + t - 1]);
+        FOR l IN 1..t - 1 LOOP
+            factor[l] := pgfcm._flush(factor[l]);
+        END LOOP;
+        pivot := covariance[start + t] - pgfcm._dot(factor, factor);
+        IF pivot < floors[t] / 2 THEN
+            pivot := greatest(covariance[start + t], floors[t]);
+            factor := pgfcm._times(0, factor);
+        END IF;
+        inverse := 1 / sqrt(pivot);
+        factor := pgfcm._apply_transposed(whitener, factor);
+        FOR l IN 1..t - 1 LOOP
+            whitener[start + l] := pgfcm._flush(-inverse * factor[l]);
+        END LOOP;
+        whitener[start + t] := inverse;
+    END LOOP;
+    RETURN whitener;
+END
+$$;
+
+-- The diagonal of the inverse of the covariance that a whitener comes from.
+CREATE OR REPLACE FUNCTION pgfcm._precisions(whitener float8[], d int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    is_full CONSTANT boolean := cardinality(whitener) > d;
+    precisions float8[] := array_fill(0::float8, ARRAY[d]);
+    i int := 0;
+BEGIN
+    FOR t IN 1..d LOOP
+        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
+            i := i + 1;
+            precisions[l] := precisions[l] + whitener[i] * whitener[i];
+        END LOOP;
+    END LOOP;
+    RETURN precisions;
+END
+$$;
+
+-- The logarithm of the determinant of the covariance that a whitener comes from.
+CREATE OR REPLACE FUNCTION pgfcm._log_det(whitener float8[], d int) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR l IN 1..d LOOP
+        total := total - 2 * ln(whitener[pgfcm._diagonal(whitener, d, l)]);
+    END LOOP;
+    RETURN total;
+END
+$$;
+
+-- A\u1d40 A for a lower triangular or diagonal matrix A of d rows.
+CREATE OR REPLACE FUNCTION pgfcm._gram(matrix float8[], d int) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    gram float8[] := array_fill(0::float8, ARRAY[cardinality(matrix)]);
+    line float8[];
+    factor float8;
+    i int;
+BEGIN
+    IF cardinality(matrix) = d THEN
+        RETURN pgfcm._precisions(matrix, d);
+    END IF;
+    FOR r IN 1..d LOOP
+        line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
+        FOR t IN 1..r LOOP
+            factor := line[t];
+            i := t * (t - 1) / 2;
+            FOR l IN 1..t LOOP
+                gram[i + l] := gram[i + l] + factor * line[l];
+            END LOOP;
+        END LOOP;
+    END LOOP;
+    RETURN gram;
+END
+$$;
+$pgfcm_file$,
+
+$pgfcm_file$ -- src/math/float4.sql
+-- The two operations on a covariance that take d\xb3 steps, for all clusters at once and in float4, where pgvector does a
+-- whole inner loop in one call. Each matrix is the x of a point.
+
+-- Whether there is pgvector, and loops over some matrices of d rows would take longer than a query takes to plan.
+CREATE OR REPLACE FUNCTION pgfcm._repays_float4(matrices pgfcm._point[], d int, vector_schema text) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN vector_schema IS NOT NULL AND cardinality(matrices[1].x) > d AND d >= 10
+   AND cardinality(matrices) * d ^ 3 >= 20000;
+
+-- The covariances' whiteners, as far as float4 can find them; NULL for the others.
+--
+-- Step l of Crout's method adds an element to each of d lines. Line t is row t of the Cholesky factor until step t, and
+-- column t of the whitener from then on.
+CREATE OR REPLACE FUNCTION pgfcm._float4_whiteners(covariances pgfcm._point[], d int, vector_schema text)
+RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    least_pivot CONSTANT float8 := 1e-3;  -- of its variance, which leaves it four digits
+    whiteners pgfcm._point[];
+BEGIN
+    IF NOT pgfcm._repays_float4(covariances, d, vector_schema) THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE format($sql$
+        SELECT array_agg(pgfcm._as_point((
+            WITH RECURSIVE steps (l, lines, whitener) AS (
+                SELECT 1, array_fill('[0]'::%1$s.vector, ARRAY[$2]), '{}'::float8[]
+                UNION ALL
+                SELECT l + 1, next.lines, whitener || next.elements[:l]
+                FROM (SELECT *, sqrt(abs(variance - %1$s.inner_product(own, own))) AS pivot
+                      FROM (SELECT *, lines[l] AS own, x[l * (l + 1) / 2] AS variance FROM steps) AS step
+                      WHERE variance BETWEEN 1e-12 AND 1e12 AND %1$s.inner_product(own, own) < (1 - $3) * variance
+                      OFFSET 0) AS step,
+                LATERAL (
+                    SELECT array_agg(%1$s.vector_concat(CASE t WHEN l THEN %1$s.vector_sub(line, line) ELSE line END,
+                                                        ARRAY[element]::%1$s.vector)) AS lines,
+                           array_agg(element) AS elements
+                    FROM (SELECT t, line,
+                                 CASE WHEN t = l THEN 1
+                                      WHEN t < l THEN -%1$s.inner_product(line, own)
+                                      ELSE x[t * (t - 1) / 2 + l] - %1$s.inner_product(line, own) END / pivot AS element
+                          FROM (SELECT generate_series(1, $2) AS t, unnest(lines) AS line) AS each_line
+                          OFFSET 0) AS each_line) AS next)
+            SELECT whitener FROM steps WHERE l > $2)))
+        FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS covariances$sql$, vector_schema)
+    INTO whiteners USING covariances, d, least_pivot;
+    RETURN whiteners;
+END
+$$;
+
+-- A\u1d40 A for each lower triangular or diagonal matrix A: the inner products of its columns.
+CREATE OR REPLACE FUNCTION pgfcm._grams(matrices pgfcm._point[], d int, vector_schema text) RETURNS pgfcm._point[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT pgfcm._repays_float4(matrices, d, vector_schema) THEN
+        RETURN ARRAY(SELECT pgfcm._as_point(pgfcm._gram(x, d)) FROM unnest(matrices));
+    END IF;
+    EXECUTE format($sql$
+        SELECT array_agg(pgfcm._as_point(ARRAY(
+            SELECT %1$s.inner_product(own, unnest(columns[:t]))
+            FROM (SELECT generate_series(1, $2) AS t, unnest(columns) AS own) AS each_column)))
+        FROM (SELECT ARRAY(
+                  SELECT (array_fill(0::float8, ARRAY[l - 1])
+                          || ARRAY(SELECT x[t * (t - 1) / 2 + l] FROM (SELECT generate_series(l, $2) AS t) AS below)
+                         )::%1$s.vector
+                  FROM generate_series(1, $2) AS l) AS columns
+              FROM (SELECT x[:] FROM unnest($1) OFFSET 0) AS matrices OFFSET 0) AS turned$sql$, vector_schema)
+    INTO matrices USING matrices, d;
+    RETURN matrices;
 END
 $$;
 $pgfcm_file$,
@@ -1210,6 +1284,11 @@ BEGIN
 END
 $$;
 
+-- An array as an element of an array.
+CREATE OR REPLACE FUNCTION pgfcm._as_point(x float8[]) RETURNS pgfcm._point
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ROW(NULL, NULL, x)::pgfcm._point;
+
 -- The sum of each point's x times its w.
 CREATE OR REPLACE FUNCTION pgfcm._weighted_sum(terms pgfcm._point[]) RETURNS float8[]
 LANGUAGE plpgsql STABLE AS $$
@@ -1281,76 +1360,6 @@ BEGIN
         total := total + x[l] * (2 * lower[l] - matrix[pgfcm._diagonal(matrix, cardinality(x), l)] * x[l]);
     END LOOP;
     RETURN abs(total);
-END
-$$;
-
--- The inverse A of a covariance's Cholesky factor, so that |A e|\xb2 is the Mahalanobis distance.
--- A true covariance with floors on its diagonal has no smaller pivots. An extrapolated one may: a feature
--- whose correlations are impossible then counts as independent.
-CREATE OR REPLACE FUNCTION pgfcm._whitener(covariance float8[], floors float8[]) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    d CONSTANT int := cardinality(floors);
-    whitener float8[] := '{}';
-    factor float8[];  -- row t of the Cholesky factor, left of the diagonal
-    start int;
-    pivot float8;
-    inverse float8;
-BEGIN
-    FOR t IN 1..d LOOP
-        IF cardinality(covariance) = d OR t = 1 THEN
-            whitener[t] := 1 / sqrt(greatest(covariance[t], floors[t]));
-            CONTINUE;
-        END IF;
-        start := t * (t - 1) / 2;
-        factor := pgfcm._apply(whitener, covariance[start + 1:start + t - 1]);
-        FOR l IN 1..t - 1 LOOP
-            factor[l] := pgfcm._flush(factor[l]);
-        END LOOP;
-        pivot := covariance[start + t] - pgfcm._dot(factor, factor);
-        IF pivot < floors[t] / 2 THEN
-            pivot := greatest(covariance[start + t], floors[t]);
-            factor := pgfcm._times(0, factor);
-        END IF;
-        inverse := 1 / sqrt(pivot);
-        factor := pgfcm._apply_transposed(whitener, factor);
-        FOR l IN 1..t - 1 LOOP
-            whitener[start + l] := pgfcm._flush(-inverse * factor[l]);
-        END LOOP;
-        whitener[start + t] := inverse;
-    END LOOP;
-    RETURN whitener;
-END
-$$;
-
--- The diagonal of the inverse of the covariance that a whitener comes from.
-CREATE OR REPLACE FUNCTION pgfcm._precisions(whitener float8[], d int) RETURNS float8[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    is_full CONSTANT boolean := cardinality(whitener) > d;
-    precisions float8[] := array_fill(0::float8, ARRAY[d]);
-    i int := 0;
-BEGIN
-    FOR t IN 1..d LOOP
-        FOR l IN (CASE WHEN is_full THEN 1 ELSE t END)..t LOOP
-            i := i + 1;
-            precisions[l] := precisions[l] + whitener[i] * whitener[i];
-        END LOOP;
-    END LOOP;
-    RETURN precisions;
-END
-$$;
-
--- The logarithm of the determinant of the covariance that a whitener comes from.
-CREATE OR REPLACE FUNCTION pgfcm._log_det(whitener float8[], d int) RETURNS float8
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
-DECLARE
-    total float8 := 0;
-BEGIN
-    FOR l IN 1..d LOOP
-        total := total - 2 * ln(whitener[pgfcm._diagonal(whitener, d, l)]);
-    END LOOP;
-    RETURN total;
 END
 $$;
 $pgfcm_file$,
@@ -4329,7 +4338,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(1 / (m - 1), 1);
 
 -- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
--- and 0 where it would underflow. best is the row's least cost. Any rule but softmax is taken for ratio.
+-- and 0 where it would underflow. best is the row's least cost.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cost <= best THEN 1::float8
@@ -4384,6 +4393,7 @@ DECLARE
     rules pgfcm._algorithm;
 BEGIN
     EXECUTE format('SELECT * FROM pgfcm.%I($1)', '_algorithm_' || algorithm) INTO rules USING d;
+    PERFORM pgfcm._require_choice('rule', rules.rule, '{nearest,ratio,softmax}');
     RETURN rules;
 END
 $$;
@@ -4934,6 +4944,7 @@ DECLARE
     -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
     wants_vectors CONSTANT boolean :=
         has_vectors AND precise.float4_direct AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    takes_vectors CONSTANT boolean := has_vectors AND coalesce(forced.backend = 'vector', wants_vectors);
     is_short boolean;
 BEGIN
     plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
@@ -4943,22 +4954,24 @@ BEGIN
        AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
        AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
-        plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
-    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room THEN
+        plan := pgfcm._with_search(plan, clustering, size, takes_vectors, forced.search);
+    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room
+          AND NOT takes_vectors
+    THEN
         plan.search := CASE
-            WHEN has_vectors AND coalesce(forced.backend = 'vector', wants_vectors) THEN 'all'
             WHEN has_vectors AND precise.float4_rough AND NOT is_vector
              AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
             WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
-            WHEN is_huge AND has_columns OR size * terms < 2e6 OR in_memory THEN 'all'
+            WHEN is_huge AND has_columns OR size * terms < 4 * pgfcm._constant('small_work') OR in_memory THEN 'all'
             -- Euclidean bounds take about 3 / d of the distances' time.
             WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.
-    plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
-                         THEN 'vector' ELSE 'scalar' END;
-    plan.vector_schema := CASE WHEN plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN data.vector_schema END;
+    plan.backend := CASE WHEN plan.search = 'all' AND takes_vectors THEN 'vector' ELSE 'scalar' END;
+    IF plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN
+        plan.vector_schema := data.vector_schema;
+    END IF;
 
     -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
     plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(
@@ -5146,10 +5159,17 @@ BEGIN
 END
 $$;
 
--- The layers leave these columns, of which all but those for each cluster are kept:
+-- The columns cost1..costk, if a pass gets its weights from them. That spares a power for each.
+CREATE OR REPLACE FUNCTION pgfcm._costs_for_weights(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+             AND pgfcm._k(clustering) <= pgfcm._constant('max_columns') / 2
+            THEN pgfcm._each('cost%s', pgfcm._k(clustering)) END;
+
+-- The layers leave these columns, of which all but r1 ... rk are kept:
 --
 --   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top, and cost1..costk
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
@@ -5203,13 +5223,13 @@ BEGIN
         columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
                                                  pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
     END IF;
-    rows := pgfcm._layer(rows, columns, names);
+    rows := pgfcm._layer(rows, columns, pgfcm._costs_for_weights(plan, clustering));
     rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
     IF clustering.rule = 'nearest' THEN
         RETURN rows;
     END IF;
     RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)),
-                             pgfcm._each('r%s', k) || names);
+                             pgfcm._each('r%s', k) || pgfcm._costs_for_weights(plan, clustering));
 END
 $$;
 
@@ -5231,21 +5251,22 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
 -- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
-CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     power CONSTANT text :=
         format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
     RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._each('cost%s', pgfcm._k(clustering)));
+                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
 END
 $$;
 
 -- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN format(CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
                    THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
                    ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
               pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
@@ -5274,7 +5295,8 @@ BEGIN
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
+    rows := pgfcm._layer(
+        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END
@@ -5398,6 +5420,7 @@ DECLARE
     inputs CONSTANT text[] := rows.inputs;
     clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
     in_float4 CONSTANT boolean := plan.search = 'float4_bounds';
+    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
     qs text[];
 BEGIN
     plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
@@ -5405,15 +5428,20 @@ BEGIN
         plan.backend := 'vector';
         rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
         rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
-        rows.inputs := '{v}';  -- a row that is too far for float4 gets no bounds, and so all its distances
+        rows.inputs := '{v}';
     ELSE
         clustering := pgfcm._kmeans_at(clustering, clusters);
         rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
     END IF;
     qs := pgfcm._distances_sql(rows, plan, clustering.clusters);
+    IF in_float4 THEN
+        -- A row that is too far for float4 gets no bounds, and so all its distances.
+        qs := pgfcm._each('CASE WHEN v IS NOT NULL THEN %s END', qs);
+    END IF;
     RETURN pgfcm._layer(rows, ARRAY(
-        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN 1 ELSE 0 END),
-                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1.1 ELSE pgfcm._widest(clusters[j]) END), qs[j], j)
+        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN slack ELSE 0 END),
+                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1 + slack ELSE pgfcm._widest(clusters[j]) END),
+                      qs[j], j)
         FROM unnest(clusters) WITH ORDINALITY AS c, CAST(ordinality AS int) AS j), inputs);
 END
 $$;
@@ -6381,7 +6409,7 @@ BEGIN
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
     IF is_soft THEN
-        rows := pgfcm._row_factor_layer(rows, clustering);
+        rows := pgfcm._row_factor_layer(rows, plan, clustering);
     END IF;
 
     IF plan.sums = 'side_by_side' THEN
@@ -7528,6 +7556,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    is_last CONSTANT boolean := coarse_rows <= pgfcm._size(sample);  -- it is the sample in memory
     -- Ellipsoids would soon take on the noise of a sample that is too small for them.
     is_sound CONSTANT boolean := pgfcm._is_round(clustering) OR pgfcm._can_correct(clustering, coarse_rows);
     -- The start has been polished on this larger sample already.
@@ -7535,12 +7564,12 @@ DECLARE
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF coarse_rows > pgfcm._size(sample) OR coarse_rows IS NOT NULL AND is_sound AND NOT knows_better THEN
+    IF NOT is_last OR is_last AND is_sound AND NOT knows_better THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-                               CASE WHEN NOT is_sound THEN 2 WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+                               CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
         IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN

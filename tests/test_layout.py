@@ -37,7 +37,8 @@ def test_the_catalog_row_does_not_reach_the_engine():
 
 def test_only_the_backend_plans_and_writes_arithmetic_on_rows():
     others = [folder for folder in FOLDERS if folder not in ("backend", "types")]
-    assert files_with(r"pgfcm\._plan\b|inner_product|l2_squared|_distances?_sql|_memberships\(rows", others) == []
+    assert files_with(r"pgfcm\._plan\b|l2_squared|_distances?_sql|_memberships\(rows", others) == []
+    assert files_with("inner_product", others) == ["math/float4.sql"]  # which works on covariances
 
 
 def test_one_file_tells_the_metrics_apart():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests import reference
+from tests.algorithms.audit import FLOAT4, Audit
 from tests.fitting.harness import assert_close, fit, load_vectors, value
 from tests.reference.datasets import blobs
 from tests.support import load_array, require_pgvector
@@ -92,6 +93,34 @@ def test_searches_for_the_nearest_centroid(conn, search, sign):
     conn.execute("INSERT INTO t (id, x1) VALUES (-1, NULL), (-2, 'NaN'), (-3, '-Infinity')")
     conn.execute("SELECT pgfcm.assign(%s, 't', 'scored')", [model.name])
     assert value(conn, "SELECT count(*) FROM scored WHERE cluster IS NULL AND distance IS NULL") == 3
+
+
+@pytest.mark.parametrize("search", ["bounds", "float4_bounds"])
+@pytest.mark.parametrize("algorithm", ["gmm", "gath_geva", "mahalanobis_kmeans"])
+def test_bounds_rule_out_only_far_ellipsoids(conn, search, algorithm):
+    if search == "float4_bounds":
+        require_pgvector(conn)
+    tolerance = force(conn, {"search": search})
+    model = compare(conn, load_array(conn, "t", TABLE), TABLE, algorithm, tolerance)
+    assert "AS bar" in value(conn, "SELECT pgfcm.explain(%s)", model.name)
+    conn.execute("INSERT INTO t (id, x1) VALUES (-1, NULL), (-2, 'NaN'), (-3, '-Infinity')")
+    conn.execute("INSERT INTO t VALUES (-4, 1e30, 0, 0), (-5, 1e5, -1e5, 1)")
+    conn.execute("SELECT pgfcm.assign(%s, 't', 'scored')", [model.name])
+    wrong = """SELECT count(*) FROM t JOIN scored AS s USING (id), pgfcm.predict(%s, ARRAY[x1, x2, x3]) AS p
+               WHERE s.cluster IS DISTINCT FROM p.cluster OR abs(s.distance / p.distance - 1) > 1e-6"""
+    assert value(conn, wrong, model.name) == 0
+
+
+@pytest.mark.parametrize("collinear", [False, True])
+@pytest.mark.parametrize("algorithm", ["gmm", "gustafson_kessel"])
+def test_wide_covariances_are_factored_in_float4_unless_that_loses_digits(conn, algorithm, collinear):
+    require_pgvector(conn)
+    x, labels = blobs([600] * K, 20, separation=5, stretch=True, seed=2)
+    if collinear:
+        x[:, 7] = x[:, 0] - x[:, 3] + 1e-2 * np.random.default_rng(0).normal(size=len(x))
+    start = np.array([x[labels == label].mean(axis=0) for label in range(K)])
+    model = fit(conn, load_array(conn, "t", x), K, algorithm, centroids=start, scale="none")
+    Audit(model, x, precision=FLOAT4).check_all([])
 
 
 @pytest.mark.parametrize("sums", ["product", "grouped_vectors"])

@@ -39,6 +39,7 @@ DECLARE
     inputs CONSTANT text[] := rows.inputs;
     clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
     in_float4 CONSTANT boolean := plan.search = 'float4_bounds';
+    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
     qs text[];
 BEGIN
     plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
@@ -46,15 +47,20 @@ BEGIN
         plan.backend := 'vector';
         rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
         rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
-        rows.inputs := '{v}';  -- a row that is too far for float4 gets no bounds, and so all its distances
+        rows.inputs := '{v}';
     ELSE
         clustering := pgfcm._kmeans_at(clustering, clusters);
         rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
     END IF;
     qs := pgfcm._distances_sql(rows, plan, clustering.clusters);
+    IF in_float4 THEN
+        -- A row that is too far for float4 gets no bounds, and so all its distances.
+        qs := pgfcm._each('CASE WHEN v IS NOT NULL THEN %s END', qs);
+    END IF;
     RETURN pgfcm._layer(rows, ARRAY(
-        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN 1 ELSE 0 END),
-                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1.1 ELSE pgfcm._widest(clusters[j]) END), qs[j], j)
+        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN slack ELSE 0 END),
+                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1 + slack ELSE pgfcm._widest(clusters[j]) END),
+                      qs[j], j)
         FROM unnest(clusters) WITH ORDINALITY AS c, CAST(ordinality AS int) AS j), inputs);
 END
 $$;

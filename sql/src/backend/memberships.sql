@@ -18,10 +18,17 @@ BEGIN
 END
 $$;
 
--- The layers leave these columns, of which all but those for each cluster are kept:
+-- The columns cost1..costk, if a pass gets its weights from them. That spares a power for each.
+CREATE OR REPLACE FUNCTION pgfcm._costs_for_weights(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+             AND pgfcm._k(clustering) <= pgfcm._constant('max_columns') / 2
+            THEN pgfcm._each('cost%s', pgfcm._k(clustering)) END;
+
+-- The layers leave these columns, of which all but r1 ... rk are kept:
 --
 --   j, best        the cheapest cluster and its cost; best is NULL, NaN or infinite for an unusable row
---   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top, and cost1..costk
+--   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
@@ -75,13 +82,13 @@ BEGIN
         columns := columns || pgfcm._each(format('pgfcm._affinity(%L::text, %%s, best, %s) AS r%%s', clustering.rule,
                                                  pgfcm._literal(pgfcm._sharpness(clustering.m))), names);
     END IF;
-    rows := pgfcm._layer(rows, columns, names);
+    rows := pgfcm._layer(rows, columns, pgfcm._costs_for_weights(plan, clustering));
     rows.keep := rows.keep || CASE WHEN 'runner_up' = ANY (wanted) THEN '{j,runner_up}' ELSE '{j}' END::text[];
     IF clustering.rule = 'nearest' THEN
         RETURN rows;
     END IF;
     RETURN pgfcm._kept_layer(rows, 'top', '''1'' / ' || pgfcm._sum(pgfcm._each('r%s', k)),
-                             pgfcm._each('r%s', k) || names);
+                             pgfcm._each('r%s', k) || pgfcm._costs_for_weights(plan, clustering));
 END
 $$;
 
@@ -103,21 +110,22 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
 -- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
-CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS pgfcm._rows
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     power CONSTANT text :=
         format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
 BEGIN
     RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._each('cost%s', pgfcm._k(clustering)));
+                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
 END
 $$;
 
 -- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN format(CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'side_by_side')
+RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
                    THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
                    ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
               pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
@@ -146,7 +154,8 @@ BEGIN
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
+    rows := pgfcm._layer(
+        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END

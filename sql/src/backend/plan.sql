@@ -98,6 +98,7 @@ DECLARE
     -- A call of pgvector's costs as much as a term or two, and packing a row as much as ten.
     wants_vectors CONSTANT boolean :=
         has_vectors AND precise.float4_direct AND (is_vector OR terms >= k + 10 AND NOT is_small);
+    takes_vectors CONSTANT boolean := has_vectors AND coalesce(forced.backend = 'vector', wants_vectors);
     is_short boolean;
 BEGIN
     plan.is_lateral := NOT in_memory AND (usage IN ('view', 'shards') OR (data.source).distribution_column IS NOT NULL);
@@ -107,22 +108,24 @@ BEGIN
        AND has_columns AND k >= 3 AND NOT in_memory AND NOT is_vector
        AND (usage <> 'repeated' OR forced.search <> 'all')
     THEN
-        plan := pgfcm._with_search(plan, clustering, size, wants_vectors, forced.search);
-    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room THEN
+        plan := pgfcm._with_search(plan, clustering, size, takes_vectors, forced.search);
+    ELSIF wants <> 'all' AND clustering.kernel = 'gaussian' AND clustering.covariance = 'full' AND has_room
+          AND NOT takes_vectors
+    THEN
         plan.search := CASE
-            WHEN has_vectors AND coalesce(forced.backend = 'vector', wants_vectors) THEN 'all'
             WHEN has_vectors AND precise.float4_rough AND NOT is_vector
              AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
             WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
-            WHEN is_huge AND has_columns OR size * terms < 2e6 OR in_memory THEN 'all'
+            WHEN is_huge AND has_columns OR size * terms < 4 * pgfcm._constant('small_work') OR in_memory THEN 'all'
             -- Euclidean bounds take about 3 / d of the distances' time.
             WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.
-    plan.backend := CASE WHEN plan.search = 'all' AND has_vectors AND coalesce(forced.backend = 'vector', wants_vectors)
-                         THEN 'vector' ELSE 'scalar' END;
-    plan.vector_schema := CASE WHEN plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN data.vector_schema END;
+    plan.backend := CASE WHEN plan.search = 'all' AND takes_vectors THEN 'vector' ELSE 'scalar' END;
+    IF plan.backend = 'vector' OR plan.search = 'float4_bounds' THEN
+        plan.vector_schema := data.vector_schema;
+    END IF;
 
     -- One query may serve many runs. It runs on one core, which on a table only pgvector makes up for.
     plan.is_prepared := usage = 'repeated' AND plan.search = 'all' AND coalesce(

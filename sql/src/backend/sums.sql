@@ -72,7 +72,7 @@ BEGIN
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
     IF is_soft THEN
-        rows := pgfcm._row_factor_layer(rows, clustering);
+        rows := pgfcm._row_factor_layer(rows, plan, clustering);
     END IF;
 
     IF plan.sums = 'side_by_side' THEN

@@ -39,7 +39,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN coalesce(1 / (m - 1), 1);
 
 -- A membership r before the division by the row's sum: 1 for the best cluster, so nothing overflows,
--- and 0 where it would underflow. best is the row's least cost. Any rule but softmax is taken for ratio.
+-- and 0 where it would underflow. best is the row's least cost.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN cost <= best THEN 1::float8

@@ -20,6 +20,7 @@ DECLARE
     rules pgfcm._algorithm;
 BEGIN
     EXECUTE format('SELECT * FROM pgfcm.%I($1)', '_algorithm_' || algorithm) INTO rules USING d;
+    PERFORM pgfcm._require_choice('rule', rules.rule, '{nearest,ratio,softmax}');
     RETURN rules;
 END
 $$;

@@ -61,6 +61,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(clustering, data, sample, goal);
+    is_last CONSTANT boolean := coarse_rows <= pgfcm._size(sample);  -- it is the sample in memory
     -- Ellipsoids would soon take on the noise of a sample that is too small for them.
     is_sound CONSTANT boolean := pgfcm._is_round(clustering) OR pgfcm._can_correct(clustering, coarse_rows);
     -- The start has been polished on this larger sample already.
@@ -68,12 +69,12 @@ DECLARE
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF coarse_rows > pgfcm._size(sample) OR coarse_rows IS NOT NULL AND is_sound AND NOT knows_better THEN
+    IF NOT is_last OR is_last AND is_sound AND NOT knows_better THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
-                               CASE WHEN NOT is_sound THEN 2 WHEN coarse_rows = pgfcm._size(sample) THEN 60 ELSE 15 END),
+                               CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
         IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN
