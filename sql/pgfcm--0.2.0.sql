@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 3b78c8d1457d06a72c81667633e32a470854720417eef07bbdd77429bc167f32';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a9c748ea454eca6e26dfa335ee2eaa22a9158c86614dab3a0d9151dcc92be56a';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -350,7 +350,7 @@ RETURN CASE name
 
     -- Solving
     WHEN 'sample_rows' THEN 2000           -- enough for starts, and a pass over them takes milliseconds
-    WHEN 'coarse_factor' THEN 75           -- a coarse sample of this many times sqrt(n) rows took the least time
+    WHEN 'coarse_factor' THEN 65           -- times sqrt(n) rows took the least time; memberships need a few more
     WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
     WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
     WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
@@ -6952,7 +6952,9 @@ DECLARE
     -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
     -- pass over the table is likely to be the last.
     enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
-    wanted float8 := least(pgfcm._constant('coarse_share') * size, pgfcm._constant('coarse_factor') * sqrt(size));
+    factor CONSTANT float8 :=
+        pgfcm._constant('coarse_factor') * CASE clustering.stop WHEN 'membership' THEN 1.4 ELSE 1 END;
+    wanted float8 := least(pgfcm._constant('coarse_share') * size, factor * sqrt(size));
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method <> 'auto' THEN
         RETURN NULL;
@@ -7180,7 +7182,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     last CONSTANT pgfcm._step := before.step;
     step pgfcm._step := last;
-    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
+    -- Of delta, by the first sampled correction, which gets about a hundredth of what it adds wrong.
+    first_shrinkage CONSTANT float8 := greatest(0.002, clustering.remainder / 100);
 BEGIN
     step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
                                                 - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);

@@ -23,10 +23,10 @@ SHORTCUTS: list[tuple[str, str, Data, dict[str, object], dict[str, object]]] = [
     ("expanded squares", "kmeans", Data(50_000, 30, 20, overlapping=True), {**SCALAR, "search": "all"}, {"distances": "direct"}),
     ("expanded ellipsoids", "gmm", Data(30_000, 10, 6, overlapping=True), {**SCALAR}, {"distances": "direct"}),
     ("sums side by side", "fcm", Data(50_000, 4, 6, overlapping=True), {**SCALAR}, {"sums": "grouped"}),
-    ("sums about the origin", "gmm", Data(20_000, 12, 8, overlapping=True), {}, {"is_centered": True}),
-    ("dropping tiny weights", "fcm", Data(20_000, 60, 20), {**SCALAR}, {"negligible": 1e-90}),
+    ("sums about the origin", "fcm", Data(30_000, 20, 8, overlapping=True), {**SCALAR}, {"is_centered": True}),
+    ("dropping tiny weights", "robust_gmm", Data(20_000, 10, 8), {**SCALAR}, {"negligible": 1e-90}),
     ("bounds", "gmm", Data(100_000, 10, 10), {**SCALAR}, {"search": "all"}),
-    ("guess", "kmeans", Data(1_000_000, 8, 8), {**SCALAR}, {"search": "all"}),
+    ("guess", "kmeans", Data(300_000, 4, 30), {**SCALAR}, {"search": "all"}),
     ("cells", "kmeans", Data(200_000, 2, 100, overlapping=True), {}, {"search": "all"}),
 ]
 

@@ -23,7 +23,9 @@ DECLARE
     -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
     -- pass over the table is likely to be the last.
     enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
-    wanted float8 := least(pgfcm._constant('coarse_share') * size, pgfcm._constant('coarse_factor') * sqrt(size));
+    factor CONSTANT float8 :=
+        pgfcm._constant('coarse_factor') * CASE clustering.stop WHEN 'membership' THEN 1.4 ELSE 1 END;
+    wanted float8 := least(pgfcm._constant('coarse_share') * size, factor * sqrt(size));
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method <> 'auto' THEN
         RETURN NULL;

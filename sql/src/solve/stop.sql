@@ -131,7 +131,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     last CONSTANT pgfcm._step := before.step;
     step pgfcm._step := last;
-    first_shrinkage CONSTANT float8 := 0.002;  -- of delta, by the first sampled correction
+    -- Of delta, by the first sampled correction, which gets about a hundredth of what it adds wrong.
+    first_shrinkage CONSTANT float8 := greatest(0.002, clustering.remainder / 100);
 BEGIN
     step.objective := pass.objective + coalesce(pgfcm._excess_error(correction.target, clustering.clusters)
                                                 - pgfcm._excess_error(correction.anchor, clustering.clusters), 0);

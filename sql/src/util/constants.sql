@@ -24,7 +24,7 @@ RETURN CASE name
 
     -- Solving
     WHEN 'sample_rows' THEN 2000           -- enough for starts, and a pass over them takes milliseconds
-    WHEN 'coarse_factor' THEN 75           -- a coarse sample of this many times sqrt(n) rows took the least time
+    WHEN 'coarse_factor' THEN 65           -- times sqrt(n) rows took the least time; memberships need a few more
     WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
     WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
     WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
