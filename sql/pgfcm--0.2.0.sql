@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a9c748ea454eca6e26dfa335ee2eaa22a9158c86614dab3a0d9151dcc92be56a';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1bced33e4b095f7602d3356790f6428634825a65a03dcca3cb115d20c8aafd1e';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -354,6 +354,7 @@ RETURN CASE name
     WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
     WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
     WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
+    WHEN 'least_crossings' THEN 50         -- rows times a step's length: fewer cross crisp borders only by chance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
@@ -6951,7 +6952,8 @@ DECLARE
     fewest CONSTANT float8 := greatest(3 * pgfcm._size(sample), data.rows / 50.0);
     -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
     -- pass over the table is likely to be the last.
-    enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
+    enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' AND goal.may_predict IS NOT TRUE
+                                   THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
     factor CONSTANT float8 :=
         pgfcm._constant('coarse_factor') * CASE clustering.stop WHEN 'membership' THEN 1.4 ELSE 1 END;
     wanted float8 := least(pgfcm._constant('coarse_share') * size, factor * sqrt(size));
@@ -7282,11 +7284,6 @@ BEGIN
 END
 $$;
 
--- Whether the samples have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
-CREATE OR REPLACE FUNCTION pgfcm._steps_suffice(clustering pgfcm._clustering, goal pgfcm._goal) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN coalesce((goal).may_predict AND (clustering).remainder < pgfcm._constant('small_remainder'), false);
-
 -- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
 -- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
 -- coarse sample that knows every cluster well.
@@ -7324,6 +7321,9 @@ BEGIN
        AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
     THEN
         RETURN pgfcm._retreat(acceleration, data, sample);
+    ELSIF clustering.rule = 'nearest' AND goal.stop = 'step'
+          AND acceleration.coarse_rows * step.length < pgfcm._constant('least_crossings') THEN
+        acceleration.coarse_rows := NULL;
     ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
         acceleration.coarse_rows := NULL;  -- it only undoes each step
         acceleration.secants := NULL;
@@ -7331,7 +7331,9 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL AND pgfcm._steps_suffice(clustering, goal) AND last.length IS NULL THEN
+    -- The samples may have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
+    IF acceleration.coarse_rows IS NOT NULL AND goal.may_predict AND last.length IS NULL
+       AND clustering.remainder < pgfcm._constant('small_remainder') THEN
         acceleration.is_final := pgfcm._is_near_enough(
             acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
     END IF;
@@ -7575,9 +7577,6 @@ BEGIN
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
-        IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN
-            RETURN rough;
-        END IF;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
     solution.history := rough.history || solution.history;

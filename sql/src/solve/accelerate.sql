@@ -49,11 +49,6 @@ BEGIN
 END
 $$;
 
--- Whether the samples have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
-CREATE OR REPLACE FUNCTION pgfcm._steps_suffice(clustering pgfcm._clustering, goal pgfcm._goal) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN coalesce((goal).may_predict AND (clustering).remainder < pgfcm._constant('small_remainder'), false);
-
 -- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
 -- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
 -- coarse sample that knows every cluster well.
@@ -91,6 +86,9 @@ BEGIN
        AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
     THEN
         RETURN pgfcm._retreat(acceleration, data, sample);
+    ELSIF clustering.rule = 'nearest' AND goal.stop = 'step'
+          AND acceleration.coarse_rows * step.length < pgfcm._constant('least_crossings') THEN
+        acceleration.coarse_rows := NULL;
     ELSIF abs(step.length - last.length) < 1e-4 * step.length THEN
         acceleration.coarse_rows := NULL;  -- it only undoes each step
         acceleration.secants := NULL;
@@ -98,7 +96,9 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL AND pgfcm._steps_suffice(clustering, goal) AND last.length IS NULL THEN
+    -- The samples may have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
+    IF acceleration.coarse_rows IS NOT NULL AND goal.may_predict AND last.length IS NULL
+       AND clustering.remainder < pgfcm._constant('small_remainder') THEN
         acceleration.is_final := pgfcm._is_near_enough(
             acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
     END IF;

@@ -22,7 +22,8 @@ DECLARE
     fewest CONSTANT float8 := greatest(3 * pgfcm._size(sample), data.rows / 50.0);
     -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
     -- pass over the table is likely to be the last.
-    enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
+    enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' AND goal.may_predict IS NOT TRUE
+                                   THEN 3 * pgfcm._k(clustering) / nullif(goal.eps, 0) END;
     factor CONSTANT float8 :=
         pgfcm._constant('coarse_factor') * CASE clustering.stop WHEN 'membership' THEN 1.4 ELSE 1 END;
     wanted float8 := least(pgfcm._constant('coarse_share') * size, factor * sqrt(size));

@@ -77,9 +77,6 @@ BEGIN
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         clustering := rough.next;
-        IF data.is_sample AND pgfcm._steps_suffice(clustering, goal) THEN
-            RETURN rough;
-        END IF;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
     solution.history := rough.history || solution.history;
