@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1bced33e4b095f7602d3356790f6428634825a65a03dcca3cb115d20c8aafd1e';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 55925768a8a8066093527ccde3ed9739241df337f5b1d662ba60bd7d11d3b22c';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -6537,6 +6537,7 @@ BEGIN
         pass.moments := pgfcm._reweigh(pass.moments, factor);
         pass.sizes := pgfcm._times(factor, pass.sizes);
         pass.objective := factor * pass.objective;
+        pass.far_error := factor * pass.far_error;
     END IF;
     RETURN pass;
 END
@@ -7044,6 +7045,7 @@ BEGIN
     correction.target := target;
     correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
     correction.damping := damping;
+    goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
     RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END
@@ -7062,11 +7064,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
-    IF pgfcm._is_holdable(data, clustering.rule) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+    IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
         RETURN extras;
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
-    IF pgfcm._is_round(clustering) THEN
+    IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
         IF goal.method = 'exact'
            OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
                        goal.stop <> 'membership')
@@ -7576,6 +7578,9 @@ BEGIN
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
+        IF rough.outcome = 'far_rows' THEN
+            RETURN rough;
+        END IF;
         clustering := rough.next;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);
@@ -12022,7 +12027,7 @@ BEGIN
                      OR coarse_rows IS NULL
                      OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
-        -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
+        -- Otherwise the first pass over each size of data looks out for far rows. That spares a scan if none exist.
         -- An ellipsoid's border is a squared Mahalanobis distance that hardly any row of a Gaussian reaches.
         hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;
         hopeful.known_far_error := 2 * border.far_error;

@@ -199,6 +199,7 @@ BEGIN
         pass.moments := pgfcm._reweigh(pass.moments, factor);
         pass.sizes := pgfcm._times(factor, pass.sizes);
         pass.objective := factor * pass.objective;
+        pass.far_error := factor * pass.far_error;
     END IF;
     RETURN pass;
 END

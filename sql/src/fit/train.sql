@@ -95,7 +95,7 @@ BEGIN
                      OR coarse_rows IS NULL
                      OR pgfcm._is_holdable(data, clustering.rule)
                      OR NOT is_round AND (border.far_error > 0 OR (pgfcm._rules(clustering.algorithm)).streaming);
-        -- Otherwise the first pass over the table looks out for far rows, which spares a scan when there are none.
+        -- Otherwise the first pass over each size of data looks out for far rows. That spares a scan if none exist.
         -- An ellipsoid's border is a squared Mahalanobis distance that hardly any row of a Gaussian reaches.
         hopeful.far_q := CASE WHEN is_round THEN border.far_q ELSE 30 + 4 * pgfcm._d(seeds) END;
         hopeful.known_far_error := 2 * border.far_error;

@@ -114,6 +114,7 @@ BEGIN
     correction.target := target;
     correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
     correction.damping := damping;
+    goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
     RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END

@@ -76,6 +76,9 @@ BEGIN
             pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
+        IF rough.outcome = 'far_rows' THEN
+            RETURN rough;
+        END IF;
         clustering := rough.next;
     END IF;
     solution := pgfcm._iterate(clustering, data, goal, sample);

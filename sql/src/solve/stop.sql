@@ -9,11 +9,11 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     extras pgfcm._extras;
 BEGIN
-    IF pgfcm._is_holdable(data, clustering.rule) OR goal.stop = 'step' OR goal.method = 'plain' THEN
+    IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
         RETURN extras;
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
-    IF pgfcm._is_round(clustering) THEN
+    IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
         IF goal.method = 'exact'
            OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
                        goal.stop <> 'membership')
