@@ -3,12 +3,14 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST_ARGS ?= -n 2 --dist worksteal
+MARKS ?= not slow
 
-.PHONY: help demo test sql lint benchmark benchmark-short clean
+.PHONY: help demo test test-slow sql lint benchmark benchmark-short clean
 
 help:
 	@echo "make demo              cluster the iris flowers on an embedded PostgreSQL"
 	@echo "make test              run the tests (PYTEST_ARGS='-k files' picks some)"
+	@echo "make test-slow         run those that take many or large fits"
 	@echo "make test-versions     run them on PostgreSQL 14 to 18"
 	@echo "make lint              run ruff and mypy"
 	@echo "make sql               rebuild sql/pgfcm--*.sql from its sources"
@@ -20,7 +22,10 @@ demo: $(VENV)/.has-plot
 
 # The workers and their servers fill the cores, so NumPy's own threads would only wait for one.
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -m "$(MARKS)" $(PYTEST_ARGS)
+
+test-slow:
+	$(MAKE) test MARKS=slow
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

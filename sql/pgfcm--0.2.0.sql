@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 55925768a8a8066093527ccde3ed9739241df337f5b1d662ba60bd7d11d3b22c';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 675a258c3e4997df35c37af506ac6e6fec0767e8d1882172c56f91f0f4737c85';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -6247,8 +6247,8 @@ DECLARE
                                  AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
-        outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs) AND NOT is_rough OR is_round);
+    needs_qs CONSTANT boolean :=
+        pgfcm._has_costs(clustering) AND (outputs && '{q,log_likelihood,distance}' OR is_round);
     q text := pgfcm._q_sql(clustering);
     cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
     output text;
@@ -6268,7 +6268,9 @@ BEGIN
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
-        rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
+        rows := pgfcm._kept_layer(rows, 'own_q', format(
+            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
+            q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
         q := 'own_q';
         cost := CASE WHEN is_round THEN q ELSE format(
             '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
@@ -6626,33 +6628,27 @@ BEGIN
 END
 $$;
 
--- The vectors joined end to end, in halves, so that no element is copied many times.
-CREATE OR REPLACE FUNCTION pgfcm._concat_sql(vectors text[], vector_schema text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    half CONSTANT int := cardinality(vectors) / 2;
-BEGIN
-    RETURN CASE half
-        WHEN 0 THEN vectors[1]
-        ELSE format('%s.vector_concat(%s, %s)', vector_schema,
-                    pgfcm._concat_sql(vectors[:half], vector_schema),
-                    pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
-END
-$$;
-
--- Adds lifted: all products of two elements of z = (v, 1). Multiplying z by itself, turned by 0, 1, ... places up to
--- half its length, gives every pair. An ellipsoid's distance is then one inner product.
+-- Adds lifted: all products of two elements of z = (v, 1). An ellipsoid's distance is then one inner product. Copies of
+-- z are laid beside copies of z with a spare element, so each is turned one place further against the other. Turning by
+-- 0, 1, ... places up to half the length gives every pair.
 CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
-    products CONSTANT text[] := ARRAY(
-        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', s, turn + 1, d + 1)
-        FROM generate_series(0, (d + 1) / 2) AS turn);
+    length CONSTANT int := (d + 2) * ((d + 1) / 2 + 1);
+    joined CONSTANT text := s || '.vector_concat(%s, %s) AS %s';
+    copies int := 1;
 BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
-    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
-    rows := pgfcm._layer(rows, ARRAY[pgfcm._concat_sql(products, s) || ' AS lifted'], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format(joined, 'v', '''[1]''', 'z1'), format(joined, 'v', '''[1,0]''', 'spaced1')],
+                         rows.inputs);
+    WHILE copies * (d + 1) < length LOOP
+        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || copies, name || copies, name || 2 * copies)
+                                         FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
+        copies := 2 * copies;
+    END LOOP;
+    rows := pgfcm._layer(rows, ARRAY[format(
+        '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
+        s, copies, length)], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
     RETURN rows;
 END
@@ -6662,7 +6658,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    coefficients float8[] := array_fill(0::float8, ARRAY[size * (size / 2 + 1)]);
+    coefficients float8[] := array_fill(0::float8, ARRAY[(size + 1) * (size / 2 + 1)]);
     times float8;
     t int;
 BEGIN
@@ -6670,8 +6666,8 @@ BEGIN
         times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
         FOR l IN 1..size LOOP
             t := l + turn;
-            coefficients[turn * size + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
-                                                                  ELSE l * (l - 1) / 2 + t - size END];
+            coefficients[turn * (size + 1) + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
+                                                                        ELSE l * (l - 1) / 2 + t - size END];
         END LOOP;
     END LOOP;
     RETURN coefficients;
@@ -8619,13 +8615,14 @@ END
 $$;
 
 -- Moves the centroids that are cheapest to lose into the clusters with the most error, polishes, and keeps
--- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row.
+-- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row. Among
+-- very few centroids there is hardly another move, so after a failure it tries a fresh start instead.
 CREATE OR REPLACE FUNCTION pgfcm._swap(seeds pgfcm._clustering, sample pgfcm._data) RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
     most_attempts CONSTANT int := 30;
-    few CONSTANT int := 5;  -- so few centroids allow hardly any other move, so after a failure all start afresh
+    few CONSTANT int := 5;
     patience CONSTANT int := CASE WHEN pgfcm._d(seeds) > 100 THEN 2 ELSE 3 END;
     count int := ceil(k / 8.0);
     failures int := 0;

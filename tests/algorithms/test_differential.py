@@ -44,6 +44,7 @@ def fit_case(backend, case):
     return audit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_fit_reports_what_its_parameters_give(backend, seed):
     case = draw(seed)

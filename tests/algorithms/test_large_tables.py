@@ -59,6 +59,7 @@ def test_converged_holds_when_a_few_rows_carry_the_weight(conn):
     assert one_more_iteration(model, x, weights)[1] < EPS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", reference.ELLIPSOIDAL)
 def test_ellipsoids_from_samples_fit_as_well_as_plain_iteration(conn, algorithm):
     x, labels = blobs([30_000, 20_000, 10_000], 2, separation=7, stretch=True)
@@ -146,6 +147,7 @@ def test_the_form_of_a_pass_for_shards_gives_the_same_statistics(conn, algorithm
     assert_close([found[place] for place in expected], list(expected.values()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "seed"), [("gmm", 0), ("gmm", 1), ("mahalanobis_kmeans", 2), ("robust_gmm", 3)])
 def test_ellipsoids_find_a_tiny_far_cluster_that_the_sample_missed(conn, algorithm, seed):
     load_array(conn, "t", with_a_tiny_far_cluster()[0])

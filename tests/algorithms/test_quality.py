@@ -21,6 +21,7 @@ from tests.support import load_array, load_csv
 SEEDS = range(int(os.environ.get("PGFCM_TEST_SEEDS", 3)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["fcm", "kmeans"])
 @pytest.mark.parametrize("name", ["s1", "s2", "a1", "unbalance"])
 def test_every_cluster_of_fraentis_sets_is_found(conn, name, algorithm):
@@ -45,6 +46,7 @@ def test_every_algorithm_finds_separated_clusters_and_numbers_the_largest_first(
     assert model.get("cluster").tolist() == (labels + 1).tolist()
 
 
+@pytest.mark.slow
 def test_wide_data_keeps_distinct_centroids_unless_m_is_too_large(conn, notices):
     x, labels = blobs([20] * 3, 500, separation=15)
     model = fit(conn, load_array(conn, "t", x), 3)
@@ -74,11 +76,13 @@ def mean_accuracy(conn, source, labels, **options):
     return np.mean([accuracy(labels, model.get("cluster")) for model in models])
 
 
+@pytest.mark.slow
 def test_robust_gmm_on_wdbc(conn):
     x, labels = load_breast_cancer(return_X_y=True)
     assert mean_accuracy(conn, load_array(conn, "t", x), labels) >= 0.93
 
 
+@pytest.mark.slow
 def test_robust_gmm_on_dermatology(conn):
     labels = column(conn, f"SELECT label FROM {load_csv(conn, 'dermatology')} ORDER BY id")
     assert mean_accuracy(conn, "dermatology", labels, missing="mean") >= 0.76

@@ -43,6 +43,7 @@ def test_a_tight_ellipsoid_far_from_the_origin_keeps_its_distances(backend):
     Audit(model, x, precision=backend.precision).check_all(backend.notices)
 
 
+@pytest.mark.slow
 def test_ellipsoids_converge_beside_three_far_rows(backend):
     x = two_groups_and_three_sentinels()
     model = fit(backend.conn, load_array(backend.conn, "t", x), 3, "gustafson_kessel", scale="none", max_iter=40)
@@ -50,6 +51,7 @@ def test_ellipsoids_converge_beside_three_far_rows(backend):
     Audit(model, x, precision=backend.precision).check_all(backend.notices)
 
 
+@pytest.mark.slow
 def test_kmeans_on_a_heavy_tail_is_as_good_as_one_start_of_scikit_learn(backend):
     seed = int(backend.precision is FLOAT4)  # each backend has a seed of its own
     x = hashed_table(
@@ -62,6 +64,7 @@ def test_kmeans_on_a_heavy_tail_is_as_good_as_one_start_of_scikit_learn(backend)
     audit.check_converged()
 
 
+@pytest.mark.slow
 def test_the_objective_of_a_mixture_on_zeros_and_a_heavy_tail_is_true_to_eps(backend):
     x = hashed_table(
         backend.conn, "CASE WHEN u0 < 0.15 THEN 0 ELSE exp(3 * sqrt(-2 * ln(u1)) * cos(2 * pi() * u2)) END"
@@ -71,6 +74,7 @@ def test_the_objective_of_a_mixture_on_zeros_and_a_heavy_tail_is_true_to_eps(bac
     Audit(model, x, precision=backend.precision).check_all(backend.notices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["gmm", "kmeans"])
 def test_sentinels_leave_no_cluster_empty(backend, algorithm):
     x = two_groups_and_three_sentinels()

@@ -19,6 +19,7 @@ def recommended(conn, source, *arguments, **named):
     return ks[0] if ks else None
 
 
+@pytest.mark.slow
 def test_it_finds_the_true_k_of_separated_mixtures(conn):
     """A fit without k takes the same decision as choose_k, without the work of the indices."""
     right = 0
@@ -29,11 +30,13 @@ def test_it_finds_the_true_k_of_separated_mixtures(conn):
     assert right >= 36
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "k"), [("s1", 15), ("a1", 20)])
 def test_it_finds_the_true_k_of_published_sets(conn, name, k):
     assert recommended(conn, load_csv(conn, name), k_max=25, algorithm="kmeans", exclude=["label"]) == k
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "d"), [(200, 1), (5000, 2), (300, 3), (300, 8), (60, 30)])
 @pytest.mark.parametrize("kind", ["random", "standard_normal"])
 def test_noise_has_no_clusters(conn, notices, kind, n, d):

@@ -79,8 +79,8 @@ DECLARE
                                  AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    needs_qs CONSTANT boolean := pgfcm._has_costs(clustering) AND (
-        outputs && '{q,log_likelihood}' OR 'distance' = ANY (outputs) AND NOT is_rough OR is_round);
+    needs_qs CONSTANT boolean :=
+        pgfcm._has_costs(clustering) AND (outputs && '{q,log_likelihood,distance}' OR is_round);
     q text := pgfcm._q_sql(clustering);
     cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
     output text;
@@ -100,7 +100,9 @@ BEGIN
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
     IF is_rough THEN
-        rows := pgfcm._kept_layer(rows, 'own_q', pgfcm._own_distance_sql(rows, plan, clustering.clusters));
+        rows := pgfcm._kept_layer(rows, 'own_q', format(
+            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
+            q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
         q := 'own_q';
         cost := CASE WHEN is_round THEN q ELSE format(
             '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;

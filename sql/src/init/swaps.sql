@@ -99,13 +99,14 @@ END
 $$;
 
 -- Moves the centroids that are cheapest to lose into the clusters with the most error, polishes, and keeps
--- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row.
+-- the outcome if the error fell. It halves their number after a failure, and stops after a few in a row. Among
+-- very few centroids there is hardly another move, so after a failure it tries a fresh start instead.
 CREATE OR REPLACE FUNCTION pgfcm._swap(seeds pgfcm._clustering, sample pgfcm._data) RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     k CONSTANT int := pgfcm._k(seeds);
     most_attempts CONSTANT int := 30;
-    few CONSTANT int := 5;  -- so few centroids allow hardly any other move, so after a failure all start afresh
+    few CONSTANT int := 5;
     patience CONSTANT int := CASE WHEN pgfcm._d(seeds) > 100 THEN 2 ELSE 3 END;
     count int := ceil(k / 8.0);
     failures int := 0;

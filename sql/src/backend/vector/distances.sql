@@ -29,33 +29,27 @@ BEGIN
 END
 $$;
 
--- The vectors joined end to end, in halves, so that no element is copied many times.
-CREATE OR REPLACE FUNCTION pgfcm._concat_sql(vectors text[], vector_schema text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    half CONSTANT int := cardinality(vectors) / 2;
-BEGIN
-    RETURN CASE half
-        WHEN 0 THEN vectors[1]
-        ELSE format('%s.vector_concat(%s, %s)', vector_schema,
-                    pgfcm._concat_sql(vectors[:half], vector_schema),
-                    pgfcm._concat_sql(vectors[half + 1:], vector_schema)) END;
-END
-$$;
-
--- Adds lifted: all products of two elements of z = (v, 1). Multiplying z by itself, turned by 0, 1, ... places up to
--- half its length, gives every pair. An ellipsoid's distance is then one inner product.
+-- Adds lifted: all products of two elements of z = (v, 1). An ellipsoid's distance is then one inner product. Copies of
+-- z are laid beside copies of z with a spare element, so each is turned one place further against the other. Turning by
+-- 0, 1, ... places up to half the length gives every pair.
 CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
-    products CONSTANT text[] := ARRAY(
-        SELECT format('%1$s.vector_mul(z, %1$s.subvector(zz, %2$s, %3$s))', s, turn + 1, d + 1)
-        FROM generate_series(0, (d + 1) / 2) AS turn);
+    length CONSTANT int := (d + 2) * ((d + 1) / 2 + 1);
+    joined CONSTANT text := s || '.vector_concat(%s, %s) AS %s';
+    copies int := 1;
 BEGIN
-    rows := pgfcm._layer(rows, ARRAY[format('%1$s.vector_concat(v, ''[1]''::%1$s.vector) AS z', s)], rows.inputs);
-    rows := pgfcm._layer(rows, ARRAY[format('%s.vector_concat(z, z) AS zz', s)], rows.inputs || 'z'::text);
-    rows := pgfcm._layer(rows, ARRAY[pgfcm._concat_sql(products, s) || ' AS lifted'], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format(joined, 'v', '''[1]''', 'z1'), format(joined, 'v', '''[1,0]''', 'spaced1')],
+                         rows.inputs);
+    WHILE copies * (d + 1) < length LOOP
+        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || copies, name || copies, name || 2 * copies)
+                                         FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
+        copies := 2 * copies;
+    END LOOP;
+    rows := pgfcm._layer(rows, ARRAY[format(
+        '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
+        s, copies, length)], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
     RETURN rows;
 END
@@ -65,7 +59,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    coefficients float8[] := array_fill(0::float8, ARRAY[size * (size / 2 + 1)]);
+    coefficients float8[] := array_fill(0::float8, ARRAY[(size + 1) * (size / 2 + 1)]);
     times float8;
     t int;
 BEGIN
@@ -73,8 +67,8 @@ BEGIN
         times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
         FOR l IN 1..size LOOP
             t := l + turn;
-            coefficients[turn * size + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
-                                                                  ELSE l * (l - 1) / 2 + t - size END];
+            coefficients[turn * (size + 1) + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
+                                                                        ELSE l * (l - 1) / 2 + t - size END];
         END LOOP;
     END LOOP;
     RETURN coefficients;
