@@ -19,7 +19,7 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     -- Picking a sample's rows takes a scan of the table, which a few rows do not repay.
-    fewest CONSTANT float8 := greatest(3 * pgfcm._size(sample), data.rows / 50.0);
+    fewest CONSTANT float8 := greatest(2 * pgfcm._size(sample), data.rows / 50.0);
     -- At the solution for n rows, K-means has about k / n of its objective left to gain. So with this many, the first
     -- pass over the table is likely to be the last.
     enough CONSTANT float8 := CASE WHEN goal.stop = 'relative' AND goal.may_predict IS NOT TRUE
@@ -54,10 +54,10 @@ RETURN coalesce(
                       pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
     false);
 
--- Among many features, the means of a few dozen rows say little about their clusters.
+-- Among many features, the mean of only a few rows for each feature says little about its cluster.
 CREATE OR REPLACE FUNCTION pgfcm._is_mostly_noise(sample pgfcm._data, clustering pgfcm._clustering) RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN pgfcm._d(clustering) > 50 AND pgfcm._size(sample) < 100 * pgfcm._k(clustering);
+RETURN pgfcm._d(clustering) > 20 AND pgfcm._size(sample) < 3 * pgfcm._k(clustering) * pgfcm._d(clustering);
 
 -- How long a step is likely to lie between the solutions for so many rows and for all.
 CREATE OR REPLACE FUNCTION pgfcm._sampling_error(clustering pgfcm._clustering, rows float8) RETURNS float8
