@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum b37d54dc3f29d17abd01d0cc656115140dd9867e28e0765ac6db5b37046fe772';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a24ca370ce9330b3f847827ac124e050922a9ae7d41185333ce90b9771331276';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1235,7 +1235,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._flattened(elements anyarray) RETURNS anyarray
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
-    flat elements%TYPE;
+    flat elements%TYPE := '{0}';  -- an empty one would be filled element by element
 BEGIN
     flat[1:pg_catalog.cardinality(elements)] := elements;
     RETURN flat;

@@ -39,7 +39,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._flattened(elements anyarray) RETURNS anyarray
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
-    flat elements%TYPE;
+    flat elements%TYPE := '{0}';  -- an empty one would be filled element by element
 BEGIN
     flat[1:pg_catalog.cardinality(elements)] := elements;
     RETURN flat;
