@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum a24ca370ce9330b3f847827ac124e050922a9ae7d41185333ce90b9771331276';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 6003d7f6ea31f3a3de17cc99af05bd9c32391255e70ae2a40d563f89ce55c519';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -219,6 +219,7 @@ CREATE TYPE pgfcm._goal AS (
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
     known_far_error float8,  -- besides this much of their error, which the starts have allowed for
+    merged_q float8,  -- it gives up if two centroids come within this squared distance
     may_predict boolean,     -- it may end one corrected step after its last pass
     to_beat float8,   -- K-means gives up if it will not get its objective below this
     min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
@@ -272,7 +273,7 @@ CREATE TYPE pgfcm._acceleration AS (
 
 -- How the batch loop has ended.
 CREATE TYPE pgfcm._solution AS (
-    outcome text,                 -- converged, predicted (to have converged at next), max_iter, far_rows or beaten
+    outcome text,                 -- converged, predicted (to converge at next), max_iter, far_rows, merged or beaten
     clustering pgfcm._clustering,
     pass pgfcm._pass,             -- at that clustering
     next pgfcm._clustering,       -- one step further
@@ -359,6 +360,7 @@ RETURN CASE name
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'small_remainder' THEN 0.05       -- a correction that adds less to a step is not worth its passes
+    WHEN 'merged_share' THEN 0.01          -- of their first squared distance: two centroids so near have merged
     WHEN 'history_length' THEN 1000
     WHEN 'progress_seconds' THEN 2
 
@@ -7026,9 +7028,9 @@ CREATE OR REPLACE FUNCTION pgfcm._sampled_correction(
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
-    fineness CONSTANT float8 := least(
-        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.1 ELSE 3 END, 0.3);
+    -- The correction is off by about the sampling error times what it adds, so it need not be solved much more finely.
+    adds CONSTANT float8 := CASE damping WHEN 0 THEN greatest(0.1, 0.4 * clustering.remainder) ELSE 3 END;
+    fineness CONSTANT float8 := least(adds * pgfcm._sampling_error(clustering, pgfcm._size(coarse)), 0.3);
     target pgfcm._moments[] := next.moments;
     correction pgfcm._correction;
 BEGIN
@@ -7218,13 +7220,15 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._outcome(
     clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
 RETURNS text
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql STABLE
 RETURN CASE
     -- A spare centroid saves more than a tenth of one cluster's error along one axis.
     WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering)
          * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
         THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
+    WHEN (goal).stop <> 'step' AND NOT pgfcm._is_holdable(data, (clustering).rule) AND (goal).merged_q > 0
+         AND pgfcm._closest_pair(clustering) < (goal).merged_q THEN 'merged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
     WHEN updates = (goal).max_iter THEN 'max_iter' END;
@@ -7305,6 +7309,40 @@ BEGIN
 END
 $$;
 
+-- The step with the sampled correction, unless the samples have shown that it would add too little to matter. So it is
+-- between clusters that lie apart, and just before the end.
+CREATE OR REPLACE FUNCTION pgfcm._with_correction(
+    acceleration pgfcm._acceleration, clustering pgfcm._clustering, step pgfcm._step, last pgfcm._step,
+    data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plain CONSTANT pgfcm._clustering := acceleration.plain;
+    small CONSTANT float8 := pgfcm._constant('small_remainder');
+    sampling_error CONSTANT float8 := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
+    -- A corrected step is off by this share of what the correction has added.
+    error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
+    added float8;
+BEGIN
+    acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
+                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, goal);
+    IF acceleration.is_final
+       OR goal.stop = 'membership' AND step.delta * clustering.remainder / (1 + clustering.remainder) < goal.eps / 2
+    THEN
+        RETURN acceleration;
+    ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+        acceleration.damping := sampling_error;
+    END IF;
+    acceleration.next := pgfcm._sampled_correction(
+        clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
+        acceleration.damping);
+    added := pgfcm._step_length(plain, acceleration.next, step.objective);
+    acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
+    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, goal);
+    RETURN acceleration;
+END
+$$;
+
 -- Where to go on from, after a pass at a clustering has led to next.
 CREATE OR REPLACE FUNCTION pgfcm._accelerate(
     acceleration pgfcm._acceleration, clustering pgfcm._clustering, next pgfcm._clustering, step pgfcm._step,
@@ -7312,7 +7350,6 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    added float8;
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
@@ -7329,24 +7366,8 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    -- The samples may have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
-    IF acceleration.coarse_rows IS NOT NULL AND goal.may_predict AND last.length IS NULL
-       AND clustering.remainder < pgfcm._constant('small_remainder') THEN
-        acceleration.is_final := pgfcm._is_near_enough(
-            acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
-    END IF;
-    IF acceleration.coarse_rows IS NOT NULL AND acceleration.is_final IS NOT TRUE THEN
-        IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
-            acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
-        END IF;
-        acceleration.next := pgfcm._sampled_correction(
-            clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
-            acceleration.damping);
-        added := pgfcm._step_length(next, acceleration.next, step.objective);
-        acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
-        -- A corrected step is off by a fraction of what the correction has added.
-        acceleration.is_final := pgfcm._is_near_enough(acceleration, added * CASE next.rule WHEN 'nearest' THEN 1
-            ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END, step, goal);
+    IF acceleration.coarse_rows IS NOT NULL THEN
+        acceleration := pgfcm._with_correction(acceleration, clustering, step, last, data, sample, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
         mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);
@@ -8722,7 +8743,7 @@ BEGIN
 END
 $$;
 
--- Whether two centroids have ended closer than a tenth of their distance in the seeds.
+-- Whether two centroids have ended far closer than they were in the seeds.
 CREATE OR REPLACE FUNCTION pgfcm._have_merged(clustering pgfcm._clustering, seeds pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -8730,7 +8751,7 @@ DECLARE
     before CONSTANT float8[] := pgfcm._distances(seeds.clusters, seeds);
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(now, before) WITH ORDINALITY AS pair (q, seeded, i)
-                   WHERE q < seeded / 100 AND (i - 1) % (pgfcm._k(seeds) + 1) > 0);
+                   WHERE q < seeded * pgfcm._constant('merged_share') AND (i - 1) % (pgfcm._k(seeds) + 1) > 0);
 END
 $$;
 
@@ -8763,6 +8784,8 @@ BEGIN
         start.m := pgfcm._suitable_m(start, seeds, sample);
     END IF;
     LOOP
+        goal.merged_q := CASE WHEN pgfcm._may_merge(start) AND NOT is_m_given AND seeds.moments IS NOT NULL
+                              THEN pgfcm._closest_pair(seeds) * pgfcm._constant('merged_share') / 2 END;
         solution := pgfcm._solve(start, data, goal, sample);
         EXIT WHEN solution.outcome = 'far_rows' OR NOT pgfcm._may_merge(start)
                OR NOT pgfcm._have_merged(solution.clustering, seeds);

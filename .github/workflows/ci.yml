@@ -36,7 +36,7 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
-      - run: make test-versions PG_VERSIONS=${{ matrix.postgresql }}
+      - run: make test-versions MARKS= PG_VERSIONS=${{ matrix.postgresql }}
 
   servers:
     name: ${{ matrix.server }} server

@@ -56,7 +56,7 @@ BEGIN
 END
 $$;
 
--- Whether two centroids have ended closer than a tenth of their distance in the seeds.
+-- Whether two centroids have ended far closer than they were in the seeds.
 CREATE OR REPLACE FUNCTION pgfcm._have_merged(clustering pgfcm._clustering, seeds pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -64,7 +64,7 @@ DECLARE
     before CONSTANT float8[] := pgfcm._distances(seeds.clusters, seeds);
 BEGIN
     RETURN EXISTS (SELECT FROM unnest(now, before) WITH ORDINALITY AS pair (q, seeded, i)
-                   WHERE q < seeded / 100 AND (i - 1) % (pgfcm._k(seeds) + 1) > 0);
+                   WHERE q < seeded * pgfcm._constant('merged_share') AND (i - 1) % (pgfcm._k(seeds) + 1) > 0);
 END
 $$;
 
@@ -97,6 +97,8 @@ BEGIN
         start.m := pgfcm._suitable_m(start, seeds, sample);
     END IF;
     LOOP
+        goal.merged_q := CASE WHEN pgfcm._may_merge(start) AND NOT is_m_given AND seeds.moments IS NOT NULL
+                              THEN pgfcm._closest_pair(seeds) * pgfcm._constant('merged_share') / 2 END;
         solution := pgfcm._solve(start, data, goal, sample);
         EXIT WHEN solution.outcome = 'far_rows' OR NOT pgfcm._may_merge(start)
                OR NOT pgfcm._have_merged(solution.clustering, seeds);

@@ -72,6 +72,40 @@ BEGIN
 END
 $$;
 
+-- The step with the sampled correction, unless the samples have shown that it would add too little to matter. So it is
+-- between clusters that lie apart, and just before the end.
+CREATE OR REPLACE FUNCTION pgfcm._with_correction(
+    acceleration pgfcm._acceleration, clustering pgfcm._clustering, step pgfcm._step, last pgfcm._step,
+    data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+RETURNS pgfcm._acceleration
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    plain CONSTANT pgfcm._clustering := acceleration.plain;
+    small CONSTANT float8 := pgfcm._constant('small_remainder');
+    sampling_error CONSTANT float8 := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
+    -- A corrected step is off by this share of what the correction has added.
+    error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
+    added float8;
+BEGIN
+    acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
+                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, goal);
+    IF acceleration.is_final
+       OR goal.stop = 'membership' AND step.delta * clustering.remainder / (1 + clustering.remainder) < goal.eps / 2
+    THEN
+        RETURN acceleration;
+    ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+        acceleration.damping := sampling_error;
+    END IF;
+    acceleration.next := pgfcm._sampled_correction(
+        clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
+        acceleration.damping);
+    added := pgfcm._step_length(plain, acceleration.next, step.objective);
+    acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
+    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, goal);
+    RETURN acceleration;
+END
+$$;
+
 -- Where to go on from, after a pass at a clustering has led to next.
 CREATE OR REPLACE FUNCTION pgfcm._accelerate(
     acceleration pgfcm._acceleration, clustering pgfcm._clustering, next pgfcm._clustering, step pgfcm._step,
@@ -79,7 +113,6 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    added float8;
     mixed record;
 BEGIN
     IF (acceleration.plain).algorithm IS NOT NULL
@@ -96,24 +129,8 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    -- The samples may have shown that a plain step goes nearly all the way, as it does between clusters that lie apart.
-    IF acceleration.coarse_rows IS NOT NULL AND goal.may_predict AND last.length IS NULL
-       AND clustering.remainder < pgfcm._constant('small_remainder') THEN
-        acceleration.is_final := pgfcm._is_near_enough(
-            acceleration, 2 * pgfcm._constant('small_remainder') * step.length, step, goal);
-    END IF;
-    IF acceleration.coarse_rows IS NOT NULL AND acceleration.is_final IS NOT TRUE THEN
-        IF acceleration.damping = 0 AND step.length > last.length / 2 THEN
-            acceleration.damping := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
-        END IF;
-        acceleration.next := pgfcm._sampled_correction(
-            clustering, next, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
-            acceleration.damping);
-        added := pgfcm._step_length(next, acceleration.next, step.objective);
-        acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
-        -- A corrected step is off by a fraction of what the correction has added.
-        acceleration.is_final := pgfcm._is_near_enough(acceleration, added * CASE next.rule WHEN 'nearest' THEN 1
-            ELSE least(4 * pgfcm._sampling_error(next, acceleration.coarse_rows), 1) END, step, goal);
+    IF acceleration.coarse_rows IS NOT NULL THEN
+        acceleration := pgfcm._with_correction(acceleration, clustering, step, last, data, sample, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
         mixed := pgfcm._anderson(clustering, acceleration.next, acceleration.secants);

@@ -99,9 +99,9 @@ CREATE OR REPLACE FUNCTION pgfcm._sampled_correction(
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- The correction is off by about the sampling error times the step, so it need not be solved more finely.
-    fineness CONSTANT float8 := least(
-        pgfcm._sampling_error(clustering, pgfcm._size(coarse)) * CASE damping WHEN 0 THEN 0.1 ELSE 3 END, 0.3);
+    -- The correction is off by about the sampling error times what it adds, so it need not be solved much more finely.
+    adds CONSTANT float8 := CASE damping WHEN 0 THEN greatest(0.1, 0.4 * clustering.remainder) ELSE 3 END;
+    fineness CONSTANT float8 := least(adds * pgfcm._sampling_error(clustering, pgfcm._size(coarse)), 0.3);
     target pgfcm._moments[] := next.moments;
     correction pgfcm._correction;
 BEGIN

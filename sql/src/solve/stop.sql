@@ -167,13 +167,15 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._outcome(
     clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
 RETURNS text
-LANGUAGE sql IMMUTABLE
+LANGUAGE sql STABLE
 RETURN CASE
     -- A spare centroid saves more than a tenth of one cluster's error along one axis.
     WHEN (pass).far_error > (goal).known_far_error + 0.1 / pgfcm._k(clustering)
          * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
         THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
+    WHEN (goal).stop <> 'step' AND NOT pgfcm._is_holdable(data, (clustering).rule) AND (goal).merged_q > 0
+         AND pgfcm._closest_pair(clustering) < (goal).merged_q THEN 'merged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
     WHEN updates = (goal).max_iter THEN 'max_iter' END;

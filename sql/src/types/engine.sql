@@ -99,6 +99,7 @@ CREATE TYPE pgfcm._goal AS (
     shortest float8,  -- on a sample: the shortest step that is of any use to the algorithm's own rule
     far_q float8,     -- the first pass gives up if rows beyond this squared distance might deserve a cluster
     known_far_error float8,  -- besides this much of their error, which the starts have allowed for
+    merged_q float8,  -- it gives up if two centroids come within this squared distance
     may_predict boolean,     -- it may end one corrected step after its last pass
     to_beat float8,   -- K-means gives up if it will not get its objective below this
     min_size float8,  -- bounds on each cluster's weight, both or neither, which prices keep
@@ -152,7 +153,7 @@ CREATE TYPE pgfcm._acceleration AS (
 
 -- How the batch loop has ended.
 CREATE TYPE pgfcm._solution AS (
-    outcome text,                 -- converged, predicted (to have converged at next), max_iter, far_rows or beaten
+    outcome text,                 -- converged, predicted (to converge at next), max_iter, far_rows, merged or beaten
     clustering pgfcm._clustering,
     pass pgfcm._pass,             -- at that clustering
     next pgfcm._clustering,       -- one step further

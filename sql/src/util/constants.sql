@@ -33,6 +33,7 @@ RETURN CASE name
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'small_remainder' THEN 0.05       -- a correction that adds less to a step is not worth its passes
+    WHEN 'merged_share' THEN 0.01          -- of their first squared distance: two centroids so near have merged
     WHEN 'history_length' THEN 1000
     WHEN 'progress_seconds' THEN 2
 
