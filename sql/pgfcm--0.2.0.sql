@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 6003d7f6ea31f3a3de17cc99af05bd9c32391255e70ae2a40d563f89ce55c519';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d54e9f3fd2fecbe8600ee693ad2e7ade5bea91b6afde8d561c3d8946c1d773c7';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -443,6 +443,11 @@ BEGIN
     RETURN format('(%s)', array_to_string(terms, ' + '));
 END
 $$;
+
+-- '1 row' or '2 rows'; NULL for none.
+CREATE OR REPLACE FUNCTION pgfcm._how_many(count bigint, noun text) RETURNS text
+LANGUAGE sql STABLE
+RETURN nullif(count, 0)::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END;
 
 -- A list for a message, cut short when it is long.
 CREATE OR REPLACE FUNCTION pgfcm._some(items text[]) RETURNS text
@@ -3293,12 +3298,14 @@ BEGIN
         holes := pgfcm._missing_by_column(data, missing);
     END IF;
     note := nullif(concat_ws(' ',
-        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values in ' || holes
+        'Skipped ' || pgfcm._how_many(counts.all_rows - counts.usable, 'row') || ' with missing values in ' || holes
             || '. To keep them, ' || way_out,
-        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+        'Filled in the mean in ' || pgfcm._how_many(counts.usable - counts.complete, 'row') || '.'), '');
     IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
-            USING DETAIL = format('The fit skips %s of them.', counts.all_rows - counts.usable),
+            USING DETAIL = format(CASE space.missing WHEN 'mean' THEN 'The fit skips %s of them, and fills in the rest.'
+                                                     ELSE 'The fit skips %s of them.' END,
+                                  counts.all_rows - counts.usable),
                   HINT = 'You can ' || way_out;
     END IF;
     data.all_rows := counts.all_rows;
@@ -9104,11 +9111,13 @@ DECLARE
     trial record;
     split record;
 BEGIN
-    SELECT t.k, t.follows_gaps INTO trial
+    SELECT t.k, t.groups, t.follows_gaps INTO trial
     FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS t WHERE recommended;
     IF trial.follows_gaps THEN
         k := trial.k;
-        note := format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', k);
+        note := format(CASE WHEN trial.groups < k THEN 'Chose k = %s, at which gaps divide the rows into %s groups'
+                            ELSE 'Chose k = %s, at which the rows have gaps' END, k, trial.groups)
+                || '; pgfcm.choose_k shows why.';
         RETURN;
     END IF;
     SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
@@ -11413,8 +11422,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
-    RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
-        CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
+    RAISE NOTICE '% clusters from % rows in %; %', model.k, model.n,
+        concat(coalesce(pgfcm._how_many(model.iterations, 'iteration'), '0 iterations'),
+               CASE WHEN options.m IS NULL THEN ' with m = ' || model.m::real END),
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,

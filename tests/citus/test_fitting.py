@@ -10,7 +10,7 @@ from tests.citus.shards import colocated, count, distribute, load_blobs
 from tests.support import require_pgvector
 
 X = ["x1", "x2", "x3"]
-ROWS = 16_000  # more than a query holds, so that both tables are fitted by passes
+ROWS = 18_000  # more than a query holds, so that both tables are fitted by passes
 
 
 def close_to(value):
@@ -61,6 +61,12 @@ def test_options(conn, algorithm, options):
 def test_a_table_large_enough_for_every_level_of_samples(conn, algorithm):
     load_blobs(conn, "here", 180_000, separation=4)
     assert_same_fit(conn, algorithm, columns=X)
+
+
+def test_bounds_on_ellipsoids_run_on_the_shards(conn):
+    load_blobs(conn, "here", ROWS, stretch=True)
+    conn.execute("""SET pgfcm.plan = '{"search": "bounds"}'""")
+    assert_same_fit(conn, "gmm", columns=X)
 
 
 def test_a_tiny_far_cluster(conn):

@@ -115,12 +115,14 @@ BEGIN
         holes := pgfcm._missing_by_column(data, missing);
     END IF;
     note := nullif(concat_ws(' ',
-        'Skipped ' || nullif(counts.all_rows - counts.usable, 0) || ' rows with missing values in ' || holes
+        'Skipped ' || pgfcm._how_many(counts.all_rows - counts.usable, 'row') || ' with missing values in ' || holes
             || '. To keep them, ' || way_out,
-        'Filled in the mean in ' || nullif(counts.usable - counts.complete, 0) || ' rows.'), '');
+        'Filled in the mean in ' || pgfcm._how_many(counts.usable - counts.complete, 'row') || '.'), '');
     IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
-            USING DETAIL = format('The fit skips %s of them.', counts.all_rows - counts.usable),
+            USING DETAIL = format(CASE space.missing WHEN 'mean' THEN 'The fit skips %s of them, and fills in the rest.'
+                                                     ELSE 'The fit skips %s of them.' END,
+                                  counts.all_rows - counts.usable),
                   HINT = 'You can ' || way_out;
     END IF;
     data.all_rows := counts.all_rows;

@@ -36,8 +36,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
-    RAISE NOTICE '% clusters from % rows in % iterations%; %', model.k, model.n, model.iterations,
-        CASE WHEN options.m IS NULL AND model.m IS NOT NULL THEN format(' with m = %s', model.m::real) ELSE '' END,
+    RAISE NOTICE '% clusters from % rows in %; %', model.k, model.n,
+        concat(coalesce(pgfcm._how_many(model.iterations, 'iteration'), '0 iterations'),
+               CASE WHEN options.m IS NULL THEN ' with m = ' || model.m::real END),
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END
         USING DETAIL = concat_ws(' ', note,

@@ -118,11 +118,13 @@ DECLARE
     trial record;
     split record;
 BEGIN
-    SELECT t.k, t.follows_gaps INTO trial
+    SELECT t.k, t.groups, t.follows_gaps INTO trial
     FROM pgfcm._ranked_trials(clustering, sample, k_min, k_max, is_m_given, false) AS t WHERE recommended;
     IF trial.follows_gaps THEN
         k := trial.k;
-        note := format('Chose k = %s, at which the rows have gaps; pgfcm.choose_k shows why.', k);
+        note := format(CASE WHEN trial.groups < k THEN 'Chose k = %s, at which gaps divide the rows into %s groups'
+                            ELSE 'Chose k = %s, at which the rows have gaps' END, k, trial.groups)
+                || '; pgfcm.choose_k shows why.';
         RETURN;
     END IF;
     SELECT * INTO split FROM pgfcm._ranked_segments(clustering, sample, k_min, k_max, wants_all => false) WHERE chosen;
