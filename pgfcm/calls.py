@@ -38,7 +38,7 @@ def call(conn: Connectable, function: str, /, *arguments: Any, **named: Any) -> 
             if types[name] == "regclass" and not isinstance(value, str | None):
                 from pgfcm import frames
 
-                given[name] = stack.enter_context(frames.as_temporary_table(db, value))
+                given[name] = stack.enter_context(frames.as_temporary_table(db, value, given.get("model")))
         fields = [sql.Identifier(name) + sql.SQL(f" => %s{_cast(v, types[name])}") for name, v in given.items()]
         query = sql.SQL("SELECT * FROM pgfcm.{}({})").format(sql.Identifier(function), sql.SQL(", ").join(fields))
         rows = Rows(db.rows(query, [_adapted(value, types[name]) for name, value in given.items()]))

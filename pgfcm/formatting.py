@@ -4,6 +4,12 @@ import math
 from collections.abc import Iterable
 
 
+def counted(number: float, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    digits = f"{number:,.0f}"
+    return f"{digits} {noun}" if digits == "1" else f"{digits} {noun}s"
+
+
 def readable(value: float | None) -> str:
     return "" if value is None else alike([value])[0]
 

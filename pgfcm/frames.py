@@ -2,27 +2,31 @@
 
 import hashlib
 import importlib.util
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
 import narwhals.stable.v2 as nw
+import numpy as np
 from psycopg import sql
 
 from pgfcm import calls, placing
 from pgfcm.database import Database, Row
 from pgfcm.errors import Error
-from pgfcm.explaining import columns_of
-from pgfcm.files import loading, spelling
-from pgfcm.files.sheet import NAME_BYTES, SYSTEM_COLUMNS, Column, Sheet, clip, literal, new_sheet
+from pgfcm.explaining import columns_of, given_names
+from pgfcm.files import among, loading, spelling
+from pgfcm.files.sheet import NAME_BYTES, SYSTEM_COLUMNS, Sheet, clip, new_sheet
 from pgfcm.files.typed import typed_columns
+from pgfcm.levels import Levels, levels_of, with_levels
 from pgfcm.model import Model
 from pgfcm.results import Results
 
 BACKENDS = ("pandas", "polars")
 MARKER = "Loaded by pgfcm from a data frame, for its models. Its fingerprint is "  # the table's comment
+# pandas' names for the kinds of categories that SQL has a type for.
+TYPED_CATEGORIES = ("boolean", "integer", "floating", "decimal", "date", "datetime64", "timedelta64")
 
 Frame = nw.DataFrame[Any]
 
@@ -142,34 +146,51 @@ def drop_copy(db: Database, source: str) -> None:
 
 
 @contextmanager
-def as_temporary_table(db: Database, native: Any) -> Iterator[str]:
-    with open_frame(as_frame(native)) as sheet:
-        table = loading.load(db, sheet, placing.temporary_name(), "pg_temp")
+def as_temporary_table(db: Database, native: Any, model: str | None) -> Iterator[str]:
+    """The frame as a table for a function to read, with the categories of the model that it is given, if any."""
+    frame, fitted = as_frame(native), Model(db, model) if model else None
+    with open_frame(_decoded(frame, fitted) if fitted else frame) as sheet:
+        table = loading.load(db, with_levels(sheet, fitted) if fitted else sheet, placing.temporary_name(), "pg_temp")
     yield table.identifier.as_string(db.conn)
     db.execute(sql.SQL("DROP TABLE {}").format(table.identifier))  # after an error, the rollback does it
 
 
 def predict(db: Database, model: Model, native: Any) -> Any:
-    frame, features = as_frame(native), model.features
-    with open_frame(frame) as sheet:
-        present = [column.name for column in sheet.columns]
-        categories = {spelling(name, present): name for name, kind in columns_of(model).items() if kind == "category"}
-        sheet.columns = [
-            _as_category(c, categories[c.name], features) if c.name in categories else c for c in sheet.columns
-        ]
-        with placing.place_sheet(db, model, sheet) as results:
-            columns = results.columns(db, results.outcomes)
+    frame = as_frame(native)
+    with open_frame(_decoded(frame, model)) as sheet, placing.place_sheet(db, model, sheet) as results:
+        columns = replace(results, names=given_names(model)).columns(db, results.outcomes)
     return beside(frame, columns).select(*columns).to_native()
 
 
-def _as_category(column: Column, name: str, features: list[str]) -> Column:
-    """A column that the model knows as text is text, even where this frame has only numbers or nothing in it."""
-    text = f"({column.value})::VARCHAR"
-    if column.type == "float8":
-        # One missing value makes pandas turn the code 1 into 1.0. The feature `name=1.0` shows where that is a code.
-        is_known = f"{literal(name + '=')} || {text} IN ({', '.join(map(literal, features))})"
-        text = rf"if({is_known}, {text}, regexp_replace({text}, '\.0$', ''))"
-    return replace(column, type="text", value=text)
+def _decoded(frame: Frame, model: Model) -> Frame:
+    """The frame with values in place of pandas' categories of numbers, booleans or times, where the model uses them."""
+    if not frame.implementation.is_pandas():
+        return frame
+    native, used = frame.to_native().copy(deep=False), columns_of(model)
+    for position, (title, column) in enumerate(frame.to_native().items()):
+        is_coded = column.dtype == "category" and column.cat.categories.inferred_type in TYPED_CATEGORIES
+        if is_coded and among(column_name(title), used):
+            native.isetitem(position, column.astype(object).where(column.notna(), None))
+    return as_frame(native)
+
+
+def as_features(model: Model, rows: Iterable[Mapping[Any, Any]]) -> list[Row]:
+    """Mappings for `pgfcm.predict_row`, with the names, levels and missing values that a frame of them would have."""
+    used = columns_of(model)
+    named = [{column_name(title): value for title, value in row.items()} for row in rows]
+    present = [name for name in dict.fromkeys(name for row in named for name in row) if among(name, used)]
+    levels = levels_of(model, list(used))
+    columns = {name: levels.get(spelling(name, used)) for name in present}
+    return [{name: _feature(row[name], known) for name, known in columns.items() if name in row} for row in named]
+
+
+def _feature(value: Any, levels: Levels | None) -> Any:
+    # pandas' NA cannot be compared, and NaN and NaT are not equal to themselves.
+    if value is None or type(value).__name__ == "NAType" or (np.ndim(value) == 0 and value != value):
+        return None
+    if levels:
+        return levels.match(str(value), isinstance(value, str))
+    return str(value) if isinstance(value, np.datetime64) else value
 
 
 def of_results(db: Database, results: Results, backend: str | None) -> Any:

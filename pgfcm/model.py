@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +14,7 @@ from pgfcm import calls, notebook, results
 from pgfcm.calls import call
 from pgfcm.database import Connectable, Database, Row, connect, json_text
 from pgfcm.errors import Error, require_plot_extra
-from pgfcm.explaining import columns_of, named_clusters
+from pgfcm.explaining import columns_of, given_names, named_clusters
 from pgfcm.notebook import Rows
 from pgfcm.results import Results
 
@@ -155,6 +156,7 @@ class Model:
         from pgfcm import frames
 
         with self._results() as (db, found):
+            found = replace(found, names=given_names(Model(db, self.name)))
             if self._loaded is None:
                 return frames.of_results(db, found, backend)
             return frames.beside(self._loaded.frame, found.columns(db, found.outcomes)).to_native()
@@ -169,7 +171,7 @@ class Model:
                 from pgfcm import frames
 
                 return frames.predict(db, model, rows)
-            return _predict(db, self.name, rows, model.info["k"])
+            return _predict(db, model, rows, model.info["k"])
 
     def evaluate(self, *arguments: Any, **named: Any) -> dict[str, float]:
         """The validity indices by name; with `label`, a column of true classes, also accuracy, ari and nmi."""
@@ -216,10 +218,12 @@ class Model:
                 yield db, results.stored(db, info, columns_of(model))
 
 
-def _predict(db: Database, model: str, rows: Any, k: int) -> Prediction:
+def _predict(db: Database, model: Model, rows: Any, k: int) -> Prediction:
     if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
+        from pgfcm import frames
+
         function = "pgfcm.predict_row(%s, features)"
-        data: Any = [dict(row) for row in rows]
+        data: Any = frames.as_features(model, rows)
     else:
         matrix = _floats(rows)
         if matrix.ndim != 2:
@@ -229,7 +233,7 @@ def _predict(db: Database, model: str, rows: Any, k: int) -> Prediction:
     found = db.rows(
         f"""SELECT p.* FROM jsonb_array_elements(%s) WITH ORDINALITY AS input (features, position)
             LEFT JOIN LATERAL {function} AS p ON true ORDER BY input.position""",
-        [json_text(data), model],
+        [json_text(data), model.name],
     )
     return Prediction(
         cluster=_floats([row["cluster"] or 0 for row in found]).astype("int64"),

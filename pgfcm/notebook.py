@@ -6,7 +6,7 @@ from typing import Any
 
 from pgfcm.database import Row
 from pgfcm.explaining import cluster_table
-from pgfcm.formatting import readable
+from pgfcm.formatting import counted, readable
 
 MOST_ROWS = 60
 MOST_ELEMENTS = 8  # of an array in a cell
@@ -29,7 +29,8 @@ class Rows(list[Row]):
 
 
 def model_html(info: Row, features: Sequence[str], clusters: list[Row]) -> str:
-    heading = f"{info['k']} clusters of {info['n'] or 0:,.0f} rows by {info['algorithm']}, on {_text(list(features))}"
+    heading = f"{counted(info['k'], 'cluster')} of {counted(info['n'] or 0, 'row')} by {info['algorithm']}"
+    heading += f", on {_text(list(features))}"
     heading += "" if info["converged"] else ". It has not converged"
     cells = cluster_table(clusters)
     table = _table("", cells, zip(*cells.values(), strict=True))

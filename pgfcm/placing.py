@@ -16,6 +16,7 @@ from pgfcm.errors import Error
 from pgfcm.explaining import columns_of
 from pgfcm.files import among, loading
 from pgfcm.files.sheet import Sheet, unique_names
+from pgfcm.levels import with_levels
 from pgfcm.model import Model
 from pgfcm.results import OUTCOMES, Results, table_of
 
@@ -30,6 +31,7 @@ def place_sheet(db: Database, model: Model, sheet: Sheet) -> Iterator[Results]:
     if missing := [name for name in needed if not among(name, present)]:
         raise Error(f"{sheet.name} has no column {', '.join(missing)}", f"Its columns are: {', '.join(present)}.")
     sheet = replace(sheet, columns=[column for column in sheet.columns if among(column.name, needed)])
+    sheet = with_levels(sheet, model)
     with db.undone():
         if _may_write(db):
             table = loading.load(db, sheet, temporary_name(), "pg_temp")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from psycopg import sql
@@ -58,14 +58,16 @@ class Results:
     def query(self, select_list: sql.Composable) -> sql.Composed:
         return sql.SQL("SELECT {} FROM {} AS results ORDER BY {}").format(select_list, self.relation, self.order)
 
-    def columns(self, db: Database, outcomes: Sequence[str]) -> dict[str, NDArray[Any]]:
-        """An array for each field of some outcomes. A skipped row has cluster 0."""
+    def columns(self, db: Database, outcomes: Sequence[str]) -> dict[str, Any]:
+        """The values of each field of some outcomes. A skipped row has cluster 0."""
         import numpy as np
 
-        return {
-            name: np.nan_to_num(values).astype(np.int64) if name in ("cluster", "imputed") else values
-            for name, values in zip(self.fields(outcomes), self.numbers(db, outcomes).T, strict=True)
-        }
+        columns: dict[str, Any] = {}
+        for name, values in zip(replace(self, names=()).fields(outcomes), self.numbers(db, outcomes).T, strict=True):
+            columns[name] = np.nan_to_num(values).astype(np.int64) if name in ("cluster", "imputed") else values
+            if name == "cluster" and self.names:
+                columns["cluster_name"] = np.array([None, *self.names], object)[columns[name]].tolist()
+        return columns
 
     def numbers(self, db: Database, outcomes: Sequence[str]) -> NDArray[np.float64]:
         """Some outcomes side by side and in order, with NaN for NULL.

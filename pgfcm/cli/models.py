@@ -14,6 +14,7 @@ from pgfcm.cli.options import option
 from pgfcm.database import connect
 from pgfcm.errors import require_plot_extra
 from pgfcm.files import ReadOptions
+from pgfcm.formatting import counted
 from pgfcm.model import Model
 
 
@@ -174,11 +175,11 @@ def stream(
             while True:
                 if learnt := call(model.conn, "catch_up", name, max_rows):
                     total += learnt
-                    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  learnt {learnt:,} rows", flush=True)
+                    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  learnt {counted(learnt, 'row')}", flush=True)
                 elif once:
                     break
                 else:
                     time.sleep(interval)
         except KeyboardInterrupt:
             pass  # the usual way to stop
-        terminal.say(f"Learnt {total:,} rows in all.")
+        terminal.say(f"Learnt {counted(total, 'row')} in all.")

@@ -12,6 +12,7 @@ from pgfcm.files.columns import give_types
 from pgfcm.files.loading import Table
 from pgfcm.files.reading import open_file
 from pgfcm.files.sheet import Sheet
+from pgfcm.formatting import counted
 from pgfcm.model import Model
 from pgfcm.results import Results
 
@@ -19,7 +20,9 @@ from pgfcm.results import Results
 def load(db: Database, sheet: Sheet, options: ReadOptions, name: str, schema: str | None) -> Table:
     with terminal.progress(f"Loading {sheet.name}") as update:
         _prepare(sheet, options)
-        return loading.load(db, sheet, name, schema, lambda rows: update(rows / max(sheet.rows, 1), f"{rows:,} rows"))
+        return loading.load(
+            db, sheet, name, schema, lambda rows: update(rows / max(sheet.rows, 1), counted(rows, "row"))
+        )
 
 
 def write_table(model: Model, source: str, path: Path | None) -> None:
@@ -51,9 +54,11 @@ def write_fitted(model: Model, sheet: Sheet, table: Table, path: Path) -> None:
 
 
 def _prepare(sheet: Sheet, options: ReadOptions) -> None:
-    for note in sheet.notes:
-        terminal.say(note)
-    give_types(sheet, options)
+    try:
+        give_types(sheet, options)
+    finally:  # a note may explain the error
+        for note in sheet.notes:
+            terminal.say(note)
 
 
 def _write(db: Database, sheet: Sheet, found: Results, path: Path | None) -> None:
@@ -64,4 +69,4 @@ def _write(db: Database, sheet: Sheet, found: Results, path: Path | None) -> Non
 
 def _announce(rows: int, path: Path | None) -> None:
     if path:
-        terminal.say(f"Wrote {rows:,} rows with their clusters to {path}")
+        terminal.say(f"Wrote {counted(rows, 'row')} with {'its cluster' if rows == 1 else 'their clusters'} to {path}")

@@ -14,6 +14,7 @@ from pgfcm.cli.connection import Database, Embedded, Target
 from pgfcm.cli.options import choice, names, option
 from pgfcm.database import connect
 from pgfcm.files import ReadOptions
+from pgfcm.formatting import counted
 from pgfcm.model import Model, fit
 
 Names = list[str] | None
@@ -97,7 +98,7 @@ def run(
         with connect(conn) as db:
             if file and cells:
                 loaded = rows.load(db, cells, reading, table or table_name(file), schema)
-                terminal.say(f"Loaded {loaded.rows:,} rows into {loaded.schema}.{loaded.name}")
+                terminal.say(f"Loaded {counted(loaded.rows, 'row')} into {loaded.schema}.{loaded.name}")
                 source = loaded.identifier.as_string(conn)
             with terminal.progress("Clustering"):
                 # A flag with the name of an argument of pgfcm.fit goes to it.

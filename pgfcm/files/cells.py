@@ -18,6 +18,7 @@ def _number(decimal: str, thousands: str) -> str:
 
 NUMBER = {".": _number(".", ","), ",": _number(",", ".")}  # by decimal mark
 INTEGER = r"[-+]?[0-9]+"
+CODE = "0[0-9]+"  # such as 007, whose zeros a number would lose
 BIGINT_DIGITS = 18  # that always fit
 PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"  # PostgreSQL reads it
 ACCOUNTING = r"^(?:\((.+)\)|(.+)-)$"  # (5) and 5- are negative

@@ -8,6 +8,7 @@ from pgfcm.files import ReadOptions, among
 from pgfcm.files.cells import (
     ACCOUNTING,
     BIGINT_DIGITS,
+    CODE,
     GROUPING,
     INTEGER,
     MINUS,
@@ -31,6 +32,7 @@ class Profile:
     words: int  # distinct values that are not numberlike
     integers: int
     longest: int  # of those, in digits
+    code: str | None  # one of those with a leading zero
     plain: int
     with_point: int
     with_comma: int
@@ -87,7 +89,8 @@ class _Typist:
                 FROM trimmed WHERE text NOT IN ({self.missing})
             )
             SELECT name, count(*), count_if(numberlike), approx_count_distinct(text) FILTER (NOT numberlike),
-                   count_if(whole), coalesce(max(length(ltrim(text, '+-'))) FILTER (whole), 0), count_if(plain),
+                   count_if(whole), coalesce(max(length(ltrim(text, '+-'))) FILTER (whole), 0),
+                   min(CASE WHEN whole THEN if({_matches("text", CODE)}, text, NULL) END), count_if(plain),
                    count_if(CASE WHEN plain THEN true ELSE coalesce({_matches("bare", NUMBER["."])}, false) END),
                    count_if(coalesce({_matches("bare", NUMBER[","])}, false)),
                    string_agg(DISTINCT unit, '' ORDER BY unit) FILTER (unit NOTNULL), CASE {others} END,
@@ -108,6 +111,8 @@ class _Typist:
             return Column(name, "float8", cell, "NULL::VARCHAR")
         if profile.other_type:
             return Column(name, profile.other_type, cell, self._read(cell, _trim(cell)))
+        if profile.code and profile.integers == profile.values and self._stays_text(name, profile.code):
+            return Column(name, "text", cell, text)
         # Numbers with a few words among them, or with one placeholder such as "unknown", however often it occurs.
         if profile.numberlike >= profile.values / 2 or (profile.numberlike and profile.words == 1):
             try:
@@ -116,6 +121,15 @@ class _Typist:
                 if self.options.may_be_feature(name):
                     raise
         return Column(name, "text", cell, text)
+
+    def _stays_text(self, name: str, code: str) -> bool:
+        """Digits with leading zeros are codes, such as postal ones, unless the user asks to cluster on them."""
+        if among(name, self.options.used or []):
+            self.sheet.notes.append(f'Read "{name}" as numbers, so {code} loses its leading zeros; --text keeps them.')
+            return False
+        if self.options.may_be_feature(name):
+            self.sheet.notes.append(f'Kept "{name}" as text, for codes such as {code}; in --columns it is a number.')
+        return True
 
     def _numbers(self, name: str, cell: str, profile: Profile) -> Column:
         if profile.integers == profile.values:

@@ -24,6 +24,7 @@ from pgfcm.files.cells import is_numberlike
 from pgfcm.files.header import Row, find_header
 from pgfcm.files.sheet import MOST_COLUMNS, MOST_NUMBERS, Column, Sheet, literal, new_sheet, read_csv, unique_names
 from pgfcm.files.typed import typed_columns
+from pgfcm.formatting import counted
 
 HEAD_LINES = 60  # where the delimiter and the header are looked for
 TAIL_BYTES = 50_000  # where a row of totals is
@@ -199,7 +200,7 @@ def _titles(sheet: Sheet, header: Row | None, rows: list[Row], lines: list[int])
     for row, line in zip(rows, lines, strict=True):
         if any(cell.strip() for cell in row[len(header) :]):
             raise Error(
-                f"line {line} of {sheet.name} has {len(row)} cells, but its header has {len(header)}",
+                f"line {line} of {sheet.name} has {counted(len(row), 'cell')}, but its header has {len(header)}",
                 "Correct that line, or give --delimiter or --header if the file was split wrongly.",
             )
     # pandas and R write the row numbers first, under no title. The name keeps them out of the features.

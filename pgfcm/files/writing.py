@@ -12,7 +12,7 @@ from psycopg.postgres import types
 from pgfcm.database import Database
 from pgfcm.errors import Error
 from pgfcm.files import among
-from pgfcm.files.cells import NUMBERLIKE
+from pgfcm.files.cells import CODE, NUMBERLIKE
 from pgfcm.files.output import replacing
 from pgfcm.files.sheet import Column, Sheet, identifier, literal, new_sheet, read_csv, unique_names
 from pgfcm.files.workbook import write_workbook
@@ -35,12 +35,11 @@ TYPES = {
 WORKBOOK_TYPES = r"BOOLEAN|\w*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)|DATE|TIMESTAMP(_[MN]?S)?"  # in DuckDB
 # By type, the cells that it would change: codes such as 007, more digits than a float has, NaN, and days that
 # are not from the years 1 to 9999. One such cell keeps its column text.
-_CODE = "0[0-9]+"
 _ODD_DAY = ".*infinity|.* BC|[0-9]{5}.*"
 INEXACT = {
-    "bigint": _CODE,
-    "float8": f"{_CODE}|[-+]?[0-9]{{16,}}",
-    "numeric": f"{_CODE}|.*[a-z].*",
+    "bigint": CODE,
+    "float8": f"{CODE}|[-+]?[0-9]{{16,}}",
+    "numeric": f"{CODE}|.*[a-z].*",
     **dict.fromkeys(["date", "timestamp", "timestamptz"], _ODD_DAY),
 }
 

@@ -149,3 +149,14 @@ def test_status_advises_pgvector_and_nothing_creates_it_unasked(command, new_dat
 
 def test_a_model_that_is_not_there_may_be_on_the_embedded_server(cli):
     assert "--embedded" in cli("name", "shops_fcm", "1=Small", status=1).err
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_is_the_usual_end_of_a_stream(spawn, conn, database, blobs, stop):
+    conn.execute("SELECT pgfcm.follow(pgfcm.fit('blobs', 3), 'blobs')")
+    conn.execute("INSERT INTO blobs SELECT 100, x1, x2, class_id FROM blobs WHERE id = 1")
+    process = spawn("stream", "blobs_fcm", "-d", database)
+    assert process.stdout.readline().endswith("learnt 1 row\n")
+    process.send_signal(stop)
+    assert "Learnt 1 row in all." in process.communicate(timeout=60)[1]
+    assert process.returncode == 0

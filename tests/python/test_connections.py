@@ -149,5 +149,7 @@ def test_stream_prepares_nothing_and_sets_nothing(command, conn, database, blobs
 
     with monkeypatch.context() as patch:
         patch.setattr(psycopg.Connection, "close", inspect_and_close)
-        assert "Learnt 10 rows" in command("stream", "blobs_fcm", "--once", "--max-rows", 1, "-d", database).err
+        outcome = command("stream", "blobs_fcm", "--once", "--max-rows", 1, "-d", database)
+    assert "Learnt 10 rows" in outcome.err
+    assert outcome.out.count("learnt 1 row\n") == 10
     assert left == [[]]

@@ -219,3 +219,70 @@ def test_a_columns_kind_does_not_depend_on_the_names_of_others(conn, other):
 def test_predict_takes_whole_numbers_for_the_codes_of_a_category(conn):
     model = pgfcm.fit(conn, pd.DataFrame({"tier": ["1", "1", "2"]}), 2, columns="tier")
     assert model.predict(pd.DataFrame({"Tier": [2, 1]}))["cluster"].tolist() == [2, 1]
+
+
+CATEGORIES = {
+    "booleans": [True, False],
+    "integers": [1, 2],
+    "floats": [1.0, 1e20],
+    "float32": np.array([0.1, 2.5], "float32"),
+    "days": [datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)],
+    "midnights": pd.to_datetime(["2024-01-01", "2024-01-02"]),
+    "moments": pd.to_datetime(["2024-01-01 10:00:00.5", "2024-07-01 10:00:00.0"]).tz_localize("Europe/Berlin"),
+    "durations": pd.to_timedelta(["1D", "-26h"]),
+    "bands": pd.interval_range(0, 2),
+}
+
+
+@pytest.mark.parametrize("kind", CATEGORIES)
+def test_a_category_is_matched_by_value_in_any_form(conn, kind):
+    frame = pd.DataFrame({"d": pd.Categorical.from_codes([0, 0, 1, -1], CATEGORIES[kind])})
+    model = pgfcm.fit(conn, frame, 2, "kmeans", columns="d")
+    assert model.labels.tolist() == [1, 1, 2, 0]
+    assert model.predict(frame.to_dict("records")).cluster.tolist() == [1, 1, 2, 0]
+    plain = frame[:3].astype(frame["d"].cat.categories.dtype)
+    forms = [frame, frame.astype(object), plain]
+    if kind != "bands":
+        forms.append(pl.DataFrame({"d": plain["d"].tolist()}))
+    for form in forms:
+        placed = model.predict(form)
+        assert list(placed["cluster"]) == [1, 1, 2, 0][: len(form)]
+        assert list(placed["distance"])[:3] == pytest.approx([0, 0, 0], abs=1e-3)
+
+
+def test_levels_are_matched_wherever_a_model_reads_new_rows(conn, cli):
+    frame = pd.DataFrame({"d": pd.Categorical([True, True, False]), "n": pd.Categorical([1, 1, 2])})
+    model = pgfcm.fit(conn, frame, 2, "kmeans", columns=["d", "n"], name="m")
+    other, centroids = frame.astype({"d": bool, "n": float}), model.centroids
+    assert model.predict(other.astype("category"))["distance"].max() < 1e-3
+    pl.DataFrame(other.to_dict("list")).write_parquet("new.parquet")
+    assert [line.split(",")[2] for line in cli("predict", "m", "new.parquet").out.split()[1:]] == ["1", "1", "2"]
+    model.partial_fit(other)
+    np.testing.assert_allclose(model.centroids, centroids, atol=1e-6)
+
+
+def test_a_number_that_fits_two_levels_is_an_error(conn):
+    model = pgfcm.fit(conn, pd.DataFrame({"code": ["07", "07", "007"]}), 2, "kmeans", columns="code")
+    assert model.predict([{"code": "007"}]).cluster.tolist() == [2]
+    with pytest.raises(pgfcm.Error, match='may be "007" or "07"'):
+        model.predict([{"code": 7}])
+
+
+@pytest.mark.parametrize("titles", [["xmin", "n" * 70], pd.MultiIndex.from_tuples([("a", "x"), ("a", "day")])])
+def test_dictionaries_are_placed_as_their_frame_is(conn, titles):
+    days = pd.to_datetime(["2024-01-01", "2024-01-02", None, "2025-01-01"])
+    frame = pd.DataFrame({"x": [0.0, 1.0, 2.0, 50.0], "day": days}).set_axis(titles, axis="columns")
+    model = pgfcm.fit(conn, frame, 2, "kmeans", columns=list(titles))
+    assert model.predict(frame.to_dict("records")).cluster.tolist() == [1, 1, 0, 2]
+    assert np.ravel(model.predict(frame)["cluster"]).tolist() == [1, 1, 0, 2]
+
+
+def test_frames_have_the_names_of_clusters(conn):
+    rows = {"x": [0.0, 1.0, None, 50.0]}
+    for frame in (pd.DataFrame(rows), pl.DataFrame(rows)):
+        model = pgfcm.fit(conn, frame, 2, "kmeans")
+        model.name_cluster(1, "A")
+        other = model.clusters()[1]["summary"]
+        for out in (model.to_frame(), model.predict(frame), pgfcm.Model(conn, model.name).to_frame()):
+            assert list(out.columns)[-3:] == ["cluster", "cluster_name", "distance"]
+            assert [None if pd.isna(name) else name for name in out["cluster_name"]] == ["A", "A", None, other]

@@ -202,3 +202,14 @@ def test_a_mistake_is_one_message(cli, blobs, shops):
         outcome = cli(*arguments, status=status)
         assert words in outcome.err.partition("error: ")[2], arguments
         assert outcome.out == ""
+
+
+def test_codes_keep_their_zeros_unless_they_are_named_as_features(cli, conn):
+    Path("towns.csv").write_text("code,x\n007,1\n120,2\n,50\n")
+    assert 'Kept "code" as text' in cli("run", "towns.csv", "-k", 2).err
+    assert [row["code"] for row in read(cli("predict", "towns_fcm", "towns").out)] == ["007", "120", ""]
+    assert "007 loses its leading zeros" in cli("run", "towns.csv", "-k", 2, "--columns", "code,x").err
+    assert conn.execute("SELECT code FROM towns ORDER BY id").fetchall() == [(7,), (120,), (None,)]
+    Path("one.csv").write_text("code,x\n008,1\n")
+    assert "Wrote 1 row with its cluster" in cli("predict", "towns_fcm", "one.csv", "-o", "out.csv").err
+    assert read(Path("out.csv").read_text())[0]["code"] == "008"
