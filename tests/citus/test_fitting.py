@@ -127,10 +127,10 @@ def test_a_refit_keeps_the_shards_and_the_views(conn):
     local, sharded = assert_same_fit(conn, columns=X)
     conn.execute(f"CREATE VIEW sizes AS SELECT cluster, count(*) AS size FROM {sharded.name} GROUP BY 1")
     for table, model in ("here", local), ("spread", sharded):
-        conn.execute(f"DELETE FROM {table} WHERE id > 8000")
+        conn.execute(f"DELETE FROM {table} WHERE id > 16000")
         model.refit()
     np.testing.assert_allclose(sharded.centroids, local.centroids, atol=1e-6)
-    assert conn.execute("SELECT sum(size) FROM sizes").fetchone() == (8000,)
+    assert conn.execute("SELECT sum(size) FROM sizes").fetchone() == (16000,)
     assert colocated(conn, "spread", sharded.name)
 
 

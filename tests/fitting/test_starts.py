@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.data import Data
 from tests import reference
 from tests.fitting.harness import STEPWISE, assert_close, assert_sound, fit
 from tests.reference.datasets import blobs
-from tests.support import load_array
+from tests.support import load_array, require_pgvector
 
 INITS = ["auto", "kmeans++", "random"]
 NOISE = np.random.default_rng(0).uniform(size=(120, 2))  # so that the start decides the result
@@ -74,3 +75,13 @@ def test_a_row_without_weight_is_no_start_but_gets_a_cluster(conn):
     assert_sound(model)
     assert_close(model.centroids, [[1.5], [9]])
     assert model.get("cluster").tolist() == [2, 1, 1, 2]
+
+
+def test_wide_overlapping_clusters_that_the_sample_blurs_are_all_found(conn):
+    require_pgvector(conn)
+    data = Data(44_000, 47, 20, overlapping=True)
+    data.load(conn, "t")
+    x, labels = map(np.concatenate, zip(*data.chunks(), strict=True))
+    at_the_truth = sum(x[labels == label].var(axis=0).sum() * (labels == label).sum() for label in range(data.k))
+    for seed in range(3):
+        assert fit(conn, "t", data.k, "kmeans", scale="none", store="none", seed=seed).objective < at_the_truth
