@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # NumPy is imported on first use, which keeps the command lin
     from numpy.typing import NDArray
 
 OUTCOMES = ("cluster", "membership", "memberships", "distance", "imputed")
-BLOCK_BYTES = 1 << 25  # of packed rows in one value; PostgreSQL's limit is 1 GB
+BLOCK_BYTES = 1 << 20  # of packed rows in one value; larger ones outgrow the processor's cache
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,13 @@ class Results:
             GROUP BY hashint8(place) % {blocks}""").format(self.order, self.relation)
         with db.undone():
             db.set_locally({"enable_sort": "off", "jit": "off"})  # group by hashing
-            packed = b"".join(block for (block,) in db.cursor().execute(query, prepare=False, binary=True))
-        records = np.frombuffer(packed, layout)
-        numbers = records["elements"]["x"].astype(np.float64).reshape(-1, width)
-        return numbers[np.argsort(records["place"].astype(np.int64), kind="stable")]
+            # Block by block, since fresh memory for all of the packed rows takes as long as packing them.
+            places, numbers = [np.empty(0, np.int64)], [np.empty((0, width))]
+            for (block,) in db.cursor().execute(query, prepare=False, binary=True):
+                records = np.frombuffer(block, layout)
+                places.append(records["place"].astype(np.int64))
+                numbers.append(records["elements"]["x"].astype(np.float64).reshape(-1, width))
+        return np.concatenate(numbers)[np.argsort(np.concatenate(places), kind="stable")]
 
 
 def table_of(db: Database, info: Row) -> sql.Identifier:
