@@ -71,19 +71,24 @@ def dsn(server_dsn):
         yield database
 
 
+@pytest.fixture(scope="session")
+def janitor(dsn):
+    """Cleans up after each test, which may have left its own connection in any state."""
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        yield connection
+
+
 @pytest.fixture
-def conn(dsn):
+def conn(dsn, janitor):
     """An autocommit connection whose current schema is new. The schema, models and pgvector go after the test."""
     schema = unique_name("test")
     connection = psycopg.connect(dsn, autocommit=True, options=f"-c search_path={schema},public")
     connection.execute(f"CREATE SCHEMA {schema}")
     yield connection
     connection.close()
-    # A new connection, because the test may have left its own in any state.
-    with psycopg.connect(dsn, autocommit=True) as admin:
-        admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
-        admin.execute("SELECT pgfcm.drop_model(name) FROM pgfcm.models WHERE owner::text = current_user")
-        admin.execute("DROP EXTENSION IF EXISTS vector CASCADE")
+    janitor.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+    janitor.execute("SELECT pgfcm.drop_model(name) FROM pgfcm.models WHERE owner::text = current_user")
+    janitor.execute("DROP EXTENSION IF EXISTS vector CASCADE")
 
 
 @pytest.fixture

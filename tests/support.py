@@ -127,3 +127,10 @@ def require_pgvector(conn):
         conn.execute("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
     except psycopg.errors.InsufficientPrivilege:
         pytest.skip("the test role may not create the extension vector")
+
+
+def require_vector_backend(conn):
+    """The same for a version that has the functions for a pass."""
+    require_pgvector(conn)
+    if conn.execute("SELECT to_regproc('public.vector_concat') IS NULL").fetchone()[0]:
+        pytest.skip("the server's pgvector is older than 0.7")

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.bench import scratch_database
 from pgfcm.lifecycle import install
 from tests.algorithms.audit import FLOAT4, FLOAT8, Precision
-from tests.support import Notice, require_pgvector
+from tests.support import Notice, require_vector_backend
 
 
 class Backend(NamedTuple):
@@ -22,7 +22,7 @@ def backend_database(request, server_dsn):
     with scratch_database(server_dsn) as dsn, psycopg.connect(dsn, autocommit=True) as conn:
         install(conn)
         if request.param == "pgvector":
-            require_pgvector(conn)
+            require_vector_backend(conn)
         else:
             conn.execute("DROP EXTENSION IF EXISTS vector")
         conn.execute("SET statement_timeout = '600s'")

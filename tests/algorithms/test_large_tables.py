@@ -34,6 +34,7 @@ def one_more_iteration(model, x, weights=None):
     return reference.step(stored_model(model), z, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 def test_converged_holds_for_all_rows(conn, table):
     x, labels = TABLES[table]()

@@ -9,7 +9,7 @@ from tests import reference
 from tests.algorithms.audit import FLOAT4, Audit
 from tests.fitting.harness import assert_close, fit, load_vectors, value
 from tests.reference.datasets import blobs
-from tests.support import load_array, require_pgvector
+from tests.support import load_array, require_vector_backend
 
 K = 4
 NEAR, LABELS = blobs([1200, 900, 600, 300], 3, separation=7, stretch=True, seed=5)
@@ -48,7 +48,7 @@ PLANS = [
 def force(conn, plan):
     """Returns the tolerance of the plan's arithmetic."""
     if plan.get("backend") == "vector":
-        require_pgvector(conn)
+        require_vector_backend(conn)
     conn.execute("SELECT set_config('pgfcm.plan', %s, false)", [json.dumps(plan)])
     return 1e-4 if plan.get("backend") == "vector" else 1e-9
 
@@ -99,7 +99,7 @@ def test_searches_for_the_nearest_centroid(conn, search, sign):
 @pytest.mark.parametrize("algorithm", ["gmm", "gath_geva", "mahalanobis_kmeans"])
 def test_bounds_rule_out_only_far_ellipsoids(conn, search, algorithm):
     if search == "float4_bounds":
-        require_pgvector(conn)
+        require_vector_backend(conn)
     tolerance = force(conn, {"search": search})
     model = compare(conn, load_array(conn, "t", TABLE), TABLE, algorithm, tolerance)
     assert "AS bar" in value(conn, "SELECT pgfcm.explain(%s)", model.name)
@@ -114,7 +114,7 @@ def test_bounds_rule_out_only_far_ellipsoids(conn, search, algorithm):
 @pytest.mark.parametrize("collinear", [False, True])
 @pytest.mark.parametrize("algorithm", ["gmm", "gustafson_kessel"])
 def test_wide_covariances_are_factored_in_float4_unless_that_loses_digits(conn, algorithm, collinear):
-    require_pgvector(conn)
+    require_vector_backend(conn)
     x, labels = blobs([600] * K, 20, separation=5, stretch=True, seed=2)
     if collinear:
         x[:, 7] = x[:, 0] - x[:, 3] + 1e-2 * np.random.default_rng(0).normal(size=len(x))
@@ -166,7 +166,7 @@ def test_rows_beyond_float4_are_scored_as_predict_scores_them(conn, algorithm):
 
 
 def test_the_plan_uses_pgvector_by_itself_but_not_where_more_digits_are_asked_for(conn):
-    require_pgvector(conn)
+    require_vector_backend(conn)
     load_array(conn, "t", blobs([2000] * 5, 12)[0])
     for options, uses in [({}, True), ({"eps": 1e-9}, False), ({"method": "exact"}, False)]:
         model = fit(conn, "t", 5, store="none", **options)
@@ -174,7 +174,7 @@ def test_the_plan_uses_pgvector_by_itself_but_not_where_more_digits_are_asked_fo
 
 
 def test_models_results_and_live_views_outlive_pgvector(conn):
-    require_pgvector(conn)
+    require_vector_backend(conn)
     model = fit(conn, load_array(conn, "t", blobs([2000] * 5, 12)[0]), 5)
     conn.execute("SELECT pgfcm.assign(%s, 't', 'live', as_view => true)", [model.name])
     conn.execute("DROP EXTENSION vector")

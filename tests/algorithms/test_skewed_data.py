@@ -35,6 +35,7 @@ def test_one_component_explains_collinear_columns(backend):
     assert_close(sum(explained), 1, 1e-5)
 
 
+@pytest.mark.slow
 def test_a_tight_ellipsoid_far_from_the_origin_keeps_its_distances(backend):
     x = np.column_stack([np.where(IDS % 6000 == 7, 999_999_999, np.sin(IDS)), IDS // 6000 % 2 * 10 + np.cos(IDS * 1.7)])
     model = fit(backend.conn, load_array(backend.conn, "t", x), 4, "mahalanobis_kmeans", scale="none")

@@ -97,6 +97,7 @@ def test_robust_gmm_discounts_wild_rows(conn):
     compare(conn, x, 3, "robust_gmm", max_iter=6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "k", "d", "options"),
     [

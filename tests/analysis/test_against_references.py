@@ -105,6 +105,7 @@ def test_arrays_and_vectors(conn, sql_type, algorithm, metric):
     check_all(model, x, labels, 1e-5 if "vec" in sql_type else 1e-8)
 
 
+@pytest.mark.slow
 def test_more_features_than_a_query_has_aggregates(conn):
     x, labels = blobs([6, 5, 4], 850, separation=80, seed=3)
     load_vectors(conn, "t", x)
@@ -112,6 +113,7 @@ def test_more_features_than_a_query_has_aggregates(conn):
     check_all(fit(conn, "t", 3, "kmeans", init="kmeans++"), x, labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["fcm", "kmeans", "mahalanobis_kmeans"])
 def test_a_table_large_enough_for_shortcuts(conn, algorithm):
     x, labels = blobs([50000, 40000, 20000], 2, separation=5, seed=4)

@@ -100,6 +100,7 @@ def test_an_embedding_is_one_row(conn, sql_type):
     assert "v" in drifted(conn, load_vectors(conn, "moved", x[300:] + rng.normal(size=80) * x.std(0) / 2, sql_type))
 
 
+@pytest.mark.slow
 def test_ellipsoids_that_hug_a_few_wide_rows_raise_no_alarm(conn):
     x = load_breast_cancer().data[np.random.default_rng(0).permutation(569)]
     fit(conn, load_array(conn, "t", x[:250]), 4, "gustafson_kessel", name="m")

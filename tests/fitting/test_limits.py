@@ -32,6 +32,7 @@ def test_1001_clusters(conn):
         fit(conn, source, 1001)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["fcm", "kmeans"])
 def test_4096_features(conn, algorithm):
     x, labels = blobs([4, 3], 4096, separation=200)
@@ -47,6 +48,7 @@ def test_4097_features(conn):
         fit(conn, "t", 2)
 
 
+@pytest.mark.slow
 def test_a_table_with_as_many_columns_as_postgresql_allows(conn):
     columns = ", ".join(f"(g / 3 * 50 + g * {place} % 5)::int2 AS x{place}" for place in range(1599))
     conn.execute(f"CREATE TABLE t AS SELECT g AS id, {columns} FROM generate_series(0, 4) AS g")

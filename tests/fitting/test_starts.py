@@ -77,6 +77,7 @@ def test_a_row_without_weight_is_no_start_but_gets_a_cluster(conn):
     assert model.get("cluster").tolist() == [2, 1, 1, 2]
 
 
+@pytest.mark.slow
 def test_wide_overlapping_clusters_that_the_sample_blurs_are_all_found(conn):
     require_pgvector(conn)
     data = Data(44_000, 47, 20, overlapping=True)

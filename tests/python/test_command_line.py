@@ -137,7 +137,8 @@ def test_a_terminal_shows_the_servers_progress_in_a_bar(spawn, conn, blobs, data
 def test_status_advises_pgvector_and_nothing_creates_it_unasked(command, new_database):
     database = new_database()
     with psycopg.connect(database, autocommit=True) as conn:
-        if not conn.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
+        recent = "SELECT FROM pg_available_extensions WHERE name = 'vector' AND default_version !~ '^0[.][0-6][.]'"
+        if not conn.execute(recent).rowcount:
             assert "the server does not have 0.7 or later" in command("status", "-d", database).out
             return
         assert command("demo", "-d", database).status == 0
