@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d54e9f3fd2fecbe8600ee693ad2e7ade5bea91b6afde8d561c3d8946c1d773c7';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 866a55df0c6a2d1b9f028138124f37773c5f32d17273de0b01e7dc74305005ad';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1846,6 +1846,20 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     rows := pgfcm._layer(rows, ARRAY[expression || ' AS ' || name], carry);
     rows.keep := rows.keep || name;
+    RETURN rows;
+END
+$$;
+
+-- Lets the planner merge the top layer into the next, which saves about 40 ns a row. The next may read each of its new
+-- columns only once.
+CREATE OR REPLACE FUNCTION pgfcm._unfenced(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fence CONSTANT text := ' OFFSET ''0''::int8) AS layer';
+BEGIN
+    IF rows.filter IS NULL AND right(rows.sql, length(fence)) = fence THEN
+        rows.sql := left(rows.sql, -length(fence)) || ') AS layer';
+    END IF;
     RETURN rows;
 END
 $$;
@@ -4941,7 +4955,7 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + 2 * k <= 1500;  -- in a layer
+    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + k <= 1500;  -- in a layer
     has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
     is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
@@ -6699,13 +6713,15 @@ BEGIN
             packed := pgfcm._nudged_sql(packed, d::text, s);
         END IF;
         IF safe_bound IS NULL THEN
+            rows := CASE WHEN rows.keep && rows.x_columns THEN rows ELSE pgfcm._unfenced(rows) END;
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
         ELSE
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
                 '{x}');
-            rows := pgfcm._layer(
-                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
+            -- Only a row without v reads far_x, so it does not matter how often.
+            rows := pgfcm._unfenced(pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}'));
             rows.inputs := '{v,far_x}';
         END IF;
     END IF;
@@ -6753,8 +6769,7 @@ BEGIN
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
     RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
-                THEN format('CASE WHEN v IS NULL THEN %s ELSE %s END',
-                            pgfcm._looped_distance_sql('far_x', plan, cluster, j), distance)
+                THEN format('coalesce(%s, %s)', distance, pgfcm._looped_distance_sql('far_x', plan, cluster, j))
                 ELSE distance END;
 END
 $$;
@@ -7074,10 +7089,7 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
-        IF goal.method = 'exact'
-           OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
-                       goal.stop <> 'membership')
-        THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < 30 * goal.eps, goal.stop <> 'membership') THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN
@@ -7294,25 +7306,34 @@ END
 $$;
 
 -- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
--- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
--- coarse sample that knows every cluster well.
+-- another pass to show it. On a table, that takes a coarse sample that knows every cluster well, and a step without
+-- surprises, which would be the work of rows that the sample lacks.
 CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(
-    acceleration pgfcm._acceleration, error float8, step pgfcm._step, goal pgfcm._goal)
+    acceleration pgfcm._acceleration, error float8, step pgfcm._step, last pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
+    -- The first pass gains this much just because the sample's clusters have its noise.
+    expected CONSTANT float8 := CASE WHEN last.length IS NULL AND goal.stop = 'mean'
+                                     THEN pgfcm._sampling_error(next, acceleration.coarse_rows) ^ 2 ELSE 0 END;
 BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
     ELSIF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
+    ELSIF step.delta - expected > pgfcm._constant('predictable_gain') * goal.eps
+       OR (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
+          < pgfcm._constant('rows_per_border')
+    THEN
+        RETURN false;
+    ELSIF goal.stop = 'membership' THEN
+        -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
+        RETURN next.m <= 2 AND last.length IS NOT NULL
+           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 2;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
-       AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
-       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
-       AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
-           >= pgfcm._constant('rows_per_border');
+       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
 END
 $$;
 
@@ -7329,13 +7350,15 @@ DECLARE
     sampling_error CONSTANT float8 := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
     -- A corrected step is off by this share of what the correction has added.
     error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
+    left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
-                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, goal);
-    IF acceleration.is_final
-       OR goal.stop = 'membership' AND step.delta * clustering.remainder / (1 + clustering.remainder) < goal.eps / 2
-    THEN
+                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, last, goal);
+    IF acceleration.is_final THEN
+        RETURN acceleration;
+    ELSIF goal.stop = 'membership' AND step.delta * left_over < goal.eps / 2 THEN
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, left_over * step.length, step, last, goal);
         RETURN acceleration;
     ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
         acceleration.damping := sampling_error;
@@ -7345,7 +7368,7 @@ BEGIN
         acceleration.damping);
     added := pgfcm._step_length(plain, acceleration.next, step.objective);
     acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
-    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, goal);
+    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, last, goal);
     RETURN acceleration;
 END
 $$;
@@ -7514,7 +7537,7 @@ BEGIN
             FROM generate_subscripts(recent, 1) AS t));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
         IF pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, start)) < 0 THEN
-            jumped := pgfcm._plus(pgfcm._times(2, result), -1, jumped);
+            jumped := pgfcm._weighted_sum(ARRAY[ROW(0, 2, result), ROW(0, -1, jumped)]::pgfcm._point[]);
         END IF;
         next := pgfcm._at_coordinates(next, jumped);
     END IF;
@@ -7595,7 +7618,7 @@ DECLARE
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF NOT is_last OR is_last AND is_sound AND NOT knows_better THEN
+    IF coarse_rows IS NOT NULL AND (NOT is_last OR is_sound AND NOT knows_better) THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
@@ -9385,13 +9408,15 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN (clustering).stop <> 'membership' AND store <> 'none' AND (space).weight_column IS NULL
+RETURN ((clustering).stop <> 'membership' OR pgfcm._is_round(clustering))
+   AND store <> 'none' AND (space).weight_column IS NULL
    AND coalesce((space).fences, '{}') = '{}' AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
 
 -- A row's part of the objective, from the columns of such a table.
 CREATE OR REPLACE FUNCTION pgfcm._stored_loss_sql(model pgfcm._model) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (model).covariance IS NULL THEN pgfcm._q_from_result_sql((model).metric, (model).unit)
+RETURN CASE WHEN (model).covariance IS NULL THEN concat(pgfcm._q_from_result_sql((model).metric, (model).unit),
+                                                      ' * membership ^ ' || pgfcm._literal((model).m - 1))
             ELSE format('(%s)[cluster] + %s * distance * distance%s',
                         pgfcm._literal(ARRAY(SELECT bias FROM unnest((model).clusters))),
                         pgfcm._literal((model).clusters[1].gain),
@@ -12042,7 +12067,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     seeds pgfcm._clustering := pgfcm._seed(clustering, options.k, sample, options.init, options.centroids);
-    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
+    goal pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     hopeful pgfcm._goal := goal;  -- for a table that is like its sample
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(seeds, data, sample, pgfcm._coarse_goal(goal, 0, 1));
     far record;
@@ -12063,6 +12088,8 @@ BEGIN
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
+        -- A rule on memberships predicts only from two passes, which have shown what far rows do.
+        goal.may_predict := hopeful.may_predict AND goal.stop = 'membership';
         IF pgfcm._is_mostly_noise(sample, seeds) AND coarse_rows > pgfcm._size(sample) THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;

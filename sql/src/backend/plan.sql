@@ -85,7 +85,7 @@ DECLARE
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
-    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + 2 * k <= 1500;  -- in a layer
+    has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + k <= 1500;  -- in a layer
     has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
     is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);

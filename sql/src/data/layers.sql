@@ -58,6 +58,20 @@ BEGIN
 END
 $$;
 
+-- Lets the planner merge the top layer into the next, which saves about 40 ns a row. The next may read each of its new
+-- columns only once.
+CREATE OR REPLACE FUNCTION pgfcm._unfenced(rows pgfcm._rows) RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fence CONSTANT text := ' OFFSET ''0''::int8) AS layer';
+BEGIN
+    IF rows.filter IS NULL AND right(rows.sql, length(fence)) = fence THEN
+        rows.sql := left(rows.sql, -length(fence)) || ') AS layer';
+    END IF;
+    RETURN rows;
+END
+$$;
+
 -- Says where the d features now are: in the columns name1, name2, ..., or in one array of that name.
 CREATE OR REPLACE FUNCTION pgfcm._features_in(rows pgfcm._rows, name text, d int, as_columns boolean)
 RETURNS pgfcm._rows

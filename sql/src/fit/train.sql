@@ -80,7 +80,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     seeds pgfcm._clustering := pgfcm._seed(clustering, options.k, sample, options.init, options.centroids);
-    goal CONSTANT pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
+    goal pgfcm._goal := pgfcm._goal_of(options.method, clustering.stop, options.eps, options.max_iter);
     hopeful pgfcm._goal := goal;  -- for a table that is like its sample
     coarse_rows CONSTANT float8 := pgfcm._coarse_rows(seeds, data, sample, pgfcm._coarse_goal(goal, 0, 1));
     far record;
@@ -101,6 +101,8 @@ BEGIN
         hopeful.known_far_error := 2 * border.far_error;
         hopeful.may_predict := pgfcm._results_give_objective(clustering, data.space, options.store)
                                AND num_nonnulls(options.min_size, options.max_size) = 0;
+        -- A rule on memberships predicts only from two passes, which have shown what far rows do.
+        goal.may_predict := hopeful.may_predict AND goal.stop = 'membership';
         IF pgfcm._is_mostly_noise(sample, seeds) AND coarse_rows > pgfcm._size(sample) THEN
             seeds := pgfcm._revive(seeds, pgfcm._coarse_sample(data, sample, coarse_rows), pgfcm._for_starts(sample));
         END IF;

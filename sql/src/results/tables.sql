@@ -81,13 +81,15 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._results_give_objective(clustering pgfcm._clustering, space pgfcm._space, store text)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE
-RETURN (clustering).stop <> 'membership' AND store <> 'none' AND (space).weight_column IS NULL
+RETURN ((clustering).stop <> 'membership' OR pgfcm._is_round(clustering))
+   AND store <> 'none' AND (space).weight_column IS NULL
    AND coalesce((space).fences, '{}') = '{}' AND pgfcm._q_from_result_sql((space).metric, (space).unit) IS NOT NULL;
 
 -- A row's part of the objective, from the columns of such a table.
 CREATE OR REPLACE FUNCTION pgfcm._stored_loss_sql(model pgfcm._model) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (model).covariance IS NULL THEN pgfcm._q_from_result_sql((model).metric, (model).unit)
+RETURN CASE WHEN (model).covariance IS NULL THEN concat(pgfcm._q_from_result_sql((model).metric, (model).unit),
+                                                      ' * membership ^ ' || pgfcm._literal((model).m - 1))
             ELSE format('(%s)[cluster] + %s * distance * distance%s',
                         pgfcm._literal(ARRAY(SELECT bias FROM unnest((model).clusters))),
                         pgfcm._literal((model).clusters[1].gain),

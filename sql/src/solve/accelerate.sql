@@ -50,25 +50,34 @@ END
 $$;
 
 -- Whether the next clusters, which are off by a step of the length error, are near enough to the solution without
--- another pass to show it. On a table, that takes a rule on the objective, whose gains are squares of steps, and a
--- coarse sample that knows every cluster well.
+-- another pass to show it. On a table, that takes a coarse sample that knows every cluster well, and a step without
+-- surprises, which would be the work of rows that the sample lacks.
 CREATE OR REPLACE FUNCTION pgfcm._is_near_enough(
-    acceleration pgfcm._acceleration, error float8, step pgfcm._step, goal pgfcm._goal)
+    acceleration pgfcm._acceleration, error float8, step pgfcm._step, last pgfcm._step, goal pgfcm._goal)
 RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
+    -- The first pass gains this much just because the sample's clusters have its noise.
+    expected CONSTANT float8 := CASE WHEN last.length IS NULL AND goal.stop = 'mean'
+                                     THEN pgfcm._sampling_error(next, acceleration.coarse_rows) ^ 2 ELSE 0 END;
 BEGIN
     IF acceleration.damping > 0 OR goal.stop <> 'step' AND goal.may_predict IS NOT TRUE THEN
         RETURN false;
     ELSIF goal.stop = 'step' THEN
         RETURN step.length < 10 * goal.eps OR error < 2 * goal.eps;
+    ELSIF step.delta - expected > pgfcm._constant('predictable_gain') * goal.eps
+       OR (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
+          < pgfcm._constant('rows_per_border')
+    THEN
+        RETURN false;
+    ELSIF goal.stop = 'membership' THEN
+        -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
+        RETURN next.m <= 2 AND last.length IS NOT NULL
+           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 2;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
-       AND step.delta <= pgfcm._constant('predictable_gain') * goal.eps
-       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps)
-       AND (SELECT min(weight) / sum(weight) FROM unnest(next.moments)) * acceleration.coarse_rows
-           >= pgfcm._constant('rows_per_border');
+       AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
 END
 $$;
 
@@ -85,13 +94,15 @@ DECLARE
     sampling_error CONSTANT float8 := pgfcm._sampling_error(clustering, acceleration.coarse_rows);
     -- A corrected step is off by this share of what the correction has added.
     error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
+    left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
-                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, goal);
-    IF acceleration.is_final
-       OR goal.stop = 'membership' AND step.delta * clustering.remainder / (1 + clustering.remainder) < goal.eps / 2
-    THEN
+                             AND pgfcm._is_near_enough(acceleration, 2 * small * step.length, step, last, goal);
+    IF acceleration.is_final THEN
+        RETURN acceleration;
+    ELSIF goal.stop = 'membership' AND step.delta * left_over < goal.eps / 2 THEN
+        acceleration.is_final := pgfcm._is_near_enough(acceleration, left_over * step.length, step, last, goal);
         RETURN acceleration;
     ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
         acceleration.damping := sampling_error;
@@ -101,7 +112,7 @@ BEGIN
         acceleration.damping);
     added := pgfcm._step_length(plain, acceleration.next, step.objective);
     acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
-    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, goal);
+    acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, last, goal);
     RETURN acceleration;
 END
 $$;

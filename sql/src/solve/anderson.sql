@@ -122,7 +122,7 @@ BEGIN
             FROM generate_subscripts(recent, 1) AS t));
         -- A jump against the step aims at a saddle that the iteration is leaving. Go the other way.
         IF pgfcm._dot(residual, pgfcm._plus(pgfcm._sketch(jumped), -1, start)) < 0 THEN
-            jumped := pgfcm._plus(pgfcm._times(2, result), -1, jumped);
+            jumped := pgfcm._weighted_sum(ARRAY[ROW(0, 2, result), ROW(0, -1, jumped)]::pgfcm._point[]);
         END IF;
         next := pgfcm._at_coordinates(next, jumped);
     END IF;

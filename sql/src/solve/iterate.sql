@@ -69,7 +69,7 @@ DECLARE
     rough pgfcm._solution;
     solution pgfcm._solution;
 BEGIN
-    IF NOT is_last OR is_last AND is_sound AND NOT knows_better THEN
+    IF coarse_rows IS NOT NULL AND (NOT is_last OR is_sound AND NOT knows_better) THEN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),

@@ -14,10 +14,7 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
-        IF goal.method = 'exact'
-           OR coalesce(last.next_delta < goal.eps * CASE goal.stop WHEN 'membership' THEN 3 ELSE 30 END,
-                       goal.stop <> 'membership')
-        THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < 30 * goal.eps, goal.stop <> 'membership') THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN

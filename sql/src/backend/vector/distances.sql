@@ -91,13 +91,15 @@ BEGIN
             packed := pgfcm._nudged_sql(packed, d::text, s);
         END IF;
         IF safe_bound IS NULL THEN
+            rows := CASE WHEN rows.keep && rows.x_columns THEN rows ELSE pgfcm._unfenced(rows) END;
             rows := pgfcm._layer(rows, ARRAY[packed || ' AS v']);
         ELSE
             rows := pgfcm._layer(
                 rows, ARRAY[format('CASE WHEN %s THEN %s END AS v', pgfcm._within_sql('x', safe_bound), packed)],
                 '{x}');
-            rows := pgfcm._layer(
-                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}');
+            -- Only a row without v reads far_x, so it does not matter how often.
+            rows := pgfcm._unfenced(pgfcm._layer(
+                rows, ARRAY[format('CASE WHEN v IS NULL AND %s THEN x END AS far_x', rows.is_complete)], '{v}'));
             rows.inputs := '{v,far_x}';
         END IF;
     END IF;
@@ -145,8 +147,7 @@ BEGIN
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
     RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
-                THEN format('CASE WHEN v IS NULL THEN %s ELSE %s END',
-                            pgfcm._looped_distance_sql('far_x', plan, cluster, j), distance)
+                THEN format('coalesce(%s, %s)', distance, pgfcm._looped_distance_sql('far_x', plan, cluster, j))
                 ELSE distance END;
 END
 $$;
