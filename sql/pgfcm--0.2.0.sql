@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 866a55df0c6a2d1b9f028138124f37773c5f32d17273de0b01e7dc74305005ad';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ed813373add85a649b9afa129cba44915bae1f76f7b081056a029a830a8b285d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4374,13 +4374,14 @@ RETURN CASE WHEN cost <= best THEN 1::float8
 -- r^m, and 0 where that is negligible.
 CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
+RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
 -- The same for an affinity under the ratio rule, without a second power: there r^(m - 1) is best / cost.
 CREATE OR REPLACE FUNCTION pgfcm._ratio_power(r float8, m float8, negligible float8, cost float8, best float8)
 RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN r < negligible ^ (1 / m) THEN 0 WHEN m = 2 THEN r * r WHEN cost > best THEN best / cost * r ELSE 1 END;
+RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0
+            WHEN m = 2 THEN r * r WHEN cost > best THEN best / cost * r ELSE 1 END;
 
 -- A row's part of the objective, from its best cost and its top membership.
 -- For the ratio rule this equals the sum of u^m D over the clusters.
@@ -5274,36 +5275,26 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
--- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
-CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    power CONSTANT text :=
-        format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
-BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
-END
-$$;
+-- A row's weight in a cluster is u^m, or u, times its own weight. This is the factor that all of them share.
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_sql(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN pgfcm._weighted(rows, CASE WHEN (clustering).rule <> 'nearest' THEN format(
+    'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce((clustering).m, 1))) END);
 
--- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
+-- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
-                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
-                   ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
+                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best)' ELSE 'pgfcm._power(%%1$s, %s, %s)' END,
               pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
--- The weights in all k clusters, on top of the row's factor.
-CREATE OR REPLACE FUNCTION pgfcm._weights_sql(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
-RETURNS text[]
+-- The same for all k clusters.
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN CASE (clustering).rule
-    WHEN 'nearest' THEN pgfcm._each(format('CASE j WHEN %%s THEN %s ELSE ''0'' END', pgfcm._weighted(rows)),
-                                    pgfcm._k(clustering))
+    WHEN 'nearest' THEN pgfcm._each('(j = %s)::int', pgfcm._k(clustering))
     ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
 
 -- Turns each row into one row for each cluster c in which it has a weight g worth adding.
@@ -5320,7 +5311,7 @@ BEGIN
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
     rows := pgfcm._layer(
-        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
+        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END
@@ -6097,7 +6088,7 @@ DECLARE
     totals CONSTANT text[] := pgfcm._totals_by_cluster(rows, clustering, extras);
     e text[] := rows.x;
     squares text[] := pgfcm._products(e, e, extras.scatter);
-    columns text[] := pgfcm._each('%s AS g%s', pgfcm._weights_sql(rows, plan, clustering));
+    columns text[] := pgfcm._each('%s * row_factor AS g%s', pgfcm._weights_sql(plan, clustering));
     sums text[];
 BEGIN
     IF squares IS NOT NULL AND NOT plan.is_centered THEN
@@ -6434,8 +6425,9 @@ BEGIN
         WHEN pgfcm._has_costs(clustering)
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
-    IF is_soft THEN
-        rows := pgfcm._row_factor_layer(rows, plan, clustering);
+    IF is_soft AND plan.sums <> 'product' THEN
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._row_factor_sql(rows, clustering) || ' AS row_factor'],
+                             pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
     END IF;
 
     IF plan.sums = 'side_by_side' THEN
@@ -6796,7 +6788,10 @@ DECLARE
     quadratic text := 'NULL';
     squares text := 'NULL';  -- of the features, if all clusters can share them
     pivots text;
+    -- Adding this and taking it away again rounds negligible weights to 0, far sooner than a test of each would.
+    lift CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
 BEGIN
+    plan.negligible := 0;
     IF rows.held IS NOT NULL THEN
         features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
     END IF;
@@ -6820,20 +6815,25 @@ BEGIN
             s, CASE extras.scatter WHEN 'full' THEN '1' ELSE 't' END, d);
     END IF;
     RETURN format($sql$SELECT * FROM (
-        WITH run AS (SELECT ARRAY[%4$s] AS weights, ARRAY[%5$s] AS totals, %6$s AS ones, %9$s AS matrix
+        WITH run AS (SELECT ARRAY[%4$s] AS weights, %11$s AS factors, ARRAY[%5$s] AS totals, %6$s AS ones,
+                            %12$s AS lift, %9$s AS matrix
                      FROM %8$s HAVING count(*) > 0 OFFSET 0),
-             turned AS (SELECT weights, totals, ones, %7$s AS features FROM run OFFSET 0),
+             turned AS (SELECT weights, factors, totals, ones, lift, %7$s AS features FROM run OFFSET 0),
              squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
-             each_one AS (SELECT unnest(weights) AS g, unnest(totals) AS sums, ones, features, squares FROM squared),
+             each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), lift), lift),
+                                                 factors) AS g,
+                                 unnest(totals) AS sums, ones, features, squares FROM squared),
              pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
         SELECT j, %1$s.inner_product(g, ones), ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector,
                %2$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
         FROM pivoted) AS sums$sql$,
-        s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(rows, plan, clustering))),
+        s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(plan, clustering))),
         pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
                                 pgfcm._totals_by_cluster(rows, clustering, extras))),
         pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
-        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares);
+        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares,
+        format(as_vector, pgfcm._row_factor_sql(rows, clustering)),
+        pgfcm._filled_sql(pgfcm._literal(lift), 'count(*)::int', s));
 END
 $$;
 $pgfcm_file$,

@@ -109,36 +109,26 @@ RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) T
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
 
--- A row's weight in a cluster is u^m, or u, times its own weight. This adds the factor that all of them share.
-CREATE OR REPLACE FUNCTION pgfcm._row_factor_layer(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
-RETURNS pgfcm._rows
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    power CONSTANT text :=
-        format('pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce(clustering.m, 1)));
-BEGIN
-    RETURN pgfcm._layer(rows, ARRAY[pgfcm._weighted(rows, power) || ' AS row_factor'],
-                        pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
-END
-$$;
+-- A row's weight in a cluster is u^m, or u, times its own weight. This is the factor that all of them share.
+CREATE OR REPLACE FUNCTION pgfcm._row_factor_sql(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS text
+LANGUAGE sql STABLE
+RETURN pgfcm._weighted(rows, CASE WHEN (clustering).rule <> 'nearest' THEN format(
+    'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce((clustering).m, 1))) END);
 
--- That weight, as a template with %1$s for the cluster's r and %2$s for its number.
+-- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1.
 CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
-                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best) * row_factor'
-                   ELSE 'pgfcm._power(%%1$s, %s, %s) * row_factor' END,
+                   THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best)' ELSE 'pgfcm._power(%%1$s, %s, %s)' END,
               pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
--- The weights in all k clusters, on top of the row's factor.
-CREATE OR REPLACE FUNCTION pgfcm._weights_sql(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
-RETURNS text[]
+-- The same for all k clusters.
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
 LANGUAGE sql STABLE
 RETURN CASE (clustering).rule
-    WHEN 'nearest' THEN pgfcm._each(format('CASE j WHEN %%s THEN %s ELSE ''0'' END', pgfcm._weighted(rows)),
-                                    pgfcm._k(clustering))
+    WHEN 'nearest' THEN pgfcm._each('(j = %s)::int', pgfcm._k(clustering))
     ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
 
 -- Turns each row into one row for each cluster c in which it has a weight g worth adding.
@@ -155,7 +145,7 @@ BEGIN
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
     rows := pgfcm._layer(
-        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' AS g']);
+        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END

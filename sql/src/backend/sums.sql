@@ -71,8 +71,9 @@ BEGIN
         WHEN pgfcm._has_costs(clustering)
          AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
         THEN '{qs}' ELSE '{}' END::text[]);
-    IF is_soft THEN
-        rows := pgfcm._row_factor_layer(rows, plan, clustering);
+    IF is_soft AND plan.sums <> 'product' THEN
+        rows := pgfcm._layer(rows, ARRAY[pgfcm._row_factor_sql(rows, clustering) || ' AS row_factor'],
+                             pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
     END IF;
 
     IF plan.sums = 'side_by_side' THEN
