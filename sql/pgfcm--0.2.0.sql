@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ed813373add85a649b9afa129cba44915bae1f76f7b081056a029a830a8b285d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d839a10ed5d5e2af86192c25eca1909bddd1def8f6419a7d4ee33eb72064ada7';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -171,7 +171,8 @@ CREATE TYPE pgfcm._plan AS (
     is_lateral boolean,
     vector_schema text,
     guess_tree text,
-    guess_radii float8[]
+    guess_radii float8[],
+    widest_variances float8[]
 );
 
 -- What a prepared query takes anew for each run.
@@ -444,10 +445,10 @@ BEGIN
 END
 $$;
 
--- '1 row' or '2 rows'; NULL for none.
+-- '1 row' or '2 rows'.
 CREATE OR REPLACE FUNCTION pgfcm._how_many(count bigint, noun text) RETURNS text
 LANGUAGE sql STABLE
-RETURN nullif(count, 0)::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END;
+RETURN count::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END;
 
 -- A list for a message, cut short when it is long.
 CREATE OR REPLACE FUNCTION pgfcm._some(items text[]) RETURNS text
@@ -3312,9 +3313,9 @@ BEGIN
         holes := pgfcm._missing_by_column(data, missing);
     END IF;
     note := nullif(concat_ws(' ',
-        'Skipped ' || pgfcm._how_many(counts.all_rows - counts.usable, 'row') || ' with missing values in ' || holes
-            || '. To keep them, ' || way_out,
-        'Filled in the mean in ' || pgfcm._how_many(counts.usable - counts.complete, 'row') || '.'), '');
+        'Skipped ' || pgfcm._how_many(nullif(counts.all_rows - counts.usable, 0), 'row')
+            || ' with missing values in ' || holes || '. To keep them, ' || way_out,
+        'Filled in the mean in ' || pgfcm._how_many(nullif(counts.usable - counts.complete, 0), 'row') || '.'), '');
     IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
             USING DETAIL = format(CASE space.missing WHEN 'mean' THEN 'The fit skips %s of them, and fills in the rest.'
@@ -4988,8 +4989,13 @@ BEGIN
              AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
             WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
             WHEN is_huge AND has_columns OR size * terms < 4 * pgfcm._constant('small_work') OR in_memory THEN 'all'
-            -- Euclidean bounds take about 3 / d of the distances' time.
-            WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
+            ELSE 'bounds' END;
+        plan.widest_variances := CASE plan.search WHEN 'bounds' THEN pgfcm._widest_variances(clustering) END;
+        -- Euclidean bounds take about 3 / d of the distances' time.
+        IF plan.search = 'bounds' AND forced.search IS NULL
+           AND pgfcm._share_ruled_out(clustering, plan.widest_variances) <= 0.1 + 3.0 / d THEN
+            plan.search := 'all';
+        END IF;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.
@@ -5400,14 +5406,15 @@ $pgfcm_file$ -- src/backend/bounds.sql
 --   bounds          the squared Euclidean distance over the ellipsoid's largest variance, for clusters that lie apart
 --   float4_bounds   a little less than the distance in float4, for huge models that are too flat for float4 alone
 
--- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
-CREATE OR REPLACE FUNCTION pgfcm._widest(cluster pgfcm._cluster) RETURNS float8
+-- For each cluster, a variance that none along any direction exceeds: the largest sum of a row of its covariance
+-- (Gershgorin).
+CREATE OR REPLACE FUNCTION pgfcm._widest_variances(clustering pgfcm._clustering) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN (SELECT max(width) FROM (
-        SELECT sum(abs(cluster.covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
-        FROM generate_subscripts(cluster.centroid, 1) AS t, generate_subscripts(cluster.centroid, 1) AS l
-        GROUP BY t) AS sums (width));
+    RETURN ARRAY(SELECT (SELECT max(width) FROM (
+        SELECT sum(abs(covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
+        FROM generate_subscripts(centroid, 1) AS t, generate_subscripts(centroid, 1) AS l
+        GROUP BY t) AS sums (width)) FROM unnest(clustering.clusters));
 END
 $$;
 
@@ -5417,47 +5424,57 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE (clustering).rule WHEN 'nearest' THEN 1e-6 ELSE ln(1e12::float8) / pgfcm._sharpness((clustering).m) END;
 
 -- About what share of the distances the Euclidean bounds would save, judged by rows at up to ten of the centroids.
-CREATE OR REPLACE FUNCTION pgfcm._share_ruled_out(clustering pgfcm._clustering) RETURNS float8
+CREATE OR REPLACE FUNCTION pgfcm._share_ruled_out(clustering pgfcm._clustering, widest float8[]) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT avg((other.bias + other.gain * pgfcm._distance(own.centroid, other.centroid, NULL) / widest
+    RETURN (SELECT avg((other.bias + other.gain * pgfcm._distance(own.centroid, other.centroid, NULL)
+                                     / widest[other.ordinality]
                         > own.bias + own.gain * pgfcm._d(clustering) + pgfcm._ruling_margin(clustering))::int)
-            FROM (SELECT c.*, pgfcm._widest(c) AS widest FROM unnest(clustering.clusters) AS c OFFSET 0) AS other,
-                 unnest(clustering.clusters[:10]) AS own);
+            FROM unnest(clustering.clusters) WITH ORDINALITY AS other, unnest(clustering.clusters[:10]) AS own);
 END
 $$;
 
--- Adds floor1..floork, the bounds on the costs.
-CREATE OR REPLACE FUNCTION pgfcm._floor_layers(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+-- Adds floor1..floork, the bounds on the costs, from some squared distances qs: cluster j's own is at least
+-- qs[j] / excesses[j], and slack is taken off each cost.
+CREATE OR REPLACE FUNCTION pgfcm._floor_layer(
+    rows pgfcm._rows, clusters pgfcm._cluster[], qs text[], excesses float8[], slack float8, carry text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._layer(rows, ARRAY(
+        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(clusters[j].bias - slack),
+                      pgfcm._literal(clusters[j].gain / excesses[j]), qs[j], j)
+        FROM generate_subscripts(clusters, 1) AS j), carry);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._euclidean_floors(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     inputs CONSTANT text[] := rows.inputs;
-    clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
-    in_float4 CONSTANT boolean := plan.search = 'float4_bounds';
-    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
-    qs text[];
+    round CONSTANT pgfcm._clustering := pgfcm._kmeans_at(clustering, clustering.clusters);
 BEGIN
-    plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
-    IF in_float4 THEN
-        plan.backend := 'vector';
-        rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
-        rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
-        rows.inputs := '{v}';
-    ELSE
-        clustering := pgfcm._kmeans_at(clustering, clusters);
-        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
-    END IF;
-    qs := pgfcm._distances_sql(rows, plan, clustering.clusters);
-    IF in_float4 THEN
-        -- A row that is too far for float4 gets no bounds, and so all its distances.
-        qs := pgfcm._each('CASE WHEN v IS NOT NULL THEN %s END', qs);
-    END IF;
-    RETURN pgfcm._layer(rows, ARRAY(
-        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN slack ELSE 0 END),
-                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1 + slack ELSE pgfcm._widest(clusters[j]) END),
-                      qs[j], j)
-        FROM unnest(clusters) WITH ORDINALITY AS c, CAST(ordinality AS int) AS j), inputs);
+    rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
+    RETURN pgfcm._floor_layer(rows, clustering.clusters, pgfcm._distances_sql(rows, plan, round.clusters),
+                              plan.widest_variances, 0, inputs);
+END
+$$;
+
+-- A row that is too far for float4 gets no bounds, and so all its distances.
+CREATE OR REPLACE FUNCTION pgfcm._float4_floors(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    inputs CONSTANT text[] := rows.inputs;
+    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
+BEGIN
+    plan.backend := 'vector';
+    rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
+    rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
+    rows.inputs := '{v}';
+    RETURN pgfcm._floor_layer(rows, clustering.clusters, pgfcm._distances_sql(rows, plan, clustering.clusters),
+                              array_fill(1 + slack, ARRAY[pgfcm._k(clustering)]), slack, inputs);
 END
 $$;
 
@@ -5476,7 +5493,10 @@ DECLARE
         pgfcm._literal(ARRAY(SELECT bias + pgfcm._ruling_margin(clustering) FROM unnest(clustering.clusters))),
         pgfcm._literal(clustering.clusters[1].gain));
 BEGIN
-    rows := pgfcm._layer(pgfcm._floor_layers(rows, plan, clustering), ARRAY[
+    plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
+    rows := CASE plan.search WHEN 'float4_bounds' THEN pgfcm._float4_floors(rows, plan, clustering)
+                             ELSE pgfcm._euclidean_floors(rows, plan, clustering) END;
+    rows := pgfcm._layer(rows, ARRAY[
         format(first, VARIADIC pgfcm._each('%s', cardinality(floors))) || ' AS guess',
         format(first, VARIADIC distances) || ' AS near'], carried);
     rows := pgfcm._layer(rows, ARRAY[bar], carried || '{guess,near}');
@@ -6661,7 +6681,7 @@ BEGIN
                                          FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
         copies := 2 * copies;
     END LOOP;
-    rows := pgfcm._layer(rows, ARRAY[format(
+    rows := pgfcm._layer(pgfcm._unfenced(rows), ARRAY[format(
         '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
         s, copies, length)], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
@@ -6721,7 +6741,7 @@ BEGIN
 END
 $$;
 
--- The squared distance to cluster j, in expanded form if it is given its coefficients.
+-- The squared distance to cluster j, in expanded form if it is given its coefficients. It is NULL without v or far_x.
 --
 --   round:      l2_squared(v, c)
 --   diagonal:   l2_squared(v * a, b)
@@ -6755,7 +6775,7 @@ BEGIN
         distance := format(
             '%s.vector_l2_squared_distance(%s, %s)',
             s,
-            coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
+            coalesce('CASE WHEN v IS NOT NULL THEN ARRAY[' || pgfcm._list(whitened) || ']::' || vector || ' END',
                      format('%s.vector_mul(v, %s)',
                             s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
@@ -11448,7 +11468,7 @@ DECLARE
     placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
     RAISE NOTICE '% clusters from % rows in %; %', model.k, model.n,
-        concat(coalesce(pgfcm._how_many(model.iterations, 'iteration'), '0 iterations'),
+        concat(pgfcm._how_many(model.iterations, 'iteration'),
                CASE WHEN options.m IS NULL THEN ' with m = ' || model.m::real END),
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END

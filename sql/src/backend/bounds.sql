@@ -4,14 +4,15 @@
 --   bounds          the squared Euclidean distance over the ellipsoid's largest variance, for clusters that lie apart
 --   float4_bounds   a little less than the distance in float4, for huge models that are too flat for float4 alone
 
--- No variance along any direction exceeds the largest sum of a row of the covariance (Gershgorin).
-CREATE OR REPLACE FUNCTION pgfcm._widest(cluster pgfcm._cluster) RETURNS float8
+-- For each cluster, a variance that none along any direction exceeds: the largest sum of a row of its covariance
+-- (Gershgorin).
+CREATE OR REPLACE FUNCTION pgfcm._widest_variances(clustering pgfcm._clustering) RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RETURN (SELECT max(width) FROM (
-        SELECT sum(abs(cluster.covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
-        FROM generate_subscripts(cluster.centroid, 1) AS t, generate_subscripts(cluster.centroid, 1) AS l
-        GROUP BY t) AS sums (width));
+    RETURN ARRAY(SELECT (SELECT max(width) FROM (
+        SELECT sum(abs(covariance[greatest(t, l) * (greatest(t, l) - 1) / 2 + least(t, l)]))
+        FROM generate_subscripts(centroid, 1) AS t, generate_subscripts(centroid, 1) AS l
+        GROUP BY t) AS sums (width)) FROM unnest(clustering.clusters));
 END
 $$;
 
@@ -21,47 +22,57 @@ LANGUAGE sql IMMUTABLE
 RETURN CASE (clustering).rule WHEN 'nearest' THEN 1e-6 ELSE ln(1e12::float8) / pgfcm._sharpness((clustering).m) END;
 
 -- About what share of the distances the Euclidean bounds would save, judged by rows at up to ten of the centroids.
-CREATE OR REPLACE FUNCTION pgfcm._share_ruled_out(clustering pgfcm._clustering) RETURNS float8
+CREATE OR REPLACE FUNCTION pgfcm._share_ruled_out(clustering pgfcm._clustering, widest float8[]) RETURNS float8
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT avg((other.bias + other.gain * pgfcm._distance(own.centroid, other.centroid, NULL) / widest
+    RETURN (SELECT avg((other.bias + other.gain * pgfcm._distance(own.centroid, other.centroid, NULL)
+                                     / widest[other.ordinality]
                         > own.bias + own.gain * pgfcm._d(clustering) + pgfcm._ruling_margin(clustering))::int)
-            FROM (SELECT c.*, pgfcm._widest(c) AS widest FROM unnest(clustering.clusters) AS c OFFSET 0) AS other,
-                 unnest(clustering.clusters[:10]) AS own);
+            FROM unnest(clustering.clusters) WITH ORDINALITY AS other, unnest(clustering.clusters[:10]) AS own);
 END
 $$;
 
--- Adds floor1..floork, the bounds on the costs.
-CREATE OR REPLACE FUNCTION pgfcm._floor_layers(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+-- Adds floor1..floork, the bounds on the costs, from some squared distances qs: cluster j's own is at least
+-- qs[j] / excesses[j], and slack is taken off each cost.
+CREATE OR REPLACE FUNCTION pgfcm._floor_layer(
+    rows pgfcm._rows, clusters pgfcm._cluster[], qs text[], excesses float8[], slack float8, carry text[])
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN pgfcm._layer(rows, ARRAY(
+        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(clusters[j].bias - slack),
+                      pgfcm._literal(clusters[j].gain / excesses[j]), qs[j], j)
+        FROM generate_subscripts(clusters, 1) AS j), carry);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._euclidean_floors(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
 RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     inputs CONSTANT text[] := rows.inputs;
-    clusters CONSTANT pgfcm._cluster[] := clustering.clusters;
-    in_float4 CONSTANT boolean := plan.search = 'float4_bounds';
-    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
-    qs text[];
+    round CONSTANT pgfcm._clustering := pgfcm._kmeans_at(clustering, clustering.clusters);
 BEGIN
-    plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
-    IF in_float4 THEN
-        plan.backend := 'vector';
-        rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
-        rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
-        rows.inputs := '{v}';
-    ELSE
-        clustering := pgfcm._kmeans_at(clustering, clusters);
-        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
-    END IF;
-    qs := pgfcm._distances_sql(rows, plan, clustering.clusters);
-    IF in_float4 THEN
-        -- A row that is too far for float4 gets no bounds, and so all its distances.
-        qs := pgfcm._each('CASE WHEN v IS NOT NULL THEN %s END', qs);
-    END IF;
-    RETURN pgfcm._layer(rows, ARRAY(
-        SELECT format('%s + %s * %s AS floor%s', pgfcm._literal(c.bias - CASE WHEN in_float4 THEN slack ELSE 0 END),
-                      pgfcm._literal(c.gain / CASE WHEN in_float4 THEN 1 + slack ELSE pgfcm._widest(clusters[j]) END),
-                      qs[j], j)
-        FROM unnest(clusters) WITH ORDINALITY AS c, CAST(ordinality AS int) AS j), inputs);
+    rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._with_squared_length(rows) ELSE rows END;
+    RETURN pgfcm._floor_layer(rows, clustering.clusters, pgfcm._distances_sql(rows, plan, round.clusters),
+                              plan.widest_variances, 0, inputs);
+END
+$$;
+
+-- A row that is too far for float4 gets no bounds, and so all its distances.
+CREATE OR REPLACE FUNCTION pgfcm._float4_floors(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
+RETURNS pgfcm._rows
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    inputs CONSTANT text[] := rows.inputs;
+    slack CONSTANT float8 := 0.1;  -- covers an error of 0.1 in the root of a distance
+BEGIN
+    plan.backend := 'vector';
+    rows.keep := rows.keep || ARRAY(SELECT unnest(inputs) EXCEPT SELECT unnest(rows.keep));
+    rows := pgfcm._pack(rows, plan, clustering, pgfcm._safe_bound(clustering));
+    rows.inputs := '{v}';
+    RETURN pgfcm._floor_layer(rows, clustering.clusters, pgfcm._distances_sql(rows, plan, clustering.clusters),
+                              array_fill(1 + slack, ARRAY[pgfcm._k(clustering)]), slack, inputs);
 END
 $$;
 
@@ -80,7 +91,10 @@ DECLARE
         pgfcm._literal(ARRAY(SELECT bias + pgfcm._ruling_margin(clustering) FROM unnest(clustering.clusters))),
         pgfcm._literal(clustering.clusters[1].gain));
 BEGIN
-    rows := pgfcm._layer(pgfcm._floor_layers(rows, plan, clustering), ARRAY[
+    plan.distances := CASE plan.distances WHEN 'expanded' THEN 'expanded' ELSE 'direct' END;
+    rows := CASE plan.search WHEN 'float4_bounds' THEN pgfcm._float4_floors(rows, plan, clustering)
+                             ELSE pgfcm._euclidean_floors(rows, plan, clustering) END;
+    rows := pgfcm._layer(rows, ARRAY[
         format(first, VARIADIC pgfcm._each('%s', cardinality(floors))) || ' AS guess',
         format(first, VARIADIC distances) || ' AS near'], carried);
     rows := pgfcm._layer(rows, ARRAY[bar], carried || '{guess,near}');

@@ -117,8 +117,13 @@ BEGIN
              AND coalesce(forced.search = 'float4_bounds', is_huge) THEN 'float4_bounds'
             WHEN forced.search IS NOT NULL THEN CASE forced.search WHEN 'bounds' THEN 'bounds' ELSE 'all' END
             WHEN is_huge AND has_columns OR size * terms < 4 * pgfcm._constant('small_work') OR in_memory THEN 'all'
-            -- Euclidean bounds take about 3 / d of the distances' time.
-            WHEN pgfcm._share_ruled_out(clustering) > 0.1 + 3.0 / d THEN 'bounds' ELSE 'all' END;
+            ELSE 'bounds' END;
+        plan.widest_variances := CASE plan.search WHEN 'bounds' THEN pgfcm._widest_variances(clustering) END;
+        -- Euclidean bounds take about 3 / d of the distances' time.
+        IF plan.search = 'bounds' AND forced.search IS NULL
+           AND pgfcm._share_ruled_out(clustering, plan.widest_variances) <= 0.1 + 3.0 / d THEN
+            plan.search := 'all';
+        END IF;
     END IF;
 
     -- Scalar operators in float8, or pgvector's functions in float4.

@@ -115,9 +115,9 @@ BEGIN
         holes := pgfcm._missing_by_column(data, missing);
     END IF;
     note := nullif(concat_ws(' ',
-        'Skipped ' || pgfcm._how_many(counts.all_rows - counts.usable, 'row') || ' with missing values in ' || holes
-            || '. To keep them, ' || way_out,
-        'Filled in the mean in ' || pgfcm._how_many(counts.usable - counts.complete, 'row') || '.'), '');
+        'Skipped ' || pgfcm._how_many(nullif(counts.all_rows - counts.usable, 0), 'row')
+            || ' with missing values in ' || holes || '. To keep them, ' || way_out,
+        'Filled in the mean in ' || pgfcm._how_many(nullif(counts.usable - counts.complete, 0), 'row') || '.'), '');
     IF incomplete > worrying_share * counts.all_rows AND holes IS NOT NULL THEN
         RAISE WARNING '% of % rows have missing values: %', incomplete, counts.all_rows, holes
             USING DETAIL = format(CASE space.missing WHEN 'mean' THEN 'The fit skips %s of them, and fills in the rest.'

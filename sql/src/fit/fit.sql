@@ -37,7 +37,7 @@ DECLARE
     placed CONSTANT bigint := (SELECT sum(size) FROM unnest(model.sizes) AS size);
 BEGIN
     RAISE NOTICE '% clusters from % rows in %; %', model.k, model.n,
-        concat(coalesce(pgfcm._how_many(model.iterations, 'iteration'), '0 iterations'),
+        concat(pgfcm._how_many(model.iterations, 'iteration'),
                CASE WHEN options.m IS NULL THEN ' with m = ' || model.m::real END),
         CASE WHEN model.result_schema IS NULL THEN format('the model is %s', model.name)
              ELSE format('results are in %I.%I', model.result_schema, model.name) END

@@ -51,7 +51,8 @@ CREATE TYPE pgfcm._plan AS (
     is_lateral boolean,
     vector_schema text,
     guess_tree text,
-    guess_radii float8[]
+    guess_radii float8[],
+    widest_variances float8[]
 );
 
 -- What a prepared query takes anew for each run.

@@ -51,10 +51,10 @@ BEGIN
 END
 $$;
 
--- '1 row' or '2 rows'; NULL for none.
+-- '1 row' or '2 rows'.
 CREATE OR REPLACE FUNCTION pgfcm._how_many(count bigint, noun text) RETURNS text
 LANGUAGE sql STABLE
-RETURN nullif(count, 0)::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END;
+RETURN count::text || ' ' || noun || CASE count WHEN 1 THEN '' ELSE 's' END;
 
 -- A list for a message, cut short when it is long.
 CREATE OR REPLACE FUNCTION pgfcm._some(items text[]) RETURNS text

@@ -47,7 +47,7 @@ BEGIN
                                          FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
         copies := 2 * copies;
     END LOOP;
-    rows := pgfcm._layer(rows, ARRAY[format(
+    rows := pgfcm._layer(pgfcm._unfenced(rows), ARRAY[format(
         '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
         s, copies, length)], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
@@ -107,7 +107,7 @@ BEGIN
 END
 $$;
 
--- The squared distance to cluster j, in expanded form if it is given its coefficients.
+-- The squared distance to cluster j, in expanded form if it is given its coefficients. It is NULL without v or far_x.
 --
 --   round:      l2_squared(v, c)
 --   diagonal:   l2_squared(v * a, b)
@@ -141,7 +141,7 @@ BEGIN
         distance := format(
             '%s.vector_l2_squared_distance(%s, %s)',
             s,
-            coalesce('ARRAY[' || pgfcm._list(whitened) || ']::' || vector,
+            coalesce('CASE WHEN v IS NOT NULL THEN ARRAY[' || pgfcm._list(whitened) || ']::' || vector || ' END',
                      format('%s.vector_mul(v, %s)',
                             s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
