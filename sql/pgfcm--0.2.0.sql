@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d839a10ed5d5e2af86192c25eca1909bddd1def8f6419a7d4ee33eb72064ada7';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum b487b34f2f2eb3875a766c6b055ff15c330d44d8c03dfe5748344aaed76e9725';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1290,6 +1290,13 @@ BEGIN
         a[l] := pgfcm._flush(a[l] / divisor);
     END LOOP;
     RETURN a;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION pgfcm._in_float4(a float8[]) RETURNS real[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._flush(element)::real FROM (SELECT unnest(a)) AS elements (element));
 END
 $$;
 
@@ -5144,12 +5151,13 @@ END
 $$;
 
 -- SQL for an array of numbers: a literal or, in a prepared query, the parameter at a path such as clusters[2].centroid.
--- The cast is applied once a run.
+-- The cast, which is to a vector, is applied once a run. Its literal needs only float4's digits.
 CREATE OR REPLACE FUNCTION pgfcm._array_sql(plan pgfcm._plan, path text, numbers float8[], cast_to text = NULL)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN (plan).is_prepared THEN format('(SELECT (%s)%s)', path, '::' || cast_to)
-            ELSE concat(coalesce(pgfcm._literal(numbers), 'NULL::float8[]'), '::' || cast_to) END;
+            WHEN cast_to IS NOT NULL THEN format('%L::real[]::%s', pgfcm._in_float4(numbers), cast_to)
+            ELSE coalesce(pgfcm._literal(numbers), 'NULL::float8[]') END;
 
 CREATE OR REPLACE FUNCTION pgfcm._number_sql(plan pgfcm._plan, path text, number float8) RETURNS text
 LANGUAGE sql STABLE
@@ -7371,6 +7379,8 @@ DECLARE
     -- A corrected step is off by this share of what the correction has added.
     error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
     left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
+    -- A step that is more than this share of the last shows a sample that wanders. For ellipsoids any second one does.
+    slow CONSTANT float8 := CASE WHEN pgfcm._is_round(clustering) THEN 0.25 ELSE 0 END;
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
@@ -7380,8 +7390,11 @@ BEGIN
     ELSIF goal.stop = 'membership' AND step.delta * left_over < goal.eps / 2 THEN
         acceleration.is_final := pgfcm._is_near_enough(acceleration, left_over * step.length, step, last, goal);
         RETURN acceleration;
-    ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+    ELSIF acceleration.damping = 0 AND step.length > last.length * slow THEN
         acceleration.damping := sampling_error;
+    END IF;
+    IF goal.stop = 'membership' THEN
+        goal.shortest := goal.eps / 20 * step.length / greatest(step.delta, goal.eps, 1e-100);
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,

@@ -86,12 +86,13 @@ END
 $$;
 
 -- SQL for an array of numbers: a literal or, in a prepared query, the parameter at a path such as clusters[2].centroid.
--- The cast is applied once a run.
+-- The cast, which is to a vector, is applied once a run. Its literal needs only float4's digits.
 CREATE OR REPLACE FUNCTION pgfcm._array_sql(plan pgfcm._plan, path text, numbers float8[], cast_to text = NULL)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN (plan).is_prepared THEN format('(SELECT (%s)%s)', path, '::' || cast_to)
-            ELSE concat(coalesce(pgfcm._literal(numbers), 'NULL::float8[]'), '::' || cast_to) END;
+            WHEN cast_to IS NOT NULL THEN format('%L::real[]::%s', pgfcm._in_float4(numbers), cast_to)
+            ELSE coalesce(pgfcm._literal(numbers), 'NULL::float8[]') END;
 
 CREATE OR REPLACE FUNCTION pgfcm._number_sql(plan pgfcm._plan, path text, number float8) RETURNS text
 LANGUAGE sql STABLE

@@ -89,6 +89,13 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION pgfcm._in_float4(a float8[]) RETURNS real[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pgfcm._flush(element)::real FROM (SELECT unnest(a)) AS elements (element));
+END
+$$;
+
 -- An array as an element of an array.
 CREATE OR REPLACE FUNCTION pgfcm._as_point(x float8[]) RETURNS pgfcm._point
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -95,6 +95,8 @@ DECLARE
     -- A corrected step is off by this share of what the correction has added.
     error_share CONSTANT float8 := CASE clustering.rule WHEN 'nearest' THEN 1 ELSE least(4 * sampling_error, 1) END;
     left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
+    -- A step that is more than this share of the last shows a sample that wanders. For ellipsoids any second one does.
+    slow CONSTANT float8 := CASE WHEN pgfcm._is_round(clustering) THEN 0.25 ELSE 0 END;
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
@@ -104,8 +106,11 @@ BEGIN
     ELSIF goal.stop = 'membership' AND step.delta * left_over < goal.eps / 2 THEN
         acceleration.is_final := pgfcm._is_near_enough(acceleration, left_over * step.length, step, last, goal);
         RETURN acceleration;
-    ELSIF acceleration.damping = 0 AND step.length > last.length / 2 THEN
+    ELSIF acceleration.damping = 0 AND step.length > last.length * slow THEN
         acceleration.damping := sampling_error;
+    END IF;
+    IF goal.stop = 'membership' THEN
+        goal.shortest := goal.eps / 20 * step.length / greatest(step.delta, goal.eps, 1e-100);
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
