@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum b487b34f2f2eb3875a766c6b055ff15c330d44d8c03dfe5748344aaed76e9725';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7efb395d9a403596db13d696837702ae5893cb4b70b1ce07387ab2617de987df';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7265,7 +7265,8 @@ $$;
 
 -- Why the loop ends after this pass, if it does.
 CREATE OR REPLACE FUNCTION pgfcm._outcome(
-    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, extras pgfcm._extras, pass pgfcm._pass,
+    step pgfcm._step, updates int)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
@@ -7274,8 +7275,7 @@ RETURN CASE
          * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
         THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
-    WHEN (goal).stop <> 'step' AND NOT pgfcm._is_holdable(data, (clustering).rule) AND (goal).merged_q > 0
-         AND pgfcm._closest_pair(clustering) < (goal).merged_q THEN 'merged'
+    WHEN (extras).separation ^ 2 < (goal).merged_q THEN 'merged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
     WHEN updates = (goal).max_iter THEN 'max_iter' END;
@@ -7616,7 +7616,7 @@ BEGIN
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
-        solution.outcome := pgfcm._outcome(clustering, data, goal, pass, step, updates);
+        solution.outcome := pgfcm._outcome(clustering, data, goal, extras, pass, step, updates);
 
         IF solution.outcome IS NULL AND goal.method = 'auto' THEN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,

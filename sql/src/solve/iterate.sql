@@ -26,6 +26,7 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
+    goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
@@ -34,7 +35,7 @@ BEGIN
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
-        solution.outcome := pgfcm._outcome(clustering, data, goal, pass, step, updates);
+        solution.outcome := pgfcm._outcome(clustering, data, goal, extras, pass, step, updates);
 
         IF solution.outcome IS NULL AND goal.method = 'auto' THEN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,

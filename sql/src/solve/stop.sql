@@ -7,6 +7,8 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- A pass whose delta is expected under this many times eps is likely to be the last.
+    near CONSTANT float8 := CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 30 ELSE 3 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
@@ -14,7 +16,7 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
-        IF goal.method = 'exact' OR coalesce(last.next_delta < 30 * goal.eps, goal.stop <> 'membership') THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < near * goal.eps, goal.stop <> 'membership') THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN
@@ -162,7 +164,8 @@ $$;
 
 -- Why the loop ends after this pass, if it does.
 CREATE OR REPLACE FUNCTION pgfcm._outcome(
-    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, pass pgfcm._pass, step pgfcm._step, updates int)
+    clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, extras pgfcm._extras, pass pgfcm._pass,
+    step pgfcm._step, updates int)
 RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE
@@ -171,8 +174,7 @@ RETURN CASE
          * CASE WHEN pgfcm._is_round(clustering) THEN (pass).objective / pgfcm._d(clustering) ELSE (data).weight END
         THEN 'far_rows'
     WHEN (step).converged THEN 'converged'
-    WHEN (goal).stop <> 'step' AND NOT pgfcm._is_holdable(data, (clustering).rule) AND (goal).merged_q > 0
-         AND pgfcm._closest_pair(clustering) < (goal).merged_q THEN 'merged'
+    WHEN (extras).separation ^ 2 < (goal).merged_q THEN 'merged'
     -- All that is still to gain is seldom five times this update's gain.
     WHEN (pass).objective * (1 - 5 * (step).length ^ 2) > (goal).to_beat THEN 'beaten'
     WHEN updates = (goal).max_iter THEN 'max_iter' END;
