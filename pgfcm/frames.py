@@ -2,24 +2,23 @@
 
 import hashlib
 import importlib.util
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
 import narwhals.stable.v2 as nw
-import numpy as np
 from psycopg import sql
 
 from pgfcm import calls, placing
 from pgfcm.database import Database, Row
 from pgfcm.errors import Error
 from pgfcm.explaining import columns_of, given_names
-from pgfcm.files import among, loading, spelling
-from pgfcm.files.sheet import NAME_BYTES, SYSTEM_COLUMNS, Sheet, clip, new_sheet
+from pgfcm.files import among, loading
+from pgfcm.files.names import column_name
+from pgfcm.files.sheet import Sheet, new_sheet
 from pgfcm.files.typed import typed_columns
-from pgfcm.levels import Levels, levels_of, with_levels
 from pgfcm.model import Model
 from pgfcm.results import Results
 
@@ -59,15 +58,6 @@ def as_frame(native: Any) -> Frame:
         return nw.from_native(native, eager_only=True)  # type: ignore[no-any-return]
     except nw.exceptions.DuplicateError as error:
         raise Error("the frame has several columns of one name", str(error)) from None
-
-
-def column_name(title: object) -> str:
-    """A frame's name for a column, changed only if PostgreSQL cannot hold it, and never by the columns' order."""
-    name = str(title)
-    if 0 < len(name.encode()) <= NAME_BYTES and "\0" not in name and name not in SYSTEM_COLUMNS:
-        return name
-    suffix = "_" + hashlib.sha256(name.encode()).hexdigest()[:6]
-    return clip(name.replace("\0", ""), NAME_BYTES - len(suffix)) + suffix
 
 
 @contextmanager
@@ -150,7 +140,8 @@ def as_temporary_table(db: Database, native: Any, model: str | None) -> Iterator
     """The frame as a table for a function to read, with the categories of the model that it is given, if any."""
     frame, fitted = as_frame(native), Model(db, model) if model else None
     with open_frame(_decoded(frame, fitted) if fitted else frame) as sheet:
-        table = loading.load(db, with_levels(sheet, fitted) if fitted else sheet, placing.temporary_name(), "pg_temp")
+        rows = placing.as_fitted(sheet, fitted.columns) if fitted else sheet
+        table = loading.load(db, rows, placing.temporary_name(), "pg_temp")
     yield table.identifier.as_string(db.conn)
     db.execute(sql.SQL("DROP TABLE {}").format(table.identifier))  # after an error, the rollback does it
 
@@ -172,25 +163,6 @@ def _decoded(frame: Frame, model: Model) -> Frame:
         if is_coded and among(column_name(title), used):
             native.isetitem(position, column.astype(object).where(column.notna(), None))
     return as_frame(native)
-
-
-def as_features(model: Model, rows: Iterable[Mapping[Any, Any]]) -> list[Row]:
-    """Mappings for `pgfcm.predict_row`, with the names, levels and missing values that a frame of them would have."""
-    used = columns_of(model)
-    named = [{column_name(title): value for title, value in row.items()} for row in rows]
-    present = [name for name in dict.fromkeys(name for row in named for name in row) if among(name, used)]
-    levels = levels_of(model, list(used))
-    columns = {name: levels.get(spelling(name, used)) for name in present}
-    return [{name: _feature(row[name], known) for name, known in columns.items() if name in row} for row in named]
-
-
-def _feature(value: Any, levels: Levels | None) -> Any:
-    # pandas' NA cannot be compared, and NaN and NaT are not equal to themselves.
-    if value is None or type(value).__name__ == "NAType" or (np.ndim(value) == 0 and value != value):
-        return None
-    if levels:
-        return levels.match(str(value), isinstance(value, str))
-    return str(value) if isinstance(value, np.datetime64) else value
 
 
 def of_results(db: Database, results: Results, backend: str | None) -> Any:

@@ -5,26 +5,20 @@ midnight. So a value that is not text is matched by what it means. Text is only 
 (1, 2], which pandas prints as (1.0, 2.0] once a value is missing.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from pgfcm.database import Row
 from pgfcm.errors import Error
-from pgfcm.explaining import columns_of
-from pgfcm.files import spelling
+from pgfcm.files import among, spelling
 from pgfcm.files.cells import PLAIN
-from pgfcm.files.sheet import Column, Sheet, literal
-
-if TYPE_CHECKING:
-    from pgfcm.model import Model
+from pgfcm.files.names import column_name
 
 BAND = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 DURATION = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):(\d\d):(\d\d(?:\.\d+)?))?")  # Python, pandas or DuckDB
@@ -33,9 +27,9 @@ DURATION = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):(\d\d):(\d\d(?:\.\
 class Levels:
     """Those of one column."""
 
-    def __init__(self, column: str, features: list[str]) -> None:
+    def __init__(self, column: str, texts: list[str]) -> None:
         self.column = column
-        self.texts = {name.removeprefix(f"{column}=") for name in features if name.startswith(f"{column}=")}
+        self.texts = set(texts)
         self.by_meaning: dict[Hashable, list[str]] = {}
         for text in sorted(self.texts):
             self.by_meaning.setdefault(_meaning(text), []).append(text)
@@ -50,31 +44,29 @@ class Levels:
         return level
 
 
-def levels_of(model: Model, present: list[str]) -> dict[str, Levels]:
-    """For each of the model's categories, under the name that it has among the columns `present`."""
-    categories = [name for name, kind in columns_of(model).items() if kind == "category"]
-    features = model.features if categories else []
-    return {spelling(name, present): Levels(name, features) for name in categories}
+def levels_of(columns: list[Row], present: list[str]) -> dict[str, Levels]:
+    """For each category among a model's `columns`, under the name that it has among those `present`."""
+    categories = [row for row in columns if row["kind"] == "category"]
+    return {spelling(row["column_name"], present): Levels(row["column_name"], row["levels"]) for row in categories}
 
 
-def with_levels(sheet: Sheet, model: Model) -> Sheet:
-    """A column that the model knows as a category is text, even where this sheet has numbers, dates or nothing."""
-    levels = levels_of(model, [column.name for column in sheet.columns])
-    columns = [
-        _as_text(sheet, column, levels[column.name]) if column.name in levels else column for column in sheet.columns
-    ]
-    return replace(sheet, columns=columns)
+def as_features(columns: list[Row], rows: Iterable[Mapping[Any, Any]]) -> list[Row]:
+    """Mappings for `pgfcm.predict_row`, with the names, levels and missing values that a frame of them would have."""
+    used = [row["column_name"] for row in columns]
+    named = [{column_name(title): value for title, value in row.items()} for row in rows]
+    present = [name for name in dict.fromkeys(name for row in named for name in row) if among(name, used)]
+    levels = levels_of(columns, used)
+    known = {name: levels.get(spelling(name, used)) for name in present}
+    return [{name: _feature(row[name], known[name]) for name in present if name in row} for row in named]
 
 
-def _as_text(sheet: Sheet, column: Column, levels: Levels) -> Column:
-    value = f"({column.value})::VARCHAR"
-    texts = sheet.db.execute(f"SELECT DISTINCT {value} FROM {sheet.data} WHERE {value} NOTNULL").fetchall()
-    cases = [
-        f"WHEN {literal(text)} THEN {literal(level)}"
-        for (text,) in texts
-        if (level := levels.match(text, column.type == "text")) != text
-    ]
-    return replace(column, type="text", value=f"CASE {value} {' '.join(cases)} ELSE {value} END" if cases else value)
+def _feature(value: Any, levels: Levels | None) -> Any:
+    # pandas' NA cannot be compared, and NaN and NaT are not equal to themselves.
+    if value is None or type(value).__name__ == "NAType" or (np.ndim(value) == 0 and value != value):
+        return None
+    if levels:
+        return levels.match(str(value), isinstance(value, str))
+    return str(value) if isinstance(value, np.datetime64) else value
 
 
 def _meaning(text: str) -> Hashable:

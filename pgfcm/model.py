@@ -220,10 +220,10 @@ class Model:
 
 def _predict(db: Database, model: Model, rows: Any, k: int) -> Prediction:
     if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
-        from pgfcm import frames
+        from pgfcm.levels import as_features
 
         function = "pgfcm.predict_row(%s, features)"
-        data: Any = frames.as_features(model, rows)
+        data: Any = as_features(model.columns, rows)
     else:
         matrix = _floats(rows)
         if matrix.ndim != 2:

@@ -14,9 +14,10 @@ from pgfcm.calls import call
 from pgfcm.database import Database, Row
 from pgfcm.errors import Error
 from pgfcm.explaining import columns_of
-from pgfcm.files import among, loading
-from pgfcm.files.sheet import Sheet, unique_names
-from pgfcm.levels import with_levels
+from pgfcm.files import among, loading, spelling
+from pgfcm.files.names import unique_names
+from pgfcm.files.sheet import Column, Sheet, literal
+from pgfcm.levels import Levels, levels_of
 from pgfcm.model import Model
 from pgfcm.results import OUTCOMES, Results, table_of
 
@@ -26,12 +27,13 @@ PLACE = "pgfcm_row"
 @contextmanager
 def place_sheet(db: Database, model: Model, sheet: Sheet) -> Iterator[Results]:
     """The results for the rows of a file or a frame, in their order. Only their features go to the server."""
-    info, needed = model.info, columns_of(model)
+    info, used = model.info, model.columns
+    needed = [row["column_name"] for row in used]
     present = [column.name for column in sheet.columns]
     if missing := [name for name in needed if not among(name, present)]:
         raise Error(f"{sheet.name} has no column {', '.join(missing)}", f"Its columns are: {', '.join(present)}.")
     sheet = replace(sheet, columns=[column for column in sheet.columns if among(column.name, needed)])
-    sheet = with_levels(sheet, model)
+    sheet = as_fitted(sheet, used)
     with db.undone():
         if _may_write(db):
             table = loading.load(db, sheet, temporary_name(), "pg_temp")
@@ -115,3 +117,38 @@ def _predicted(db: Database, info: Row, relation: sql.Composable) -> Results:
     kept = [name for (name,) in db.execute(query, [info["result"]])] or OUTCOMES
     outcomes = [name for name in OUTCOMES if name in kept and name != "imputed"]
     return Results(relation, [PLACE], outcomes, info["k"], sql.Identifier(PLACE), is_numbered=True)
+
+
+def as_fitted(sheet: Sheet, used: list[Row]) -> Sheet:
+    """The sheet with the types that a model expects of the columns that it has `used`, where the values leave room.
+
+    A category is text, even where this sheet has numbers or dates. A column without values fits any type.
+    """
+    present = [column.name for column in sheet.columns]
+    levels = levels_of(used, present)
+    types = {spelling(row["column_name"], present): row["type"] for row in used}
+
+    def adapted(column: Column) -> Column:
+        if column.name in levels:
+            return _as_text(sheet, column, levels[column.name])
+        if column.name in types and column.type == "text" and _is_empty(sheet, column):
+            nothing = f"NULL::{types[column.name]}"
+            return Column(column.name, types[column.name], nothing, nothing)
+        return column
+
+    return replace(sheet, columns=list(map(adapted, sheet.columns)))
+
+
+def _is_empty(sheet: Sheet, column: Column) -> bool:
+    return not sheet.db.execute(f"FROM {sheet.data} WHERE ({column.value}) NOTNULL LIMIT 1").fetchall()
+
+
+def _as_text(sheet: Sheet, column: Column, levels: Levels) -> Column:
+    value = f"({column.value})::VARCHAR"
+    texts = sheet.db.execute(f"SELECT DISTINCT {value} FROM {sheet.data} WHERE {value} NOTNULL").fetchall()
+    cases = [
+        f"WHEN {literal(text)} THEN {literal(level)}"
+        for (text,) in texts
+        if (level := levels.match(text, column.type == "text")) != text
+    ]
+    return replace(column, type="text", value=f"CASE {value} {' '.join(cases)} ELSE {value} END" if cases else value)

@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 7efb395d9a403596db13d696837702ae5893cb4b70b1ce07387ab2617de987df';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e5a2f9244f82e874d3f42b2fa2eabe068b8180ff840aa50a04f119e4bde13a6d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7110,6 +7110,8 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- A pass whose delta is expected under this many times eps is likely to be the last.
+    near CONSTANT float8 := CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 30 ELSE 3 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
@@ -7117,7 +7119,7 @@ BEGIN
     END IF;
     extras.far_q := CASE WHEN last.objective IS NULL THEN goal.far_q END;
     IF pgfcm._is_round(clustering) AND goal.stop <> 'step' AND NOT pgfcm._is_holdable(data, clustering.rule) THEN
-        IF goal.method = 'exact' OR coalesce(last.next_delta < 30 * goal.eps, goal.stop <> 'membership') THEN
+        IF goal.method = 'exact' OR coalesce(last.next_delta < near * goal.eps, goal.stop <> 'membership') THEN
             extras.scatter := 'diagonal';
         END IF;
         IF goal.method = 'auto' AND clustering.m <= 2 THEN
@@ -7608,6 +7610,7 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
+    goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
@@ -13696,7 +13699,12 @@ SELECT model.name AS model, c.name AS column_name,
                 THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
             WHEN c.kind = 'real' THEN 'number'
             WHEN c.kind = 'timestamptz' THEN 'timestamp'
-            ELSE c.kind END AS kind
+            ELSE c.kind END AS kind,
+       CASE WHEN c.d IS NOT NULL THEN 'float8[]'
+            WHEN c.kind IN ('number', 'real') THEN 'float8'
+            WHEN c.kind = 'category' THEN 'text'
+            ELSE c.kind END AS type,
+       nullif(ARRAY(SELECT level FROM unnest(model.features) WHERE slot = c.slot AND level IS NOT NULL), '{}') AS levels
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
 COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 

@@ -1,5 +1,6 @@
 """Streams a Sheet into a PostgreSQL table, by COPY and in bounded memory."""
 
+import json
 import re
 import select
 import unicodedata
@@ -11,10 +12,11 @@ from pathlib import Path
 import psycopg
 from psycopg import sql
 
-from pgfcm.database import Database, json_text
+from pgfcm.database import Database
 from pgfcm.errors import Error
 from pgfcm.files import among, encoding
-from pgfcm.files.sheet import MOST_COLUMNS, NAME_BYTES, Sheet, clip, unique_names
+from pgfcm.files.names import NAME_BYTES, clip, unique_names
+from pgfcm.files.sheet import MOST_COLUMNS, Sheet
 
 MARKER = "Loaded by pgfcm, which replaces it when the file is loaded again."  # the table's comment
 
@@ -82,7 +84,7 @@ def as_query(sheet: Sheet, key: str) -> sql.Composed:
     fields = [sql.SQL("(cells ->> 0)::bigint AS {}").format(sql.Identifier(key))]
     for place, column in enumerate(sheet.columns, 1):
         fields.append(sql.SQL(f"(cells ->> {place})::{column.type} AS {{}}").format(sql.Identifier(column.name)))
-    text = json_text(rows)
+    text = json.dumps(rows, ensure_ascii=False)
     return sql.SQL("SELECT {} FROM json_array_elements({}) AS cells").format(sql.SQL(", ").join(fields), text)
 
 

@@ -22,7 +22,8 @@ from pgfcm.errors import Error
 from pgfcm.files import WORKBOOK_SUFFIXES, ReadOptions
 from pgfcm.files.cells import is_numberlike
 from pgfcm.files.header import Row, find_header
-from pgfcm.files.sheet import MOST_COLUMNS, MOST_NUMBERS, Column, Sheet, literal, new_sheet, read_csv, unique_names
+from pgfcm.files.names import unique_names
+from pgfcm.files.sheet import MOST_COLUMNS, MOST_NUMBERS, Column, Sheet, literal, new_sheet, read_csv
 from pgfcm.files.typed import typed_columns
 from pgfcm.formatting import counted
 

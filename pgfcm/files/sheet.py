@@ -2,7 +2,6 @@
 
 import glob
 import tempfile
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,10 +11,8 @@ import duckdb
 
 from pgfcm.errors import Error
 
-NAME_BYTES = 63  # PostgreSQL's limit
 MOST_COLUMNS = 1599  # PostgreSQL's limit, less the column that numbers the rows
 MOST_NUMBERS = 1016  # that fit in a row beside that column
-SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 
 @dataclass(frozen=True)
@@ -94,22 +91,3 @@ def read_csv(path: Path, cells: Iterable[str], delimiter: str = ",", options: st
     return f"""read_csv({literal(glob.escape(str(path)))}, auto_detect = false, header = false, columns = {{{columns}}},
         delim = {literal(delimiter)}, quote = '"', escape = '"', new_line = '\\n', null_padding = true,
         parallel = false, hive_partitioning = false {options and ", " + options})"""
-
-
-def unique_names(titles: Iterable[str], taken: Iterable[str] = SYSTEM_COLUMNS) -> list[str]:
-    """Column names that PostgreSQL accepts: `x, x, <blank>` becomes `x, x_2, column_3`."""
-    seen = {name.casefold() for name in taken}
-    names = []
-    for position, title in enumerate(titles, 1):
-        stem = " ".join(unicodedata.normalize("NFC", title).replace("\0", "").split()) or f"column_{position}"
-        name, copies = clip(stem, NAME_BYTES), 1
-        while name.casefold() in seen:
-            copies += 1
-            name = f"{clip(stem, NAME_BYTES - len(str(copies)) - 1)}_{copies}"
-        seen.add(name.casefold())
-        names.append(name)
-    return names
-
-
-def clip(name: str, size: int) -> str:
-    return name.encode()[:size].decode(errors="ignore")

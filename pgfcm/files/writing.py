@@ -13,8 +13,9 @@ from pgfcm.database import Database
 from pgfcm.errors import Error
 from pgfcm.files import among
 from pgfcm.files.cells import CODE, NUMBERLIKE
+from pgfcm.files.names import unique_names
 from pgfcm.files.output import replacing
-from pgfcm.files.sheet import Column, Sheet, identifier, literal, new_sheet, read_csv, unique_names
+from pgfcm.files.sheet import Column, Sheet, identifier, literal, new_sheet, read_csv
 from pgfcm.files.workbook import write_workbook
 
 DECIMAL_DIGITS = 38  # Parquet's limit

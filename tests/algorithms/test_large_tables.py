@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import reference
-from tests.algorithms.audit import stored_model
+from tests.algorithms.audit import Audit, stored_model
 from tests.fitting.harness import assert_close, column, fit, load_vectors, value
 from tests.reference.datasets import blobs
 from tests.reference.indices import accuracy, missed_clusters
@@ -50,6 +50,28 @@ def test_converged_holds_for_all_rows(conn, table):
         assert_close(model.w, scores.weights.sum(axis=0) / scores.weights.sum(), 1e-9 if algorithm == "fcm" else 0.01)
         assert missed_clusters(true_centroids, model.centroids) == 0
         assert model.rows_read.min() < len(x) == model.rows_read.max()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("separation", [3, 6])
+def test_fuzzy_c_means_that_ends_after_its_last_pass_reports_what_all_rows_give(backend, separation):
+    x, _ = blobs([25_000] * 4, 4, separation=separation)
+    model = fit(backend.conn, load_array(backend.conn, "t", x), 4, m=1.5, scale="none")
+    last_delta = value(backend.conn, "SELECT delta FROM pgfcm.p WHERE model = %s ORDER BY s DESC LIMIT 1", model.name)
+    assert model.converged and last_delta > EPS
+    scores, delta = one_more_iteration(model, x)
+    assert delta < EPS
+    assert_close(model.objective, scores.losses.sum(), 1e-6)
+    assert_close(model.w, scores.weights.sum(axis=0) / scores.weights.sum(), EPS)
+
+
+@pytest.mark.slow
+def test_a_mixture_of_wide_clusters_that_lie_apart_takes_one_pass(backend):
+    x, _ = blobs([25_000] * 4, 14, separation=10)
+    model = fit(backend.conn, load_array(backend.conn, "t", x), 4, "gmm", scale="none")
+    assert (model.rows_read == len(x)).sum() == 1
+    assert model.converged
+    Audit(model, x, precision=backend.precision).check_all(backend.notices)
 
 
 def test_converged_holds_when_a_few_rows_carry_the_weight(conn):

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import subprocess
 import sys
 from decimal import Decimal
 
@@ -110,6 +111,26 @@ def test_predict_goes_by_name(conn, blobs):
     assert list(model.predict(frame[:0]).columns) == RESULTS
     with pytest.raises(pgfcm.Error, match="the frame has no column x1"):
         model.predict(frame.rename(columns={"x1": "other"}))
+
+
+@pytest.mark.parametrize("blank", ["number", "flag", "day", "moment", "wait"])
+def test_predict_takes_a_column_without_values_for_missing_ones(conn, blank):
+    steps = np.arange(40)
+    moments = pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(steps, unit="D")
+    columns = {"number": steps**0.5, "flag": steps > 20, "day": moments.date, "moment": moments}
+    frame = pd.DataFrame(columns | {"wait": moments - moments[0]}).astype({"flag": object})
+    model = pgfcm.fit(conn, frame, 2, columns=list(frame), missing="mean")
+    ends = frame.iloc[[0, -1]]
+    assert list(model.predict(ends.assign(**{blank: None})).cluster) == list(model.predict(ends).cluster)
+    assert model.predict(frame[:0]).empty
+
+
+def test_predict_on_mappings_loads_no_file_library(conn, blobs, dsn):
+    pgfcm.fit(conn, "blobs", 3, name="m")
+    script = f"""import sys, pgfcm
+assert pgfcm.Model({dsn!r}, "m").predict([{{"x1": 0, "x2": 0}}]).cluster[0] > 0
+assert not {{"duckdb", "narwhals"}} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_predict_agrees_with_the_fit_and_needs_no_right_to_write(conn, frame):

@@ -16,7 +16,12 @@ SELECT model.name AS model, c.name AS column_name,
                 THEN CASE c.slot WHEN pgfcm._latitude_feature(model.features) THEN 'latitude' ELSE 'longitude' END
             WHEN c.kind = 'real' THEN 'number'
             WHEN c.kind = 'timestamptz' THEN 'timestamp'
-            ELSE c.kind END AS kind
+            ELSE c.kind END AS kind,
+       CASE WHEN c.d IS NOT NULL THEN 'float8[]'
+            WHEN c.kind IN ('number', 'real') THEN 'float8'
+            WHEN c.kind = 'category' THEN 'text'
+            ELSE c.kind END AS type,
+       nullif(ARRAY(SELECT level FROM unnest(model.features) WHERE slot = c.slot AND level IS NOT NULL), '{}') AS levels
 FROM pgfcm._named_models AS model, pgfcm._feature_columns(model.features) AS c;
 COMMENT ON VIEW pgfcm.columns IS 'The columns that a model uses, and what it takes each for';
 
