@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum e5a2f9244f82e874d3f42b2fa2eabe068b8180ff840aa50a04f119e4bde13a6d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum fd6b07878b3b166c7ab624401a6b0a79bf72f7c343e1a2256b641b3e17096a88';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -267,6 +267,7 @@ CREATE TYPE pgfcm._acceleration AS (
     plain pgfcm._clustering,  -- where the plain step would have led, if that is somewhere else
     is_final boolean,         -- next is near enough to the solution
     coarse_rows float8,       -- the size of the coarse sample; NULL for none
+    anchor pgfcm._moments[],  -- its moments at the loop's first clusters, if they are known
     damping float8,
     failures int,
     secants pgfcm._secant[]
@@ -7030,7 +7031,8 @@ RETURN coalesce(
     rows >= pgfcm._k(clustering) * CASE
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
+                      * CASE WHEN (clustering).crisp_share > 0.5 THEN 0.25 ELSE 1 END) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.
@@ -7071,10 +7073,11 @@ BEGIN
 END
 $$;
 
--- Where the coarse sample leads, after a pass at a clustering has led to next by a step of the given length.
+-- Where the coarse sample leads, after a pass at a clustering has led to next by a step of the given length. anchor
+-- is s(c0), if that is known.
 CREATE OR REPLACE FUNCTION pgfcm._sampled_correction(
     clustering pgfcm._clustering, next pgfcm._clustering, length float8, coarse pgfcm._data, sample pgfcm._data,
-    goal pgfcm._goal, damping float8)
+    goal pgfcm._goal, damping float8, anchor pgfcm._moments[])
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -7091,7 +7094,7 @@ BEGIN
             ELSE clustering.moments[j] END);
     END LOOP;
     correction.target := target;
-    correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
+    correction.anchor := coalesce(anchor, (pgfcm._sums(coarse, clustering)).moments);
     correction.damping := damping;
     goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
@@ -7400,7 +7403,7 @@ BEGIN
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
-        acceleration.damping);
+        acceleration.damping, CASE WHEN last.length IS NULL THEN acceleration.anchor END);
     added := pgfcm._step_length(plain, acceleration.next, step.objective);
     acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
     acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, last, goal);
@@ -7595,10 +7598,11 @@ END
 $$;
 
 -- Iterates on the data from a clustering. sample is the data's sample in memory, for accelerated steps. With a
--- correction, the data is a coarse sample that stands in for a larger set.
+-- correction, the data is a coarse sample that stands in for a larger set. anchor is the moments of the data's own
+-- coarse sample at the clustering, if they are at hand.
 CREATE OR REPLACE FUNCTION pgfcm._iterate(
     clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data = NULL,
-    correction pgfcm._correction = NULL)
+    correction pgfcm._correction = NULL, anchor pgfcm._moments[] = NULL)
 RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -7610,6 +7614,7 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
+    acceleration.anchor := anchor;
     goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
@@ -7652,6 +7657,7 @@ DECLARE
     -- The start has been polished on this larger sample already.
     knows_better CONSTANT boolean := data.is_sample AND pgfcm._is_mostly_noise(sample, clustering);
     rough pgfcm._solution;
+    anchor pgfcm._moments[];
     solution pgfcm._solution;
 BEGIN
     IF coarse_rows IS NOT NULL AND (NOT is_last OR is_sound AND NOT knows_better) THEN
@@ -7665,8 +7671,14 @@ BEGIN
             RETURN rough;
         END IF;
         clustering := rough.next;
+        IF rough.outcome = 'converged' AND NOT is_last THEN
+            -- Its last step is too short to matter. Without it, the last pass serves the first correction too.
+            clustering.clusters := (rough.clustering).clusters;
+            clustering.moments := coalesce((rough.clustering).moments, clustering.moments);
+            anchor := (rough.pass).moments;
+        END IF;
     END IF;
-    solution := pgfcm._iterate(clustering, data, goal, sample);
+    solution := pgfcm._iterate(clustering, data, goal, sample, anchor => anchor);
     solution.history := rough.history || solution.history;
     RETURN solution;
 END

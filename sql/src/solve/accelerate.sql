@@ -74,7 +74,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
         RETURN next.m <= 2 AND last.length IS NOT NULL
-           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 2;
+           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 4;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
@@ -114,7 +114,7 @@ BEGIN
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
-        acceleration.damping);
+        acceleration.damping, CASE WHEN last.length IS NULL THEN acceleration.anchor END);
     added := pgfcm._step_length(plain, acceleration.next, step.objective);
     acceleration.next.remainder := greatest(clustering.remainder, added / nullif(step.length, 0));
     acceleration.is_final := pgfcm._is_near_enough(acceleration, error_share * added, step, last, goal);

@@ -44,14 +44,16 @@ CREATE OR REPLACE FUNCTION pgfcm._coarse_sample(data pgfcm._data, sample pgfcm._
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of(data, rows / (data).rows) END;
 
--- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
+-- A sample needs enough rows near the borders of nearly crisp clusters, and for the entries of covariances. Between
+-- ellipsoids that hardly share a row, it has little to correct and can do with fewer.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(
     rows >= pgfcm._k(clustering) * CASE
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
+                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 ELSE 1 END) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.
@@ -92,10 +94,11 @@ BEGIN
 END
 $$;
 
--- Where the coarse sample leads, after a pass at a clustering has led to next by a step of the given length.
+-- Where the coarse sample leads, after a pass at a clustering has led to next by a step of the given length. anchor
+-- is s(c0), if that is known.
 CREATE OR REPLACE FUNCTION pgfcm._sampled_correction(
     clustering pgfcm._clustering, next pgfcm._clustering, length float8, coarse pgfcm._data, sample pgfcm._data,
-    goal pgfcm._goal, damping float8)
+    goal pgfcm._goal, damping float8, anchor pgfcm._moments[])
 RETURNS pgfcm._clustering
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -112,7 +115,7 @@ BEGIN
             ELSE clustering.moments[j] END);
     END LOOP;
     correction.target := target;
-    correction.anchor := (pgfcm._sums(coarse, clustering)).moments;
+    correction.anchor := coalesce(anchor, (pgfcm._sums(coarse, clustering)).moments);
     correction.damping := damping;
     goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);

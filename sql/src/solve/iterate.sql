@@ -11,10 +11,11 @@ END
 $$;
 
 -- Iterates on the data from a clustering. sample is the data's sample in memory, for accelerated steps. With a
--- correction, the data is a coarse sample that stands in for a larger set.
+-- correction, the data is a coarse sample that stands in for a larger set. anchor is the moments of the data's own
+-- coarse sample at the clustering, if they are at hand.
 CREATE OR REPLACE FUNCTION pgfcm._iterate(
     clustering pgfcm._clustering, data pgfcm._data, goal pgfcm._goal, sample pgfcm._data = NULL,
-    correction pgfcm._correction = NULL)
+    correction pgfcm._correction = NULL, anchor pgfcm._moments[] = NULL)
 RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -26,6 +27,7 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
+    acceleration.anchor := anchor;
     goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
@@ -68,6 +70,7 @@ DECLARE
     -- The start has been polished on this larger sample already.
     knows_better CONSTANT boolean := data.is_sample AND pgfcm._is_mostly_noise(sample, clustering);
     rough pgfcm._solution;
+    anchor pgfcm._moments[];
     solution pgfcm._solution;
 BEGIN
     IF coarse_rows IS NOT NULL AND (NOT is_last OR is_sound AND NOT knows_better) THEN
@@ -81,8 +84,14 @@ BEGIN
             RETURN rough;
         END IF;
         clustering := rough.next;
+        IF rough.outcome = 'converged' AND NOT is_last THEN
+            -- Its last step is too short to matter. Without it, the last pass serves the first correction too.
+            clustering.clusters := (rough.clustering).clusters;
+            clustering.moments := coalesce((rough.clustering).moments, clustering.moments);
+            anchor := (rough.pass).moments;
+        END IF;
     END IF;
-    solution := pgfcm._iterate(clustering, data, goal, sample);
+    solution := pgfcm._iterate(clustering, data, goal, sample, anchor => anchor);
     solution.history := rough.history || solution.history;
     RETURN solution;
 END

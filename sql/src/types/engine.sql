@@ -147,6 +147,7 @@ CREATE TYPE pgfcm._acceleration AS (
     plain pgfcm._clustering,  -- where the plain step would have led, if that is somewhere else
     is_final boolean,         -- next is near enough to the solution
     coarse_rows float8,       -- the size of the coarse sample; NULL for none
+    anchor pgfcm._moments[],  -- its moments at the loop's first clusters, if they are known
     damping float8,
     failures int,
     secants pgfcm._secant[]
