@@ -28,6 +28,7 @@ SECTIONS = [
     "groups",
     "limits",
     "plans",
+    "floors",
     "accuracy",
     "citus",
 ]

@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum fd6b07878b3b166c7ab624401a6b0a79bf72f7c343e1a2256b641b3e17096a88';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5ab82315e0969d304bcf3d018aa28f27417e1041d6c0b727289acf808001671f';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7024,7 +7024,8 @@ CREATE OR REPLACE FUNCTION pgfcm._coarse_sample(data pgfcm._data, sample pgfcm._
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of(data, rows / (data).rows) END;
 
--- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
+-- A sample needs enough rows near the borders of nearly crisp clusters, and for the entries of covariances. Between
+-- ellipsoids that hardly share a row, it has little to correct and can do with fewer.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(
@@ -7032,7 +7033,7 @@ RETURN coalesce(
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
                       pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
-                      * CASE WHEN (clustering).crisp_share > 0.5 THEN 0.25 ELSE 1 END) END,
+                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 ELSE 1 END) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.
@@ -7363,7 +7364,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
         RETURN next.m <= 2 AND last.length IS NOT NULL
-           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 2;
+           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 4;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
