@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5ab82315e0969d304bcf3d018aa28f27417e1041d6c0b727289acf808001671f';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5e12a78ff8273f66eb4a92b008d15ad9e5c5099aeb1f722bd6ac307ff2fc5d53';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -360,6 +360,7 @@ RETURN CASE name
     WHEN 'least_crossings' THEN 50         -- rows times a step's length: fewer cross crisp borders only by chance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
+    WHEN 'near_the_end' THEN 30            -- times eps: a pass with such a delta may well be the last
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'small_remainder' THEN 0.05       -- a correction that adds less to a step is not worth its passes
     WHEN 'merged_share' THEN 0.01          -- of their first squared distance: two centroids so near have merged
@@ -4383,7 +4384,8 @@ RETURN CASE WHEN cost <= best THEN 1::float8
 -- r^m, and 0 where that is negligible.
 CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
+RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0
+            WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
 -- The same for an affinity under the ratio rule, without a second power: there r^(m - 1) is best / cost.
 CREATE OR REPLACE FUNCTION pgfcm._ratio_power(r float8, m float8, negligible float8, cost float8, best float8)
@@ -5780,6 +5782,26 @@ BEGIN
 END
 $$;
 
+-- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one.
+CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
+RETURNS pgfcm._data
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    strictly record;
+BEGIN
+    tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
+    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance THEN
+        RETURN data;
+    END IF;
+    strictly := pgfcm._precise_enough(clustering, data.tolerance);
+    IF NOT (strictly.float4_direct AND strictly.float4_centered)
+       AND (pgfcm._precise_enough(clustering, tolerance)).float4_direct THEN
+        data.tolerance := tolerance;
+    END IF;
+    RETURN data;
+END
+$$;
+
 -- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
 CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -7094,11 +7116,12 @@ BEGIN
                 THEN ROW(target[j].weight, clustering.clusters[j].centroid, NULL)::pgfcm._moments
             ELSE clustering.moments[j] END);
     END LOOP;
-    correction.target := target;
-    correction.anchor := coalesce(anchor, (pgfcm._sums(coarse, clustering)).moments);
-    correction.damping := damping;
     goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
+    correction.target := target;
+    correction.anchor := coalesce(
+        anchor, (pgfcm._sums(pgfcm._loosened(coarse, clustering, goal.eps), clustering)).moments);
+    correction.damping := damping;
     RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END
 $$;
@@ -7114,8 +7137,9 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- A pass whose delta is expected under this many times eps is likely to be the last.
-    near CONSTANT float8 := CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 30 ELSE 3 END;
+    -- Without a prediction, a rule on memberships takes a pass more.
+    near CONSTANT float8 := pgfcm._constant('near_the_end')
+                            / CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 1 ELSE 10 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
@@ -7133,6 +7157,16 @@ BEGIN
     RETURN extras;
 END
 $$;
+
+-- The error that the next pass can afford. Far from the end, it only has to point the way.
+CREATE OR REPLACE FUNCTION pgfcm._affordable_error(goal pgfcm._goal, last pgfcm._step, updates int) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (goal).method <> 'auto' THEN 0
+            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length / 10)
+            WHEN updates = (goal).max_iter THEN 0
+            WHEN updates = 0 AND (goal).may_predict IS NOT TRUE THEN pgfcm._constant('start_tolerance')
+            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps THEN (last).length / 10
+            ELSE 0 END;
 
 -- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
 --
@@ -7421,6 +7455,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     mixed record;
 BEGIN
+    acceleration.is_final := false;
     IF (acceleration.plain).algorithm IS NOT NULL
        AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
     THEN
@@ -7435,7 +7470,12 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL THEN
+    IF step.length > 1 THEN
+        -- An ellipsoid is going flat. That is far from linear, and a damped sample would only hold it back.
+        acceleration.secants := NULL;
+        acceleration.plain := NULL;
+        RETURN acceleration;
+    ELSIF acceleration.coarse_rows IS NOT NULL THEN
         acceleration := pgfcm._with_correction(acceleration, clustering, step, last, data, sample, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN
@@ -7609,6 +7649,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
     acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    read pgfcm._data;  -- the data, at this pass's tolerance
+    is_rough boolean;  -- too much so to end the loop
     extras pgfcm._extras;
     pass pgfcm._pass;
     next pgfcm._clustering;
@@ -7620,10 +7662,13 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(data, clustering, extras)
+        read := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
+        is_rough := read.tolerance > data.tolerance AND goal.stop <> 'step';
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(read, clustering, extras)
                      ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
+        step.converged := step.converged AND NOT is_rough;
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
         solution.outcome := pgfcm._outcome(clustering, data, goal, extras, pass, step, updates);
 
@@ -7631,7 +7676,7 @@ BEGIN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
                                               correction.target IS NOT NULL);
             next := acceleration.next;
-            solution.outcome := CASE WHEN acceleration.is_final THEN 'predicted' END;
+            solution.outcome := CASE WHEN acceleration.is_final AND NOT is_rough THEN 'predicted' END;
         END IF;
         next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;

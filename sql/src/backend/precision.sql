@@ -65,6 +65,26 @@ BEGIN
 END
 $$;
 
+-- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one.
+CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
+RETURNS pgfcm._data
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    strictly record;
+BEGIN
+    tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
+    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance THEN
+        RETURN data;
+    END IF;
+    strictly := pgfcm._precise_enough(clustering, data.tolerance);
+    IF NOT (strictly.float4_direct AND strictly.float4_centered)
+       AND (pgfcm._precise_enough(clustering, tolerance)).float4_direct THEN
+        data.tolerance := tolerance;
+    END IF;
+    RETURN data;
+END
+$$;
+
 -- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
 CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$

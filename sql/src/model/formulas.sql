@@ -51,7 +51,8 @@ RETURN CASE WHEN cost <= best THEN 1::float8
 -- r^m, and 0 where that is negligible.
 CREATE OR REPLACE FUNCTION pgfcm._power(r float8, m float8, negligible float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0 WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
+RETURN CASE WHEN negligible > 0 AND r < negligible ^ (1 / m) THEN 0
+            WHEN m = 1 THEN r WHEN m = 2 THEN r * r ELSE r ^ m END;
 
 -- The same for an affinity under the ratio rule, without a second power: there r^(m - 1) is best / cost.
 CREATE OR REPLACE FUNCTION pgfcm._ratio_power(r float8, m float8, negligible float8, cost float8, best float8)

@@ -131,6 +131,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     mixed record;
 BEGIN
+    acceleration.is_final := false;
     IF (acceleration.plain).algorithm IS NOT NULL
        AND pgfcm._is_worse(step, last, clustering, is_corrected, greatest(data.tolerance / 1000, 1e-10))
     THEN
@@ -145,7 +146,12 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF acceleration.coarse_rows IS NOT NULL THEN
+    IF step.length > 1 THEN
+        -- An ellipsoid is going flat. That is far from linear, and a damped sample would only hold it back.
+        acceleration.secants := NULL;
+        acceleration.plain := NULL;
+        RETURN acceleration;
+    ELSIF acceleration.coarse_rows IS NOT NULL THEN
         acceleration := pgfcm._with_correction(acceleration, clustering, step, last, data, sample, goal);
     END IF;
     IF (acceleration.coarse_rows IS NULL OR acceleration.damping > 0) AND pgfcm._repays_mixing(clustering, data) THEN

@@ -114,11 +114,12 @@ BEGIN
                 THEN ROW(target[j].weight, clustering.clusters[j].centroid, NULL)::pgfcm._moments
             ELSE clustering.moments[j] END);
     END LOOP;
-    correction.target := target;
-    correction.anchor := coalesce(anchor, (pgfcm._sums(coarse, clustering)).moments);
-    correction.damping := damping;
     goal.far_q := NULL;
     goal := pgfcm._coarse_goal(goal, fineness * length, CASE WHEN pgfcm._is_in_memory(coarse) THEN 11 ELSE 4 END);
+    correction.target := target;
+    correction.anchor := coalesce(
+        anchor, (pgfcm._sums(pgfcm._loosened(coarse, clustering, goal.eps), clustering)).moments);
+    correction.damping := damping;
     RETURN (pgfcm._iterate(next, coarse, goal, sample, correction)).next;
 END
 $$;

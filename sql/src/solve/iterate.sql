@@ -21,6 +21,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
     acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    read pgfcm._data;  -- the data, at this pass's tolerance
+    is_rough boolean;  -- too much so to end the loop
     extras pgfcm._extras;
     pass pgfcm._pass;
     next pgfcm._clustering;
@@ -32,10 +34,13 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(data, clustering, extras)
+        read := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
+        is_rough := read.tolerance > data.tolerance AND goal.stop <> 'step';
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(read, clustering, extras)
                      ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);
+        step.converged := step.converged AND NOT is_rough;
         solution.history := pgfcm._record(solution.history, data, goal, pass, step, started);
         solution.outcome := pgfcm._outcome(clustering, data, goal, extras, pass, step, updates);
 
@@ -43,7 +48,7 @@ BEGIN
             acceleration := pgfcm._accelerate(acceleration, clustering, next, step, solution.step, data, sample, goal,
                                               correction.target IS NOT NULL);
             next := acceleration.next;
-            solution.outcome := CASE WHEN acceleration.is_final THEN 'predicted' END;
+            solution.outcome := CASE WHEN acceleration.is_final AND NOT is_rough THEN 'predicted' END;
         END IF;
         next := CASE WHEN pass.prices IS NULL THEN next ELSE pgfcm._at_prices(next, pass.prices) END;
         solution.clustering := clustering;

@@ -7,8 +7,9 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- A pass whose delta is expected under this many times eps is likely to be the last.
-    near CONSTANT float8 := CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 30 ELSE 3 END;
+    -- Without a prediction, a rule on memberships takes a pass more.
+    near CONSTANT float8 := pgfcm._constant('near_the_end')
+                            / CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 1 ELSE 10 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
@@ -26,6 +27,16 @@ BEGIN
     RETURN extras;
 END
 $$;
+
+-- The error that the next pass can afford. Far from the end, it only has to point the way.
+CREATE OR REPLACE FUNCTION pgfcm._affordable_error(goal pgfcm._goal, last pgfcm._step, updates int) RETURNS float8
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN (goal).method <> 'auto' THEN 0
+            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length / 3)
+            WHEN updates = (goal).max_iter THEN 0
+            WHEN updates = 0 AND (goal).may_predict IS NOT TRUE THEN pgfcm._constant('start_tolerance')
+            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps THEN (last).length / 3
+            ELSE 0 END;
 
 -- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
 --

@@ -31,6 +31,7 @@ RETURN CASE name
     WHEN 'least_crossings' THEN 50         -- rows times a step's length: fewer cross crisp borders only by chance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
+    WHEN 'near_the_end' THEN 30            -- times eps: a pass with such a delta may well be the last
     WHEN 'predictable_gain' THEN 300       -- times eps: after a step that gains more, only a pass can tell the rest
     WHEN 'small_remainder' THEN 0.05       -- a correction that adds less to a step is not worth its passes
     WHEN 'merged_share' THEN 0.01          -- of their first squared distance: two centroids so near have merged
