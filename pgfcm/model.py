@@ -226,7 +226,7 @@ def _predict(db: Database, model: Model, rows: Any, k: int) -> Prediction:
         data: Any = as_features(model.columns, rows)
     else:
         matrix = _floats(rows)
-        if matrix.ndim != 2:
+        if matrix.ndim != 2 and matrix.size:
             raise ValueError(f"expected rows x features, got shape {matrix.shape}; write one row as [row]")
         function = "pgfcm.predict(%s, translate(features #>> '{}', '[]', '{}')::float8[])"
         data = [repr(row) for row in matrix.tolist()]  # as text, because JSON has no NaN

@@ -128,6 +128,16 @@ def test_dozens_of_far_rows_are_a_cluster_even_beside_a_stray(conn):
     assert set(np.flatnonzero(model.get("cluster")[:-1] == 4)) == set(range(30))
 
 
+@pytest.mark.parametrize("placeholder", [999_999, -1e30])
+def test_dozens_of_placeholders_leave_their_column_its_say(conn, notices, placeholder):
+    x, labels = three_groups(12_000)
+    x[:40, 0] = placeholder
+    model = fit(conn, load_array(conn, "t", x), 3, "kmeans")
+    assert "40 stray rows, far out in x1" in said(notices)
+    assert_close(model.scale, x[40:].std(axis=0))
+    assert_same_partition(model.get("cluster")[40:], labels[40:])
+
+
 def test_strays_take_part_where_k_needs_them_and_in_the_textbooks_functions(conn):
     load_array(conn, "t", [*np.arange(60) % 3, 1e7])
     assert fit(conn, "t", 3, "kmeans").n == 60

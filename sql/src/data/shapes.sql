@@ -23,7 +23,7 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     steps CONSTANT int := 400;
     few_values CONSTANT int := 10;
-    clipped CONSTANT float8 := 0.005;  -- of the rows at each end, which differ too much from sample to sample
+    clipped CONSTANT float8 := pgfcm._constant('clipped_share');
     outermost CONSTANT float8 := greatest(clipped, handful_share);
     core CONSTANT pgfcm._fence := ROW(l, sorted[width_bucket(outermost, below)],
                                       sorted[width_bucket(1 - outermost, below)]);

@@ -1,5 +1,6 @@
--- Strays: a handful of rows so far out in some column that they would shape its scale, or take a cluster. A fit reads
--- only the rows within its space's fences. A model keeps no fences, so it scores strays like any other row.
+-- Strays: a handful of rows so far out in some column that they would shape its scale, or take a cluster; or rather
+-- more, if they are absurdly far out. A fit reads only the rows within its space's fences. A model keeps no fences, so
+-- it scores strays like any other row.
 
 -- The bounds that lie this many times the transformed distance between low and high beyond those.
 CREATE OR REPLACE FUNCTION pgfcm._widened(core pgfcm._fence, transforms pgfcm._transform[], times float8)
@@ -38,29 +39,40 @@ BEGIN
 END
 $$;
 
--- A fence for each column that has strays. The data is a table, or a raw sample of all rows.
-CREATE OR REPLACE FUNCTION pgfcm._find_fences(data pgfcm._data, shapes pgfcm._shape[]) RETURNS pgfcm._fence[]
+-- A fence for each column that has strays, and the most rows that may lie beyond them all. The data is a table, or a
+-- raw sample of all rows.
+CREATE OR REPLACE FUNCTION pgfcm._find_fences(
+    data pgfcm._data, shapes pgfcm._shape[], OUT fences pgfcm._fence[], OUT most_rows float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     far CONSTANT float8 := pgfcm._constant('stray_ranges');
+    absurd CONSTANT float8 := 1000;   -- ranges: rows so far out hold placeholders, and are no group
+    most_handfuls CONSTANT int := 3;  -- in all columns together
+    unseen CONSTANT float8 := pgfcm._constant('clipped_share');  -- more rows show in a column's shape
     transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
     handful CONSTANT float8 := pgfcm._handful_weight(data);
     cores CONSTANT pgfcm._fence[] := ARRAY(SELECT core FROM unnest(shapes) WHERE (core).low < (core).high);
     suspects pgfcm._point[];
 BEGIN
     IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN
-        RETURN '{}';
+        RETURN;
     END IF;
     -- A sample misses small far groups. Where the table has more than a handful of far rows, they widen the core.
     suspects := pgfcm._beyond(data, ARRAY(SELECT pgfcm._widened(core, transforms, far / 2) FROM unnest(cores) AS core));
-    RETURN ARRAY(
-        SELECT fence
-        FROM unnest(cores) AS core
-        JOIN (SELECT i AS l, min(x[1]) AS lowest, max(x[1]) AS highest,
-                     min(x[1]) FILTER (WHERE w > handful) AS low, max(x[1]) FILTER (WHERE w > handful) AS high
-              FROM unnest(suspects) GROUP BY i) AS seen USING (l),
-             pgfcm._widened(ROW(l, least(core.low, seen.low), greatest(core.high, seen.high)), transforms, far) AS fence
-        WHERE lowest < fence.low OR highest > fence.high ORDER BY core.l);
+    SELECT array_agg(fence ORDER BY core.l),
+           most_handfuls * pgfcm._handful(data.rows) + count(*) FILTER (WHERE has_placeholders) * unseen * data.rows
+    INTO fences, most_rows
+    FROM unnest(cores) AS core, pgfcm._widened(core, transforms, absurd) AS sane,
+         LATERAL (SELECT min(value) AS lowest, max(value) AS highest,
+                         min(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS low,
+                         max(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS high,
+                         bool_or(w > handful AND is_placeholder) AS has_placeholders
+                  FROM (SELECT x[1] AS value, w,
+                               x[1] NOT BETWEEN sane.low AND sane.high AND w <= unseen * data.weight AS is_placeholder
+                        FROM unnest(suspects) WHERE i = core.l) AS own) AS seen,
+         pgfcm._widened(ROW(core.l, least(core.low, seen.low), greatest(core.high, seen.high)), transforms, far)
+             AS fence
+    WHERE lowest < fence.low OR highest > fence.high;
 END
 $$;
 
@@ -69,12 +81,12 @@ CREATE OR REPLACE FUNCTION pgfcm._without_strays(
     INOUT data pgfcm._data, INOUT raw pgfcm._data, shapes pgfcm._shape[], k int)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    most_handfuls CONSTANT int := 3;  -- in all columns together
-    fences CONSTANT pgfcm._fence[] := pgfcm._find_fences(CASE WHEN raw.is_sample THEN data ELSE raw END, shapes);
+    bounds CONSTANT record := pgfcm._find_fences(CASE WHEN raw.is_sample THEN data ELSE raw END, shapes);
+    fences CONSTANT pgfcm._fence[] := bounds.fences;
     rest pgfcm._data := data;
     points pgfcm._point[];
 BEGIN
-    IF fences = '{}' THEN
+    IF fences IS NULL THEN
         RETURN;
     END IF;
     rest.space.fences := fences;
@@ -83,7 +95,7 @@ BEGIN
          FROM (SELECT row_number() OVER (ORDER BY i) AS i, w, x FROM pg_catalog.unnest($1) WHERE NOT %s) AS rest',
         pgfcm._is_stray_sql(fences, pgfcm._each('x[%s]', cardinality((data.space).features)))));
     SELECT usable, weight INTO rest.rows, rest.weight FROM pgfcm._count(rest);
-    IF cardinality(points) >= k AND data.rows - rest.rows <= most_handfuls * pgfcm._handful(data.rows) THEN
+    IF cardinality(points) >= k AND data.rows - rest.rows <= bounds.most_rows THEN
         data := rest;
         SELECT rest.space, rest.rows, rest.weight INTO raw.space, raw.rows, raw.weight;
         raw := pgfcm._in_memory(raw, points, raw.is_sample);

@@ -9,6 +9,7 @@ RETURN CASE name
     WHEN 'max_cancellation' THEN 1e5       -- expanded squares in float8 then keep eleven digits
     WHEN 'covariance_floor' THEN 1e-6      -- of a feature's variance, as scikit-learn's reg_covar is on z-scores
     WHEN 'wild_deviation' THEN 10          -- times the 10% to 90% range: only placeholders inflate a deviation so
+    WHEN 'clipped_share' THEN 0.005        -- of a column's rows at each end differ too much from sample to sample
     WHEN 'stray_ranges' THEN 1.5           -- a stray lies this many times the other rows' range beyond that range
 
     -- Planning. A term is one feature, or one entry of a covariance, for one cluster.
