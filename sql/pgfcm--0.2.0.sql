@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum db57bf938b8ad98996e12b90230a92be82cbaaeb38636e3722205ea7889af6a1';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0e1c61e14b1e4798e8ff491ead62aa199c443bd66c7945330a774ced75e20664';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7051,7 +7051,9 @@ BEGIN
     -- A hash would miss the rows of a heavy tail, and lead centroids away from them.
     RETURN CASE WHEN sample.is_divisible AND wanted >= fewest
                      AND (sample.has_heavy_tail AND pgfcm._is_round(clustering)) IS NOT TRUE THEN wanted
-                WHEN size >= 4 * pgfcm._size(sample) THEN pgfcm._size(sample) END;
+                -- Ellipsoids take on so few rows' noise, and a sample of the table would shed it only slowly.
+                WHEN size >= 4 * pgfcm._size(sample) AND (pgfcm._is_round(clustering) OR NOT data.is_sample)
+                    THEN pgfcm._size(sample) END;
 END
 $$;
 
@@ -7086,7 +7088,7 @@ RETURN sqrt(pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering
 CREATE OR REPLACE FUNCTION pgfcm._coarse_goal(goal pgfcm._goal, length float8, max_iter int) RETURNS pgfcm._goal
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    goal.shortest := coalesce(goal.shortest, CASE goal.stop WHEN 'membership' THEN 0 ELSE sqrt(goal.eps) / 5 END);
+    goal.shortest := coalesce(goal.shortest, CASE goal.stop WHEN 'membership' THEN 0 ELSE sqrt(goal.eps) / 3 END);
     goal.stop := 'step';
     goal.eps := greatest(length, goal.shortest);
     goal.max_iter := least(goal.max_iter, max_iter);
@@ -7723,7 +7725,7 @@ BEGIN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
-            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
+            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 5,
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         IF rough.outcome = 'far_rows' THEN

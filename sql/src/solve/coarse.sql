@@ -36,7 +36,9 @@ BEGIN
     -- A hash would miss the rows of a heavy tail, and lead centroids away from them.
     RETURN CASE WHEN sample.is_divisible AND wanted >= fewest
                      AND (sample.has_heavy_tail AND pgfcm._is_round(clustering)) IS NOT TRUE THEN wanted
-                WHEN size >= 4 * pgfcm._size(sample) THEN pgfcm._size(sample) END;
+                -- Ellipsoids take on so few rows' noise, and a sample of the table would shed it only slowly.
+                WHEN size >= 4 * pgfcm._size(sample) AND (pgfcm._is_round(clustering) OR NOT data.is_sample)
+                    THEN pgfcm._size(sample) END;
 END
 $$;
 
@@ -71,7 +73,7 @@ RETURN sqrt(pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering
 CREATE OR REPLACE FUNCTION pgfcm._coarse_goal(goal pgfcm._goal, length float8, max_iter int) RETURNS pgfcm._goal
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    goal.shortest := coalesce(goal.shortest, CASE goal.stop WHEN 'membership' THEN 0 ELSE sqrt(goal.eps) / 5 END);
+    goal.shortest := coalesce(goal.shortest, CASE goal.stop WHEN 'membership' THEN 0 ELSE sqrt(goal.eps) / 3 END);
     goal.stop := 'step';
     goal.eps := greatest(length, goal.shortest);
     goal.max_iter := least(goal.max_iter, max_iter);
