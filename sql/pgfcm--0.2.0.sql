@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 0e1c61e14b1e4798e8ff491ead62aa199c443bd66c7945330a774ced75e20664';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c7e8571ee78c7a124fc2156237d5211cd36092a5f914190f3e2340219425001c';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7070,7 +7070,7 @@ RETURN coalesce(
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
                       pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
-                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 ELSE 1 END) END,
+                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 WHEN rows > 4000 THEN 0.33 ELSE 1 END) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.

@@ -46,16 +46,14 @@ CREATE OR REPLACE FUNCTION pgfcm._coarse_sample(data pgfcm._data, sample pgfcm._
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of(data, rows / (data).rows) END;
 
--- A sample needs enough rows near the borders of nearly crisp clusters, and for the entries of covariances. Between
--- ellipsoids that hardly share a row, it has little to correct and can do with fewer.
+-- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(
     rows >= pgfcm._k(clustering) * CASE
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
-                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 ELSE 1 END) END,
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.

@@ -28,7 +28,7 @@ RETURN CASE name
     WHEN 'coarse_factor' THEN 65           -- times sqrt(n) rows took the least time; memberships need a few more
     WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
     WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
-    WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
+    WHEN 'rows_per_entry' THEN 5           -- and with fewer rows an entry, a covariance
     WHEN 'least_crossings' THEN 50         -- rows times a step's length: fewer cross crisp borders only by chance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
