@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c7e8571ee78c7a124fc2156237d5211cd36092a5f914190f3e2340219425001c';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 61a09232d90a95f0e7956742d56f5ecca43e5c9829ecdd774b2e9e4c7b14c4ef';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -357,7 +357,7 @@ RETURN CASE name
     WHEN 'coarse_factor' THEN 65           -- times sqrt(n) rows took the least time; memberships need a few more
     WHEN 'coarse_share' THEN 0.125         -- a larger share of the rows saves too little
     WHEN 'rows_per_border' THEN 150        -- a coarse sample with fewer rows a cluster misplaces crisp borders
-    WHEN 'rows_per_entry' THEN 15          -- and with fewer rows an entry, a covariance
+    WHEN 'rows_per_entry' THEN 5           -- and with fewer rows an entry, a covariance
     WHEN 'least_crossings' THEN 50         -- rows times a step's length: fewer cross crisp borders only by chance
     WHEN 'plateau_ratio' THEN 0.6          -- gains that shrink more slowly than this add up
     WHEN 'plateau_iterations' THEN 10      -- so the fit goes on for this many of them
@@ -7061,16 +7061,14 @@ CREATE OR REPLACE FUNCTION pgfcm._coarse_sample(data pgfcm._data, sample pgfcm._
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN rows <= pgfcm._size(sample) THEN sample ELSE pgfcm._fraction_of(data, rows / (data).rows) END;
 
--- A sample needs enough rows near the borders of nearly crisp clusters, and for the entries of covariances. Between
--- ellipsoids that hardly share a row, it has little to correct and can do with fewer.
+-- A sample needs enough rows for the entries of covariances, or near the borders of nearly crisp clusters.
 CREATE OR REPLACE FUNCTION pgfcm._can_correct(clustering pgfcm._clustering, rows float8) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN coalesce(
     rows >= pgfcm._k(clustering) * CASE
         WHEN pgfcm._is_round(clustering) AND (clustering).m >= 1.1 THEN 0
         ELSE greatest(pgfcm._constant('rows_per_border'), 4 * pgfcm._d(clustering),
-                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)
-                      * CASE WHEN (clustering).crisp_share > 0.9 THEN 0.25 WHEN rows > 4000 THEN 0.33 ELSE 1 END) END,
+                      pgfcm._constant('rows_per_entry') * pgfcm._covariance_entries(clustering)) END,
     false);
 
 -- Among many features, the mean of only a few rows for each feature says little about its cluster.
