@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 61a09232d90a95f0e7956742d56f5ecca43e5c9829ecdd774b2e9e4c7b14c4ef';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ac2602ab491fde5758b1c3d0ec6f2adac398ab9d75dd057cf10d2c5623f2d352';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4501,6 +4501,16 @@ CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clusterin
 LANGUAGE sql IMMUTABLE
 RETURN cardinality((clustering).clusters[1].whitener);
 
+-- A term is one feature, or one entry of a covariance, for one cluster.
+CREATE OR REPLACE FUNCTION pgfcm._terms(clustering pgfcm._clustering) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), pgfcm._d(clustering));
+
+-- Whether a query with all its terms takes hundreds of megabytes to plan.
+CREATE OR REPLACE FUNCTION pgfcm._is_huge(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._terms(clustering) > pgfcm._constant('max_terms') / 3;
+
 -- The same clustering under another algorithm, with that one's default m.
 CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(clustering pgfcm._clustering, algorithm text, covariance text = NULL)
 RETURNS pgfcm._clustering
@@ -4976,13 +4986,13 @@ DECLARE
     forced CONSTANT pgfcm._plan := jsonb_populate_record(plan, nullif(current_setting('pgfcm.plan', true), '')::jsonb);
     k CONSTANT int := pgfcm._k(clustering);
     d CONSTANT int := pgfcm._d(clustering);
-    terms CONSTANT int := k * coalesce(pgfcm._covariance_entries(clustering), d);
+    terms CONSTANT int := pgfcm._terms(clustering);
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
     has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + k <= 1500;  -- in a layer
     has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
-    is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
+    is_huge CONSTANT boolean := pgfcm._is_huge(clustering);
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')
@@ -5795,7 +5805,8 @@ BEGIN
 END
 $$;
 
--- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one.
+-- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one. A huge model
+-- does better with float4_bounds.
 CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
 RETURNS pgfcm._data
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -5803,7 +5814,9 @@ DECLARE
     strictly record;
 BEGIN
     tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
-    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance THEN
+    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance
+       OR pgfcm._is_huge(clustering)
+    THEN
         RETURN data;
     END IF;
     strictly := pgfcm._precise_enough(clustering, data.tolerance);
@@ -6853,9 +6866,9 @@ DECLARE
     squares text := 'NULL';  -- of the features, if all clusters can share them
     pivots text;
     -- Adding this and taking it away again rounds negligible weights to 0, far sooner than a test of each would.
-    lift CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
+    rounder CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
 BEGIN
-    plan.negligible := 0;
+    plan.negligible := 0;  -- so the weights' own formula tests nothing
     IF rows.held IS NOT NULL THEN
         features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
     END IF;
@@ -6880,11 +6893,11 @@ BEGIN
     END IF;
     RETURN format($sql$SELECT * FROM (
         WITH run AS (SELECT ARRAY[%4$s] AS weights, %11$s AS factors, ARRAY[%5$s] AS totals, %6$s AS ones,
-                            %12$s AS lift, %9$s AS matrix
+                            %12$s AS rounder, %9$s AS matrix
                      FROM %8$s HAVING count(*) > 0 OFFSET 0),
-             turned AS (SELECT weights, factors, totals, ones, lift, %7$s AS features FROM run OFFSET 0),
+             turned AS (SELECT weights, factors, totals, ones, rounder, %7$s AS features FROM run OFFSET 0),
              squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
-             each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), lift), lift),
+             each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), rounder), rounder),
                                                  factors) AS g,
                                  unnest(totals) AS sums, ones, features, squares FROM squared),
              pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
@@ -6897,7 +6910,7 @@ BEGIN
         pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
         CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares,
         format(as_vector, pgfcm._row_factor_sql(rows, clustering)),
-        pgfcm._filled_sql(pgfcm._literal(lift), 'count(*)::int', s));
+        pgfcm._filled_sql(pgfcm._literal(rounder), 'count(*)::int', s));
 END
 $$;
 $pgfcm_file$,
@@ -7662,8 +7675,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
     acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
-    read pgfcm._data;  -- the data, at this pass's tolerance
-    is_rough boolean;  -- too much so to end the loop
+    loosened pgfcm._data;  -- at this pass's tolerance
+    is_rough boolean;      -- so that the loop must not end on it
     extras pgfcm._extras;
     pass pgfcm._pass;
     next pgfcm._clustering;
@@ -7675,9 +7688,9 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        read := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
-        is_rough := read.tolerance > data.tolerance AND goal.stop <> 'step';
-        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(read, clustering, extras)
+        loosened := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
+        is_rough := loosened.tolerance > data.tolerance AND goal.stop <> 'step';
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(loosened, clustering, extras)
                      ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);

@@ -34,6 +34,7 @@ class Bare:
     """The statements for the table `points`. Columns that a statement does not read cost it nothing."""
 
     data: Data
+    is_fuzzy: bool
     m: float
 
     def each(self, template: str, separator: str = ", ") -> str:
@@ -52,18 +53,20 @@ class Bare:
 
     def scores(self, table: str = "points") -> str:
         affinity = "1::float8 / q{j}" if self.m == 2 else f"q{{j}} ^ {-1 / (self.m - 1)}::float8"
-        rows = _layer(
-            f"*, least({self.each('q{j}')}) AS best, {self.each(affinity + ' AS r{j}')}", self.distances(table)
-        )
-        cluster = f"CASE best {self.each('WHEN q{j} THEN {j}', ' ')} END"
-        return _layer(f"*, {cluster} AS cluster, 1::float8 / ({self.each('r{j}', ' + ')}) AS factor", rows)
+        columns = f"*, least({self.each('q{j}')}) AS best, {self.each(affinity + ' AS r{j}')}"
+        rows = _layer(columns, self.distances(table))
+        return _layer(f"*, 1::float8 / ({self.each('r{j}', ' + ')}) AS factor", rows) if self.is_fuzzy else rows
 
-    def write(self, is_fuzzy: bool) -> str:
-        memberships = f", ARRAY[{self.each('r{j} * factor')}] AS memberships" * is_fuzzy
-        return f"CREATE TABLE bare AS SELECT id, cluster, sqrt(best) AS distance{memberships} FROM {self.scores()}"
+    @property
+    def cluster(self) -> str:
+        return f"CASE best {self.each('WHEN q{j} THEN {j}', ' ')} END AS cluster"
+
+    def write(self) -> str:
+        memberships = f", ARRAY[{self.each('r{j} * factor')}] AS memberships" * self.is_fuzzy
+        return f"CREATE TABLE bare AS SELECT id, {self.cluster}, sqrt(best){memberships} FROM {self.scores()}"
 
     def crisp_pass(self) -> str:
-        return f"SELECT cluster, count(*), sum(v), sum(best) FROM {self.scores()} GROUP BY cluster"
+        return f"SELECT {self.cluster}, count(*), sum(v), sum(best) FROM {self.scores()} GROUP BY cluster"
 
     def fuzzy_pass(self, pages: int) -> str:
         """A matrix product on each block of pages."""
@@ -106,7 +109,7 @@ def _compare(bench: Bench, races: list[Race], with_mean: bool = False) -> None:
         try:
             ours = run_pgfcm(bench, race)
             theirs = peer_runs.outcome(race.data, race.peers[0], ours.m).seconds
-            one_pass, write = _time_bare(bench, Bare(race.data, ours.m), race.algorithm == "fcm")
+            one_pass, write = _time_bare(bench, Bare(race.data, race.algorithm == "fcm", ours.m))
             ratios.append(
                 [theirs / time for time in (ours.seconds, write + ours.iterations * one_pass, write + one_pass)]
             )
@@ -121,11 +124,11 @@ def _compare(bench: Bench, races: list[Race], with_mean: bool = False) -> None:
         )
 
 
-def _time_bare(bench: Bench, bare: Bare, is_fuzzy: bool) -> tuple[float, float]:
+def _time_bare(bench: Bench, bare: Bare) -> tuple[float, float]:
     pages = bench.value("SELECT pg_relation_size('points') / current_setting('block_size')::int")
     with bench.connect() as conn:
         conn.execute(SETTINGS)
-        one_pass, write = bare.fuzzy_pass(pages) if is_fuzzy else bare.crisp_pass(), bare.write(is_fuzzy)
+        one_pass, write = bare.fuzzy_pass(pages) if bare.is_fuzzy else bare.crisp_pass(), bare.write()
         return (
             bench.time(lambda: conn.execute(one_pass, prepare=False)),
             bench.time(lambda: conn.execute(write), before="DROP TABLE IF EXISTS bare"),

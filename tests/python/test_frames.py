@@ -123,6 +123,7 @@ def test_predict_takes_a_column_without_values_for_missing_ones(conn, blank):
     ends = frame.iloc[[0, -1]]
     assert list(model.predict(ends.assign(**{blank: None})).cluster) == list(model.predict(ends).cluster)
     assert model.predict(frame[:0]).empty
+    assert model.predict([]).memberships.shape == (0, 2)
 
 
 def test_predict_on_mappings_loads_no_file_library(conn, blobs, dsn):

@@ -81,13 +81,13 @@ DECLARE
     forced CONSTANT pgfcm._plan := jsonb_populate_record(plan, nullif(current_setting('pgfcm.plan', true), '')::jsonb);
     k CONSTANT int := pgfcm._k(clustering);
     d CONSTANT int := pgfcm._d(clustering);
-    terms CONSTANT int := k * coalesce(pgfcm._covariance_entries(clustering), d);
+    terms CONSTANT int := pgfcm._terms(clustering);
     size CONSTANT float8 := pgfcm._size(data);
     in_memory CONSTANT boolean := pgfcm._is_in_memory(data);
     is_vector CONSTANT boolean := NOT in_memory AND pgfcm._is_unscaled_vector((data.space).features);
     has_room CONSTANT boolean := d <= pgfcm._constant('max_columns') AND d + k <= 1500;  -- in a layer
     has_columns CONSTANT boolean := has_room AND terms <= pgfcm._constant('max_terms');
-    is_huge CONSTANT boolean := terms > pgfcm._constant('max_terms') / 3;  -- its plan takes hundreds of megabytes
+    is_huge CONSTANT boolean := pgfcm._is_huge(clustering);
     precise CONSTANT record := pgfcm._precise_enough(clustering, data.tolerance);
     -- Small work is not worth a digit, unless it comes many times.
     is_small CONSTANT boolean := (size + pgfcm._constant('planning_rows')) * terms < pgfcm._constant('small_work')

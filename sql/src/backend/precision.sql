@@ -65,7 +65,8 @@ BEGIN
 END
 $$;
 
--- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one.
+-- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one. A huge model
+-- does better with float4_bounds.
 CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
 RETURNS pgfcm._data
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -73,7 +74,9 @@ DECLARE
     strictly record;
 BEGIN
     tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
-    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance THEN
+    IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance
+       OR pgfcm._is_huge(clustering)
+    THEN
         RETURN data;
     END IF;
     strictly := pgfcm._precise_enough(clustering, data.tolerance);

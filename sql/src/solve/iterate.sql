@@ -21,8 +21,8 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
     acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
-    read pgfcm._data;  -- the data, at this pass's tolerance
-    is_rough boolean;  -- too much so to end the loop
+    loosened pgfcm._data;  -- at this pass's tolerance
+    is_rough boolean;      -- so that the loop must not end on it
     extras pgfcm._extras;
     pass pgfcm._pass;
     next pgfcm._clustering;
@@ -34,9 +34,9 @@ BEGIN
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();
         extras := pgfcm._extras_for(clustering, data, goal, solution.step);
-        read := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
-        is_rough := read.tolerance > data.tolerance AND goal.stop <> 'step';
-        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(read, clustering, extras)
+        loosened := pgfcm._loosened(data, clustering, pgfcm._affordable_error(goal, solution.step, updates));
+        is_rough := loosened.tolerance > data.tolerance AND goal.stop <> 'step';
+        pass := CASE WHEN goal.max_size IS NULL THEN pgfcm._sums(loosened, clustering, extras)
                      ELSE pgfcm._bounded_sums(data, clustering, goal) END;            -- E step
         next := pgfcm._m_step(clustering, data, goal, pass, correction);              -- M step
         step := pgfcm._judge(solution, clustering, next, pass, extras, data, sample, goal, correction);

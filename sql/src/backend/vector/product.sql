@@ -19,9 +19,9 @@ DECLARE
     squares text := 'NULL';  -- of the features, if all clusters can share them
     pivots text;
     -- Adding this and taking it away again rounds negligible weights to 0, far sooner than a test of each would.
-    lift CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
+    rounder CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
 BEGIN
-    plan.negligible := 0;
+    plan.negligible := 0;  -- so the weights' own formula tests nothing
     IF rows.held IS NOT NULL THEN
         features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
     END IF;
@@ -46,11 +46,11 @@ BEGIN
     END IF;
     RETURN format($sql$SELECT * FROM (
         WITH run AS (SELECT ARRAY[%4$s] AS weights, %11$s AS factors, ARRAY[%5$s] AS totals, %6$s AS ones,
-                            %12$s AS lift, %9$s AS matrix
+                            %12$s AS rounder, %9$s AS matrix
                      FROM %8$s HAVING count(*) > 0 OFFSET 0),
-             turned AS (SELECT weights, factors, totals, ones, lift, %7$s AS features FROM run OFFSET 0),
+             turned AS (SELECT weights, factors, totals, ones, rounder, %7$s AS features FROM run OFFSET 0),
              squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
-             each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), lift), lift),
+             each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), rounder), rounder),
                                                  factors) AS g,
                                  unnest(totals) AS sums, ones, features, squares FROM squared),
              pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
@@ -63,6 +63,6 @@ BEGIN
         pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
         CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares,
         format(as_vector, pgfcm._row_factor_sql(rows, clustering)),
-        pgfcm._filled_sql(pgfcm._literal(lift), 'count(*)::int', s));
+        pgfcm._filled_sql(pgfcm._literal(rounder), 'count(*)::int', s));
 END
 $$;
