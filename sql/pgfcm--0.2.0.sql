@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum ac2602ab491fde5758b1c3d0ec6f2adac398ab9d75dd057cf10d2c5623f2d352';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 723b1e67570c87364efeeeb5e823dbb2ed83aceeb66c79e4d91b77f75ed8e304';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -7736,7 +7736,7 @@ BEGIN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
-            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 5,
+            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         IF rough.outcome = 'far_rows' THEN

@@ -82,7 +82,7 @@ BEGIN
         rough := pgfcm._solve(
             clustering,
             pgfcm._coarse_sample(data, sample, coarse_rows),
-            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 5,
+            pgfcm._coarse_goal(goal, pgfcm._sampling_error(clustering, coarse_rows) / 10,
                                CASE WHEN NOT is_sound THEN 2 WHEN is_last THEN 60 ELSE 15 END),
             sample);
         IF rough.outcome = 'far_rows' THEN
