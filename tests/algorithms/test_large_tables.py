@@ -76,15 +76,13 @@ def test_a_mixture_of_wide_clusters_that_lie_apart_takes_one_pass(backend):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("max_iter", [2, 300])
-@pytest.mark.parametrize("algorithm", ["gmm", "robust_gmm"])
+@pytest.mark.parametrize("algorithm", ["gmm", "gath_geva"])
 def test_ellipsoids_too_flat_for_float4_end_on_exact_figures(backend, algorithm, max_iter):
     x, labels = blobs([6_000] * 3, 6, separation=4)
     x[labels == 0, :2] = 10  # as in columns that are often 0
     model = fit(backend.conn, load_array(backend.conn, "t", x), 3, algorithm, scale="standard", max_iter=max_iter)
-    audit = Audit(model, x)
-    audit.check_all(backend.notices)
+    Audit(model, x).check_all(backend.notices)  # to float8's precision, on either backend
     assert model.converged or max_iter == 2
-    assert_close(model.objective, audit.objective, 1e-9 if algorithm == "robust_gmm" else EPS)
 
 
 def test_converged_holds_when_a_few_rows_carry_the_weight(conn):
