@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 723b1e67570c87364efeeeb5e823dbb2ed83aceeb66c79e4d91b77f75ed8e304';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 267b3123f83222fd41071da588c101c135546182889799a77881b2adaacd308b';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -111,6 +111,7 @@ CREATE TYPE pgfcm._rows AS (
     x_array text,       -- an expression for all features as one float8[]
     is_complete text,   -- the condition that a row has a finite value for each
     inputs text[],      -- the columns that distances read
+    q text,             -- an expression for the squared distance to the row's own cluster
     held text,          -- a query that sql reads under that name
     is_lateral boolean,
     depth int           -- the number of lateral layers in sight
@@ -185,9 +186,10 @@ CREATE TYPE pgfcm._parameters AS (
 
 -- What a pass collects besides each cluster's weight and mean. NULL is nothing.
 CREATE TYPE pgfcm._extras AS (
-    scatter text,      -- diagonal or full; the clusters' sizes come with it
-    far_q float8,      -- the error of the rows beyond this squared distance
-    separation float8  -- the sensitivity, given this least distance between two centroids
+    scatter text,       -- diagonal or full
+    far_q float8,       -- the error of the rows beyond this squared distance
+    separation float8,  -- the sensitivity, given this least distance between two centroids
+    sizes boolean       -- each cluster's; otherwise the first may have them all
 );
 
 -- One cluster's row of a pass's query, or a part of it.
@@ -4388,8 +4390,10 @@ RETURN coalesce(1 / (m - 1), 1);
 -- and 0 where it would underflow. best is the row's least cost.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN cost <= best THEN 1::float8
-            WHEN rule = 'softmax' THEN CASE WHEN cost - best > 200 / p THEN 0 ELSE exp((best - cost) * p) END
+RETURN CASE WHEN rule = 'softmax' AND cost - best <= 200 / p
+                THEN exp(CASE p WHEN 1 THEN best - cost ELSE (best - cost) * p END)
+            WHEN rule = 'softmax' THEN CASE WHEN cost > best THEN 0 ELSE 1 END
+            WHEN cost <= best THEN 1
             WHEN p = 1 THEN best / cost
             WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
             ELSE (best / cost) ^ p END;
@@ -4500,16 +4504,6 @@ RETURN (clustering).clusters[1].gain IS NOT NULL;
 CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clustering) RETURNS int
 LANGUAGE sql IMMUTABLE
 RETURN cardinality((clustering).clusters[1].whitener);
-
--- A term is one feature, or one entry of a covariance, for one cluster.
-CREATE OR REPLACE FUNCTION pgfcm._terms(clustering pgfcm._clustering) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), pgfcm._d(clustering));
-
--- Whether a query with all its terms takes hundreds of megabytes to plan.
-CREATE OR REPLACE FUNCTION pgfcm._is_huge(clustering pgfcm._clustering) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._terms(clustering) > pgfcm._constant('max_terms') / 3;
 
 -- The same clustering under another algorithm, with that one's default m.
 CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(clustering pgfcm._clustering, algorithm text, covariance text = NULL)
@@ -4908,6 +4902,16 @@ $pgfcm_file$ -- src/backend/plan.sql
 --
 --   SET pgfcm.plan = '{"backend": "scalar", "search": "all"}'
 
+-- A term is one feature, or one entry of a covariance, for one cluster.
+CREATE OR REPLACE FUNCTION pgfcm._terms(clustering pgfcm._clustering) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), pgfcm._d(clustering));
+
+-- Whether a query with all its terms takes hundreds of megabytes to plan.
+CREATE OR REPLACE FUNCTION pgfcm._is_huge(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._terms(clustering) > pgfcm._constant('max_terms') / 3;
+
 -- The cheapest way to add up each cluster's rows, among those that are possible. Costs are measured nanoseconds a row.
 CREATE OR REPLACE FUNCTION pgfcm._cheapest_sums(
     clustering pgfcm._clustering, scatter text, possible text[], is_centered boolean, forced text)
@@ -5071,14 +5075,17 @@ BEGIN
         WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'
         ELSE 'array' END;
 
-    -- Distances come directly from differences, from expanded squares, or from a loop in a function.
+    -- Distances come directly from differences, from expanded squares, or from a loop in a function. A Gaussian's cost
+    -- is such a polynomial too, so it can be folded into the square where the distances themselves are not wanted.
     plan.distances := CASE
         WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full'
-             AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
-                THEN 'expanded'
-            ELSE 'direct' END
+            WHEN clustering.covariance IS DISTINCT FROM 'full' OR NOT coalesce(
+                forced.distances IN ('expanded', 'folded'), precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
+                THEN 'direct'
+            WHEN clustering.kernel = 'gaussian' AND clustering.robust_q IS NULL AND wants <> 'all'
+             AND coalesce(forced.distances = 'folded', precise.float4_folded) THEN 'folded'
+            ELSE 'expanded' END
         WHEN plan.search = 'float4_bounds'
           OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
@@ -5206,7 +5213,7 @@ $pgfcm_file$,
 $pgfcm_file$ -- src/backend/memberships.sql
 -- The layers from points to memberships and weights, which are the same under both backends.
 
--- The squared distance to each of some clusters.
+-- The squared distance to each of some clusters or, if the plan folds it in, the cost.
 CREATE OR REPLACE FUNCTION pgfcm._distances_sql(rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[])
 RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
@@ -5224,6 +5231,14 @@ BEGIN
 END
 $$;
 
+-- What cluster j charges a row at the squared distance q.
+CREATE OR REPLACE FUNCTION pgfcm._cost_sql(plan pgfcm._plan, kernel text, cluster pgfcm._cluster, j int, q text)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._cost(%L::text, %s, %s, %s)', kernel, q,
+              pgfcm._number_sql(plan, format('clusters[%s].gain', j), (cluster).gain),
+              pgfcm._number_sql(plan, format('clusters[%s].bias', j), (cluster).bias));
+
 -- The columns cost1..costk, if a pass gets its weights from them. That spares a power for each.
 CREATE OR REPLACE FUNCTION pgfcm._costs_for_weights(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
 LANGUAGE sql STABLE
@@ -5237,6 +5252,8 @@ RETURN CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'sid
 --   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
+-- If q is wanted, rows.q gives the squared distance to cluster j.
+--
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
 --   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
 --   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
@@ -5249,9 +5266,14 @@ DECLARE
     k CONSTANT int := cardinality(clusters);
     costs text[] := pgfcm._distances_sql(rows, plan, clusters);
     names CONSTANT text[] := pgfcm._each('cost%s', k);
+    -- Costs are still to be computed from the distances.
+    is_charged CONSTANT boolean := pgfcm._has_costs(clustering) AND plan.distances <> 'folded';
+    has_qs CONSTANT boolean := 'qs' = ANY (wanted) OR 'q' = ANY (wanted) AND is_charged;
     columns text[] := '{}';
     bounded record;
 BEGIN
+    rows.q := CASE WHEN is_charged THEN 'abs(qs[j])'
+                   WHEN plan.distances = 'folded' THEN pgfcm._unfolded_sql(plan, clusters) ELSE 'best' END;
     IF plan.search IN ('bounds', 'float4_bounds') THEN
         bounded := pgfcm._bounded_distances(rows, plan, clustering, costs);
         rows := bounded.rows;
@@ -5261,19 +5283,17 @@ BEGIN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
         RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
-    ELSIF 'qs' = ANY (wanted) OR pgfcm._has_costs(clustering) THEN
+    ELSIF has_qs OR is_charged THEN
         -- A formula is inlined only if its arguments are cheap.
         rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
         costs := pgfcm._each('q%s', k);
-        columns := CASE WHEN 'qs' = ANY (wanted) THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
+        columns := CASE WHEN has_qs THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
     END IF;
-    FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
-        costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
-                           pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
-                           pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
+    FOR j IN 1..CASE WHEN is_charged THEN k ELSE 0 END LOOP
+        costs[j] := pgfcm._cost_sql(plan, clustering.kernel, clusters[j], j, costs[j]);
     END LOOP;
     rows := pgfcm._layer(rows, pgfcm._each('%s AS cost%s', costs) || columns);
-    rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
+    rows.keep := rows.keep || CASE WHEN has_qs THEN '{qs}'::text[] END;
     -- A round cluster's expanded square can come out below zero.
     rows := pgfcm._kept_layer(rows, 'best', format(
         CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
@@ -5298,19 +5318,15 @@ BEGIN
 END
 $$;
 
--- On top of those layers: the squared distance to the row's own cluster, which needs qs if that is not its cost; all
--- memberships; and the row's part of the objective before its weight, in which a price has no part.
-CREATE OR REPLACE FUNCTION pgfcm._q_sql(clustering pgfcm._clustering) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN pgfcm._has_costs(clustering) THEN 'abs(qs[j])' ELSE 'best' END;
-
+-- On top of those layers: all memberships, and the row's part of the objective before its weight. A price has no part
+-- in that, so round clusters need q.
 CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
 
-CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._loss_sql(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN pgfcm._q_sql(clustering)
+RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN (rows).q
             WHEN (clustering).rule = 'nearest' THEN 'best'
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
@@ -5321,21 +5337,25 @@ LANGUAGE sql STABLE
 RETURN pgfcm._weighted(rows, CASE WHEN (clustering).rule <> 'nearest' THEN format(
     'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce((clustering).m, 1))) END);
 
--- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1.
-CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
+-- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1, and
+-- 0 under negligible.
+CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering, negligible float8)
+RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
                    THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best)' ELSE 'pgfcm._power(%%1$s, %s, %s)' END,
-              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
+              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal(negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
 -- The same for all k clusters.
-CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering, negligible float8)
+RETURNS text[]
 LANGUAGE sql STABLE
 RETURN CASE (clustering).rule
     WHEN 'nearest' THEN pgfcm._each('(j = %s)::int', pgfcm._k(clustering))
-    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
+    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering, negligible),
+                     pgfcm._each('r%s', pgfcm._k(clustering))) END;
 
 -- Turns each row into one row for each cluster c in which it has a weight g worth adding.
 CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
@@ -5350,8 +5370,8 @@ BEGIN
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(
-        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' * row_factor AS g']);
+    rows := pgfcm._layer(rows, ARRAY[
+        c || ' AS c', format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c) || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END
@@ -5627,6 +5647,7 @@ DECLARE
 BEGIN
     data.pages := NULL;
     extras.scatter := clustering.covariance;
+    extras.sizes := true;
     RETURN pgfcm._sums_sql(data, pgfcm._plan(data, clustering, 'sums', usage, extras.scatter), clustering, extras);
 END
 $$;
@@ -5646,14 +5667,14 @@ RETURN inverse || pgfcm._times(-1, pgfcm._apply_transposed((cluster).whitener, (
 --
 --   round:            -2c, and then |c|\xb2
 --   scalar ellipsoid: P
---   vector ellipsoid: P in the order of pgfcm._lift
+--   vector ellipsoid: P in the order of pgfcm._lift, with the gain and the bias in it if the plan folds those in
 CREATE OR REPLACE FUNCTION pgfcm._expansions(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS pgfcm._point[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     d CONSTANT int := cardinality(clusters[1].centroid);
     inverses pgfcm._point[];
 BEGIN
-    IF plan.distances <> 'expanded' THEN
+    IF plan.distances NOT IN ('expanded', 'folded') THEN
         RETURN NULL;
     ELSIF clusters[1].whitener IS NULL THEN
         RETURN ARRAY(SELECT pgfcm._as_point(pgfcm._times(-2, centroid) || pgfcm._dot(centroid, centroid))
@@ -5661,9 +5682,23 @@ BEGIN
     END IF;
     inverses := pgfcm._grams(ARRAY(SELECT pgfcm._as_point(whitener) FROM unnest(clusters)), d, plan.vector_schema);
     RETURN ARRAY(
-        SELECT pgfcm._as_point(CASE plan.backend WHEN 'vector' THEN pgfcm._lifted_coefficients(quadric, d + 1)
-                                                 ELSE pgfcm._horner_coefficients(quadric, d + 1) END)
+        SELECT pgfcm._as_point(CASE
+            WHEN plan.backend = 'scalar' THEN pgfcm._horner_coefficients(quadric, d + 1)
+            WHEN plan.distances = 'folded'
+                THEN pgfcm._lifted_coefficients(quadric, d + 1, clusters[j].gain, clusters[j].bias)
+            ELSE pgfcm._lifted_coefficients(quadric, d + 1, 1, 0) END)
         FROM generate_subscripts(clusters, 1) AS j, pgfcm._quadric(clusters[j], inverses[j].x) AS quadric);
+END
+$$;
+
+-- The squared distance to a row's own cluster j, from its folded cost.
+CREATE OR REPLACE FUNCTION pgfcm._unfolded_sql(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format(
+        'abs(best - (%s)[j]) / (%s)[j]',
+        pgfcm._array_sql(plan, 'ARRAY(SELECT bias FROM unnest(clusters))', ARRAY(SELECT bias FROM unnest(clusters))),
+        pgfcm._array_sql(plan, 'ARRAY(SELECT gain FROM unnest(clusters))', ARRAY(SELECT gain FROM unnest(clusters))));
 END
 $$;
 $pgfcm_file$,
@@ -5728,7 +5763,7 @@ BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
-        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
+        rows := CASE plan.distances WHEN 'direct' THEN rows ELSE pgfcm._lift(rows, plan, pgfcm._d(clustering)) END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
         rows := pgfcm._with_squared_length(rows);
     END IF;
@@ -5774,11 +5809,11 @@ END
 $$;
 
 -- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
--- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
--- float4_rough says that the roots of distances in float4 are off by under 0.1.
+-- (of which sums about the origin are a kind), those with a Gaussian's bias in them, and sums about the centroids. In
+-- float8: expanded squares. float4_rough says that the roots of distances in float4 are off by under 0.1.
 CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
     clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
-    OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
+    OUT float4_folded boolean, OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     cancellation CONSTANT record := pgfcm._cancellation(clustering);
@@ -5799,6 +5834,10 @@ BEGIN
     float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance
                      AND m <= 3 AND NOT is_priced;
     float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
+    IF clustering.kernel = 'gaussian' THEN
+        float4_folded := rounding * (cancellation.about_origin
+                                     + (SELECT max(abs(bias) / gain) FROM unnest(clustering.clusters))) <= tolerance;
+    END IF;
     float4_centered := rounding * cancellation.about_centroid <= tolerance;
     float4_rough := pgfcm._constant('float4_error') * magnification * sqrt(cancellation.about_origin) <= 0.1;
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;
@@ -6165,7 +6204,7 @@ DECLARE
     totals CONSTANT text[] := pgfcm._totals_by_cluster(rows, clustering, extras);
     e text[] := rows.x;
     squares text[] := pgfcm._products(e, e, extras.scatter);
-    columns text[] := pgfcm._each('%s * row_factor AS g%s', pgfcm._weights_sql(plan, clustering));
+    columns text[] := pgfcm._each('%s * row_factor AS g%s', pgfcm._weights_sql(plan, clustering, plan.negligible));
     sums text[];
 BEGIN
     IF squares IS NOT NULL AND NOT plan.is_centered THEN
@@ -6334,14 +6373,13 @@ DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     is_soft CONSTANT boolean := pgfcm._needs_memberships(outputs) AND clustering.rule <> 'nearest';
     -- An expanded square is too rough for the root of a small distance: in float4 always, in float8 on a centroid.
-    is_rough CONSTANT boolean := plan.distances = 'expanded' AND 'distance' = ANY (outputs)
+    is_rough CONSTANT boolean := plan.distances IN ('expanded', 'folded') AND 'distance' = ANY (outputs)
                                  AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    needs_qs CONSTANT boolean :=
-        pgfcm._has_costs(clustering) AND (outputs && '{q,log_likelihood,distance}' OR is_round);
-    q text := pgfcm._q_sql(clustering);
-    cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
+    wanted CONSTANT text[] := outputs || CASE WHEN 'log_likelihood' = ANY (outputs) THEN '{qs}'
+                                              WHEN 'distance' = ANY (outputs) OR is_round THEN '{q}' END::text[];
+    cost text;  -- without a price
     output text;
 BEGIN
     IF NOT every_row AND NOT pgfcm._is_in_memory(data) THEN
@@ -6355,16 +6393,17 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-                                   outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
+                                   wanted);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
+    cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
         rows := pgfcm._kept_layer(rows, 'own_q', format(
             CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
-            q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
-        q := 'own_q';
-        cost := CASE WHEN is_round THEN q ELSE format(
-            '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
+            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
+        rows.q := 'own_q';
+        cost := CASE WHEN is_round THEN 'own_q' ELSE format(
+            'own_q * (%s)[j]', pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
         rows := pgfcm._likelihood_layers(rows, clustering);
@@ -6379,14 +6418,14 @@ BEGIN
                 WHEN 'x' THEN rows.x_array
                 WHEN 'cluster' THEN 'j'
                 WHEN 'cost' THEN 'best'
-                WHEN 'q' THEN q
+                WHEN 'q' THEN rows.q
                 WHEN 'euclidean' THEN pgfcm._own_distance_sql(rows, plan, centers)
-                WHEN 'loss' THEN pgfcm._loss_sql(clustering)
+                WHEN 'loss' THEN pgfcm._loss_sql(rows, clustering)
                 WHEN 'membership' THEN CASE WHEN is_soft THEN 'top' ELSE '''1''::float8' END
                 WHEN 'memberships' THEN pgfcm._memberships_sql(clustering)
                 WHEN 'distance' THEN format(
                     'pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
-                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, q)
+                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, rows.q)
                 WHEN 'purity' THEN 'top * top * ' || pgfcm._sum(pgfcm._each('r%1$s * (r%1$s + ''1e-100'')', k))
                 WHEN 'entropy' THEN '-ln(top) - top * ' || pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', k))
                 ELSE output END,
@@ -6439,14 +6478,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
     also CONSTANT text := coalesce(' AND ' || condition, '');
-    q CONSTANT text := pgfcm._q_sql(clustering);
 BEGIN
     RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
         coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
         'count(*)' || filter,
-        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
+        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(rows, clustering)), filter),
         CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
-        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q)
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, rows.q), rows.q)
             || pgfcm._literal(extras.far_q) || also || ')',
         CASE WHEN extras.separation IS NOT NULL THEN format(
             $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
@@ -6465,7 +6503,7 @@ DECLARE
     lists text[];
 BEGIN
     FOR j IN 1..pgfcm._k(clustering) LOOP
-        IF extras.scatter IS NOT NULL OR clustering.rule = 'nearest' THEN
+        IF extras.sizes THEN
             totals[1] := format('(%s FILTER (WHERE j = %s))::float8',
                                 coalesce('sum(' || rows.weight || ')', 'count(*)'), j);
             totals[2] := format('(count(*) FILTER (WHERE j = %s))::float8', j);
@@ -6499,9 +6537,8 @@ BEGIN
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE WHEN plan.sums IN ('grouped_vectors', 'product') THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
-        WHEN pgfcm._has_costs(clustering)
-         AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
-        THEN '{qs}' ELSE '{}' END::text[]);
+        WHEN clustering.robust_q IS NOT NULL THEN '{qs}'
+        WHEN extras.far_q IS NOT NULL OR pgfcm._is_round(clustering) THEN '{q}' ELSE '{}' END::text[]);
     IF is_soft AND plan.sums <> 'product' THEN
         rows := pgfcm._layer(rows, ARRAY[pgfcm._row_factor_sql(rows, clustering) || ' AS row_factor'],
                              pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
@@ -6594,7 +6631,8 @@ END
 $$;
 
 -- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
--- to the weight that it stands for. Soft clusters' sizes come only with a scatter, which ellipsoids always have.
+-- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and neither on
+-- a sample nor in a start.
 CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
@@ -6608,6 +6646,8 @@ DECLARE
     factor float8;
 BEGIN
     extras.scatter := coalesce(extras.scatter, clustering.covariance);
+    extras.sizes := clustering.rule = 'nearest' OR extras.scatter IS NOT NULL AND data.is_sample IS NOT TRUE
+                                                   AND data.tolerance < pgfcm._constant('start_tolerance');
     plan := pgfcm._plan(data, clustering, 'sums', usage, extras.scatter);
     IF plan.backend = 'scalar' THEN
         pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);
@@ -6746,8 +6786,10 @@ BEGIN
 END
 $$;
 
--- A symmetric matrix's entries in that order. One off the diagonal counts twice, unless its pair comes twice.
-CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
+-- The coefficients of bias + gain * z\u1d40 P z in that order. An entry off the diagonal counts twice, unless its pair comes
+-- twice.
+CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int, gain float8, bias float8)
+RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     coefficients float8[] := array_fill(0::float8, ARRAY[(size + 1) * (size / 2 + 1)]);
@@ -6755,13 +6797,14 @@ DECLARE
     t int;
 BEGIN
     FOR turn IN 0..size / 2 LOOP
-        times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
+        times := gain * CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
         FOR l IN 1..size LOOP
             t := l + turn;
             coefficients[turn * (size + 1) + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
                                                                         ELSE l * (l - 1) / 2 + t - size END];
         END LOOP;
     END LOOP;
+    coefficients[size] := coefficients[size] + bias;
     RETURN coefficients;
 END
 $$;
@@ -6804,6 +6847,7 @@ $$;
 --   diagonal:   l2_squared(v * a, b)
 --   ellipsoid:  l2_squared([inner_product(v, a1), inner_product(v, a2)], b)
 --   expanded:   abs(inner_product(lifted, p))
+--   folded:     inner_product(lifted, p), which is the cost
 CREATE OR REPLACE FUNCTION pgfcm._vector_distance_sql(
     rows pgfcm._rows, plan pgfcm._plan, cluster pgfcm._cluster, j int, expansion float8[])
 RETURNS text
@@ -6813,11 +6857,13 @@ DECLARE
     vector CONSTANT text := s || '.vector';
     d CONSTANT int := cardinality(cluster.centroid);
     path CONSTANT text := format('clusters[%s].', j);
+    is_folded CONSTANT boolean := plan.distances = 'folded';
     whitened text[];
     distance text;
+    far text;
 BEGIN
     IF expansion IS NOT NULL THEN
-        distance := format('abs(%s.inner_product(lifted, %s))', s,
+        distance := format('%s(%s.inner_product(lifted, %s))', CASE WHEN NOT is_folded THEN 'abs' END, s,
                            pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
     ELSIF cluster.whitener IS NULL THEN
         distance := format('%s.vector_l2_squared_distance(v, %s)', s,
@@ -6837,9 +6883,12 @@ BEGIN
                             s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
-    RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
-                THEN format('coalesce(%s, %s)', distance, pgfcm._looped_distance_sql('far_x', plan, cluster, j))
-                ELSE distance END;
+    IF 'far_x' <> ALL (rows.inputs) THEN
+        RETURN distance;
+    END IF;
+    far := pgfcm._looped_distance_sql('far_x', plan, cluster, j);
+    RETURN format('coalesce(%s, %s)', distance,
+                  CASE WHEN is_folded THEN pgfcm._cost_sql(plan, 'gaussian', cluster, j, far) ELSE far END);
 END
 $$;
 $pgfcm_file$,
@@ -6848,7 +6897,49 @@ $pgfcm_file$ -- src/backend/vector/product.sql
 -- Weighted sums as a matrix product. A run of rows is turned on its side: one vector holds a cluster's weights g,
 -- another one feature x. Their inner product is the sum of g x. That takes k + 1 aggregates a row instead of k times d.
 
--- The query for the sums of one run. Held rows have their features turned only once.
+-- The query for one run's weights, totals and rows, each as an array, and for some vectors of its length.
+CREATE OR REPLACE FUNCTION pgfcm._run_sql(
+    rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
+RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s CONSTANT text := plan.vector_schema;
+    as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
+    -- Adding this and taking it away again rounds negligible weights to 0, far sooner than a test of each would.
+    rounder CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
+BEGIN
+    RETURN format(
+        'SELECT ARRAY[%s] AS weights, %s AS factors, ARRAY[%s] AS totals, %s AS ones, %s AS rounder,
+                pg_catalog.array_agg(v::real[]) AS matrix
+         FROM %s HAVING count(*) > 0',
+        pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(plan, clustering, negligible => 0))),
+        format(as_vector, pgfcm._row_factor_sql(rows, clustering)),
+        pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
+                                pgfcm._totals_by_cluster(rows, clustering, extras))),
+        pgfcm._filled_sql('1', 'count(*)::int', s), pgfcm._filled_sql(pgfcm._literal(rounder), 'count(*)::int', s),
+        pgfcm._from(rows));
+END
+$$;
+
+-- An array of a run's features, from its matrix. Held rows are turned only once.
+CREATE OR REPLACE FUNCTION pgfcm._turned_sql(rows pgfcm._rows, d int, vector_schema text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(
+    CASE WHEN (rows).held IS NULL THEN '%s'
+         ELSE '(SELECT %s FROM (SELECT pg_catalog.array_agg(v::real[]) AS matrix FROM held OFFSET 0) AS run)' END,
+    format('ARRAY(SELECT pgfcm._flattened(matrix[:][l:l])::%s.vector FROM generate_series(1, %s) AS l)',
+           vector_schema, d));
+
+-- An array with an element for each entry (t, l) of a scatter: a function of two vectors. The first is an expression
+-- in t, and the second is element l of the array columns.
+CREATE OR REPLACE FUNCTION pgfcm._entries_sql(function text, first text, d int, scatter text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format($sql$
+    ARRAY(SELECT %s(first, columns[generate_series(%s, t)])
+          FROM (SELECT t, %s AS first FROM (SELECT generate_series(1, %s) AS t) AS features OFFSET 0) AS firsts)$sql$,
+    function, CASE scatter WHEN 'full' THEN '1' ELSE 't' END, first, d);
+
+-- The query for the sums of one run.
 CREATE OR REPLACE FUNCTION pgfcm._product_sql(
     rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering, extras pgfcm._extras)
 RETURNS text
@@ -6856,22 +6947,12 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
     d CONSTANT int := pgfcm._d(clustering);
-    as_vector CONSTANT text := format('pg_catalog.array_agg(%%s)::%s.vector', s);
-    matrix CONSTANT text := 'pg_catalog.array_agg(v::real[])';
-    features text := format(
-        'ARRAY(SELECT pgfcm._flattened(matrix[:][l:l])::%s.vector FROM generate_series(1, %s) AS l)', s, d);
     -- Each feature's column, less the cluster's pivot if there is one.
     columns text := 'features';
     quadratic text := 'NULL';
-    squares text := 'NULL';  -- of the features, if all clusters can share them
+    squares text := 'NULL';  -- the products of the features, if it pays all clusters to share them
     pivots text;
-    -- Adding this and taking it away again rounds negligible weights to 0, far sooner than a test of each would.
-    rounder CONSTANT float8 := plan.negligible / pgfcm._constant('float4_error') / 2;
 BEGIN
-    plan.negligible := 0;  -- so the weights' own formula tests nothing
-    IF rows.held IS NOT NULL THEN
-        features := format('(SELECT %s FROM (SELECT %s AS matrix FROM held OFFSET 0) AS run)', features, matrix);
-    END IF;
     IF plan.is_centered THEN
         pivots := pgfcm._array_sql(
             plan, 'SELECT array_agg(pgfcm._vector_pivot(centroid)) FROM unnest(clusters)',
@@ -6879,38 +6960,27 @@ BEGIN
         columns := format('ARRAY(SELECT %s.vector_sub(unnest(features), %s))',
                           s, pgfcm._filled_sql(format('unnest((%s)[j:j])', pivots), format('%s.vector_dims(g)', s), s));
     END IF;
-    IF extras.scatter = 'diagonal' AND NOT plan.is_centered THEN
+    IF NOT plan.is_centered AND (extras.scatter = 'diagonal' OR extras.scatter = 'full' AND pgfcm._k(clustering) > d)
+    THEN
+        squares := format('(SELECT %s FROM (SELECT ARRAY(SELECT %s) AS columns OFFSET 0) AS nudged)',
+                          pgfcm._entries_sql(s || '.vector_mul', 'columns[t]', d, extras.scatter),
+                          pgfcm._nudged_sql('unnest(features)', format('%s.vector_dims(ones)', s), s));
         quadratic := format('ARRAY(SELECT %s.inner_product(g, unnest(squares)))', s);
-        squares := format(
-            'ARRAY(SELECT %1$s.vector_mul(x, x) FROM (SELECT %2$s AS x) AS nudged)',
-            s, pgfcm._nudged_sql('unnest(features)', format('%s.vector_dims(ones)', s), s));
     ELSIF extras.scatter IS NOT NULL THEN
-        quadratic := format($sql$
-            ARRAY(SELECT %1$s.inner_product(gx, columns[generate_series(%2$s, t)])
-                  FROM (SELECT t, %1$s.vector_mul(g, columns[t]) AS gx
-                        FROM (SELECT generate_series(1, %3$s) AS t) AS features OFFSET 0) AS weighted)$sql$,
-            s, CASE extras.scatter WHEN 'full' THEN '1' ELSE 't' END, d);
+        quadratic := pgfcm._entries_sql(s || '.inner_product', s || '.vector_mul(g, columns[t])', d, extras.scatter);
     END IF;
     RETURN format($sql$SELECT * FROM (
-        WITH run AS (SELECT ARRAY[%4$s] AS weights, %11$s AS factors, ARRAY[%5$s] AS totals, %6$s AS ones,
-                            %12$s AS rounder, %9$s AS matrix
-                     FROM %8$s HAVING count(*) > 0 OFFSET 0),
-             turned AS (SELECT weights, factors, totals, ones, rounder, %7$s AS features FROM run OFFSET 0),
-             squared AS (SELECT *, %10$s AS squares FROM turned OFFSET 0),
+        WITH run AS (%2$s OFFSET 0),
+             turned AS (SELECT weights, factors, totals, ones, rounder, %3$s AS features FROM run OFFSET 0),
+             squared AS (SELECT *, %4$s AS squares FROM turned OFFSET 0),
              each_one AS (SELECT %1$s.vector_mul(%1$s.vector_sub(%1$s.vector_add(unnest(weights), rounder), rounder),
                                                  factors) AS g,
                                  unnest(totals) AS sums, ones, features, squares FROM squared),
-             pivoted AS (SELECT *, %3$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
+             pivoted AS (SELECT *, %5$s AS columns FROM (SELECT *, (sums).* FROM each_one) AS sums OFFSET 0)
         SELECT j, %1$s.inner_product(g, ones), ARRAY(SELECT %1$s.inner_product(g, unnest(columns)))::%1$s.vector,
-               %2$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
+               %6$s::%1$s.vector, size, rows, objective, crisp_rows, far_error, sensitivity, closest
         FROM pivoted) AS sums$sql$,
-        s, quadratic, columns, pgfcm._list(pgfcm._each(as_vector, pgfcm._weights_sql(plan, clustering))),
-        pgfcm._list(pgfcm._each('ROW(%2$s, NULL, NULL, NULL, %1$s)::pgfcm._sums',
-                                pgfcm._totals_by_cluster(rows, clustering, extras))),
-        pgfcm._filled_sql('1', 'count(*)::int', s), features, pgfcm._from(rows),
-        CASE WHEN rows.held IS NULL THEN matrix ELSE 'NULL' END, squares,
-        format(as_vector, pgfcm._row_factor_sql(rows, clustering)),
-        pgfcm._filled_sql(pgfcm._literal(rounder), 'count(*)::int', s));
+        s, pgfcm._run_sql(rows, plan, clustering, extras), pgfcm._turned_sql(rows, d, s), squares, columns, quadratic);
 END
 $$;
 $pgfcm_file$,
@@ -8554,8 +8624,7 @@ BEGIN
     -- A thousand rows cannot judge more parameters than this, still fewer if they are to stand for other rows, nor a
     -- cluster that is rare or wild. Clusters with wide gaps between them need no rivals.
     IF k NOT BETWEEN 2 AND 25
-       OR k * pgfcm._covariance_entries(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500
-                                                            ELSE 6000 END)
+       OR pgfcm._terms(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500 ELSE 6000 END)
        OR pgfcm._lie_apart(clustering.clusters)
     THEN
         RETURN clustering;

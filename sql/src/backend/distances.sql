@@ -84,6 +84,7 @@ DECLARE
 BEGIN
     data.pages := NULL;
     extras.scatter := clustering.covariance;
+    extras.sizes := true;
     RETURN pgfcm._sums_sql(data, pgfcm._plan(data, clustering, 'sums', usage, extras.scatter), clustering, extras);
 END
 $$;

@@ -1,6 +1,6 @@
 -- The layers from points to memberships and weights, which are the same under both backends.
 
--- The squared distance to each of some clusters.
+-- The squared distance to each of some clusters or, if the plan folds it in, the cost.
 CREATE OR REPLACE FUNCTION pgfcm._distances_sql(rows pgfcm._rows, plan pgfcm._plan, clusters pgfcm._cluster[])
 RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
@@ -18,6 +18,14 @@ BEGIN
 END
 $$;
 
+-- What cluster j charges a row at the squared distance q.
+CREATE OR REPLACE FUNCTION pgfcm._cost_sql(plan pgfcm._plan, kernel text, cluster pgfcm._cluster, j int, q text)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN format('pgfcm._cost(%L::text, %s, %s, %s)', kernel, q,
+              pgfcm._number_sql(plan, format('clusters[%s].gain', j), (cluster).gain),
+              pgfcm._number_sql(plan, format('clusters[%s].bias', j), (cluster).bias));
+
 -- The columns cost1..costk, if a pass gets its weights from them. That spares a power for each.
 CREATE OR REPLACE FUNCTION pgfcm._costs_for_weights(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
 LANGUAGE sql STABLE
@@ -31,6 +39,8 @@ RETURN CASE WHEN (clustering).rule = 'ratio' AND (plan).sums IN ('product', 'sid
 --   r1..rk, top    unless the rule is nearest: the membership in cluster t is rt * top
 --   qs, runner_up  if wanted: all squared distances, and the second least cost
 --
+-- If q is wanted, rows.q gives the squared distance to cluster j.
+--
 --   SELECT r1, r2, j, best, 1 / (r1 + r2) AS top FROM (
 --   SELECT best, CASE WHEN q1 <= best THEN 1 ELSE 2 END AS j, _affinity(q1, best) AS r1, ... FROM (
 --   SELECT q1, q2, least(q1, q2) AS best FROM (<distances>)))
@@ -43,9 +53,14 @@ DECLARE
     k CONSTANT int := cardinality(clusters);
     costs text[] := pgfcm._distances_sql(rows, plan, clusters);
     names CONSTANT text[] := pgfcm._each('cost%s', k);
+    -- Costs are still to be computed from the distances.
+    is_charged CONSTANT boolean := pgfcm._has_costs(clustering) AND plan.distances <> 'folded';
+    has_qs CONSTANT boolean := 'qs' = ANY (wanted) OR 'q' = ANY (wanted) AND is_charged;
     columns text[] := '{}';
     bounded record;
 BEGIN
+    rows.q := CASE WHEN is_charged THEN 'abs(qs[j])'
+                   WHEN plan.distances = 'folded' THEN pgfcm._unfolded_sql(plan, clusters) ELSE 'best' END;
     IF plan.search IN ('bounds', 'float4_bounds') THEN
         bounded := pgfcm._bounded_distances(rows, plan, clustering, costs);
         rows := bounded.rows;
@@ -55,19 +70,17 @@ BEGIN
         RETURN pgfcm._nearest_by_guess(rows, plan, costs);
     ELSIF plan.search = 'cells' THEN
         RETURN pgfcm._nearest_by_cell(rows, clusters, costs);
-    ELSIF 'qs' = ANY (wanted) OR pgfcm._has_costs(clustering) THEN
+    ELSIF has_qs OR is_charged THEN
         -- A formula is inlined only if its arguments are cheap.
         rows := pgfcm._layer(rows, pgfcm._each('%s AS q%s', costs));
         costs := pgfcm._each('q%s', k);
-        columns := CASE WHEN 'qs' = ANY (wanted) THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
+        columns := CASE WHEN has_qs THEN ARRAY[format('ARRAY[%s] AS qs', pgfcm._list(costs))] END;
     END IF;
-    FOR j IN 1..CASE WHEN pgfcm._has_costs(clustering) THEN k ELSE 0 END LOOP
-        costs[j] := format('pgfcm._cost(%L::text, %s, %s, %s)', clustering.kernel, costs[j],
-                           pgfcm._number_sql(plan, format('clusters[%s].gain', j), clusters[j].gain),
-                           pgfcm._number_sql(plan, format('clusters[%s].bias', j), clusters[j].bias));
+    FOR j IN 1..CASE WHEN is_charged THEN k ELSE 0 END LOOP
+        costs[j] := pgfcm._cost_sql(plan, clustering.kernel, clusters[j], j, costs[j]);
     END LOOP;
     rows := pgfcm._layer(rows, pgfcm._each('%s AS cost%s', costs) || columns);
-    rows.keep := rows.keep || CASE WHEN 'qs' = ANY (wanted) THEN '{qs}'::text[] END;
+    rows.keep := rows.keep || CASE WHEN has_qs THEN '{qs}'::text[] END;
     -- A round cluster's expanded square can come out below zero.
     rows := pgfcm._kept_layer(rows, 'best', format(
         CASE WHEN pgfcm._has_costs(clustering) THEN 'least(%s)' ELSE 'abs(least(%s))' END, pgfcm._list(names)), names);
@@ -92,19 +105,15 @@ BEGIN
 END
 $$;
 
--- On top of those layers: the squared distance to the row's own cluster, which needs qs if that is not its cost; all
--- memberships; and the row's part of the objective before its weight, in which a price has no part.
-CREATE OR REPLACE FUNCTION pgfcm._q_sql(clustering pgfcm._clustering) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN pgfcm._has_costs(clustering) THEN 'abs(qs[j])' ELSE 'best' END;
-
+-- On top of those layers: all memberships, and the row's part of the objective before its weight. A price has no part
+-- in that, so round clusters need q.
 CREATE OR REPLACE FUNCTION pgfcm._memberships_sql(clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('ARRAY[%s]', pgfcm._list(pgfcm._each('r%s * top', pgfcm._k(clustering))));
 
-CREATE OR REPLACE FUNCTION pgfcm._loss_sql(clustering pgfcm._clustering) RETURNS text
+CREATE OR REPLACE FUNCTION pgfcm._loss_sql(rows pgfcm._rows, clustering pgfcm._clustering) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN pgfcm._q_sql(clustering)
+RETURN CASE WHEN (clustering).rule = 'nearest' AND pgfcm._is_round(clustering) THEN (rows).q
             WHEN (clustering).rule = 'nearest' THEN 'best'
             ELSE format('pgfcm._row_objective(%L::text, best, top, %s)', (clustering).rule,
                         pgfcm._literal(pgfcm._sharpness((clustering).m))) END;
@@ -115,21 +124,25 @@ LANGUAGE sql STABLE
 RETURN pgfcm._weighted(rows, CASE WHEN (clustering).rule <> 'nearest' THEN format(
     'pgfcm._power(top, %s, ''1e-90''::float8)', pgfcm._literal(coalesce((clustering).m, 1))) END);
 
--- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1.
-CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text
+-- The rest of that weight, as a template with %1$s for the cluster's r and %2$s for its number. It is at most 1, and
+-- 0 under negligible.
+CREATE OR REPLACE FUNCTION pgfcm._weight_template(plan pgfcm._plan, clustering pgfcm._clustering, negligible float8)
+RETURNS text
 LANGUAGE sql STABLE
 RETURN format(CASE WHEN pgfcm._costs_for_weights(plan, clustering) IS NOT NULL
                    THEN 'pgfcm._ratio_power(%%1$s, %s, %s, cost%%2$s, best)' ELSE 'pgfcm._power(%%1$s, %s, %s)' END,
-              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal((plan).negligible))
+              pgfcm._literal(coalesce((clustering).m, 1)), pgfcm._literal(negligible))
        || CASE WHEN (clustering).robust_q IS NULL THEN ''
                ELSE format(' * %1$s / greatest(qs[%%2$s], %1$s)', pgfcm._literal((clustering).robust_q)) END;
 
 -- The same for all k clusters.
-CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering) RETURNS text[]
+CREATE OR REPLACE FUNCTION pgfcm._weights_sql(plan pgfcm._plan, clustering pgfcm._clustering, negligible float8)
+RETURNS text[]
 LANGUAGE sql STABLE
 RETURN CASE (clustering).rule
     WHEN 'nearest' THEN pgfcm._each('(j = %s)::int', pgfcm._k(clustering))
-    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering), pgfcm._each('r%s', pgfcm._k(clustering))) END;
+    ELSE pgfcm._each(pgfcm._weight_template(plan, clustering, negligible),
+                     pgfcm._each('r%s', pgfcm._k(clustering))) END;
 
 -- Turns each row into one row for each cluster c in which it has a weight g worth adding.
 CREATE OR REPLACE FUNCTION pgfcm._unnest_weights(rows pgfcm._rows, plan pgfcm._plan, clustering pgfcm._clustering)
@@ -144,8 +157,8 @@ BEGIN
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(
-        rows, ARRAY[c || ' AS c', format(pgfcm._weight_template(plan, clustering), 'r', c) || ' * row_factor AS g']);
+    rows := pgfcm._layer(rows, ARRAY[
+        c || ' AS c', format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c) || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END

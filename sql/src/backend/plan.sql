@@ -3,6 +3,16 @@
 --
 --   SET pgfcm.plan = '{"backend": "scalar", "search": "all"}'
 
+-- A term is one feature, or one entry of a covariance, for one cluster.
+CREATE OR REPLACE FUNCTION pgfcm._terms(clustering pgfcm._clustering) RETURNS int
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), pgfcm._d(clustering));
+
+-- Whether a query with all its terms takes hundreds of megabytes to plan.
+CREATE OR REPLACE FUNCTION pgfcm._is_huge(clustering pgfcm._clustering) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN pgfcm._terms(clustering) > pgfcm._constant('max_terms') / 3;
+
 -- The cheapest way to add up each cluster's rows, among those that are possible. Costs are measured nanoseconds a row.
 CREATE OR REPLACE FUNCTION pgfcm._cheapest_sums(
     clustering pgfcm._clustering, scatter text, possible text[], is_centered boolean, forced text)
@@ -166,14 +176,17 @@ BEGIN
         WHEN has_columns AND forced.layout IS DISTINCT FROM 'array' OR plan.search <> 'all' THEN 'columns'
         ELSE 'array' END;
 
-    -- Distances come directly from differences, from expanded squares, or from a loop in a function.
+    -- Distances come directly from differences, from expanded squares, or from a loop in a function. A Gaussian's cost
+    -- is such a polynomial too, so it can be folded into the square where the distances themselves are not wanted.
     plan.distances := CASE
         WHEN clustering.covariance = 'diagonal' AND terms <= pgfcm._constant('max_terms') THEN 'direct'
         WHEN plan.backend = 'vector' THEN CASE
-            WHEN clustering.covariance = 'full'
-             AND coalesce(forced.distances = 'expanded', precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
-                THEN 'expanded'
-            ELSE 'direct' END
+            WHEN clustering.covariance IS DISTINCT FROM 'full' OR NOT coalesce(
+                forced.distances IN ('expanded', 'folded'), precise.float4_expanded AND (k >= 3 OR plan.is_prepared))
+                THEN 'direct'
+            WHEN clustering.kernel = 'gaussian' AND clustering.robust_q IS NULL AND wants <> 'all'
+             AND coalesce(forced.distances = 'folded', precise.float4_folded) THEN 'folded'
+            ELSE 'expanded' END
         WHEN plan.search = 'float4_bounds'
           OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'

@@ -57,7 +57,7 @@ BEGIN
     rows.inputs := rows.x_columns;
     IF plan.backend = 'vector' THEN
         rows := pgfcm._pack(rows, plan, clustering, safe_bound);
-        rows := CASE plan.distances WHEN 'expanded' THEN pgfcm._lift(rows, plan, pgfcm._d(clustering)) ELSE rows END;
+        rows := CASE plan.distances WHEN 'direct' THEN rows ELSE pgfcm._lift(rows, plan, pgfcm._d(clustering)) END;
     ELSIF plan.distances = 'expanded' AND pgfcm._is_round(clustering) THEN
         rows := pgfcm._with_squared_length(rows);
     END IF;

@@ -34,11 +34,11 @@ END
 $$;
 
 -- What keeps memberships and objectives within a tolerance. In float4: distances from differences, expanded squares
--- (of which sums about the origin are a kind), and sums about the centroids. In float8: expanded squares.
--- float4_rough says that the roots of distances in float4 are off by under 0.1.
+-- (of which sums about the origin are a kind), those with a Gaussian's bias in them, and sums about the centroids. In
+-- float8: expanded squares. float4_rough says that the roots of distances in float4 are off by under 0.1.
 CREATE OR REPLACE FUNCTION pgfcm._precise_enough(
     clustering pgfcm._clustering, tolerance float8, OUT float4_direct boolean, OUT float4_expanded boolean,
-    OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
+    OUT float4_folded boolean, OUT float4_centered boolean, OUT float4_rough boolean, OUT float8_expanded boolean)
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     cancellation CONSTANT record := pgfcm._cancellation(clustering);
@@ -59,6 +59,10 @@ BEGIN
     float4_direct := rounding * magnification * (1 + sqrt(cancellation.about_origin)) <= tolerance
                      AND m <= 3 AND NOT is_priced;
     float4_expanded := rounding * cancellation.about_origin <= leeway * tolerance;
+    IF clustering.kernel = 'gaussian' THEN
+        float4_folded := rounding * (cancellation.about_origin
+                                     + (SELECT max(abs(bias) / gain) FROM unnest(clustering.clusters))) <= tolerance;
+    END IF;
     float4_centered := rounding * cancellation.about_centroid <= tolerance;
     float4_rough := pgfcm._constant('float4_error') * magnification * sqrt(cancellation.about_origin) <= 0.1;
     float8_expanded := cancellation.about_origin <= pgfcm._constant('max_cancellation') AND m <= 2 AND NOT is_priced;

@@ -75,14 +75,13 @@ DECLARE
     is_round CONSTANT boolean := pgfcm._is_round(clustering);
     is_soft CONSTANT boolean := pgfcm._needs_memberships(outputs) AND clustering.rule <> 'nearest';
     -- An expanded square is too rough for the root of a small distance: in float4 always, in float8 on a centroid.
-    is_rough CONSTANT boolean := plan.distances = 'expanded' AND 'distance' = ANY (outputs)
+    is_rough CONSTANT boolean := plan.distances IN ('expanded', 'folded') AND 'distance' = ANY (outputs)
                                  AND (plan.backend = 'vector' OR pgfcm._has_point_mass(clustering));
     rows pgfcm._rows := pgfcm._feature_rows(data, plan, pgfcm._d(clustering), carried, NOT every_row, NULL);
     columns text[] := pgfcm._each('%s AS s%s', rows.keep[:cardinality(carried)]);
-    needs_qs CONSTANT boolean :=
-        pgfcm._has_costs(clustering) AND (outputs && '{q,log_likelihood,distance}' OR is_round);
-    q text := pgfcm._q_sql(clustering);
-    cost text := CASE WHEN is_round THEN q ELSE 'best' END;  -- without a price
+    wanted CONSTANT text[] := outputs || CASE WHEN 'log_likelihood' = ANY (outputs) THEN '{qs}'
+                                              WHEN 'distance' = ANY (outputs) OR is_round THEN '{q}' END::text[];
+    cost text;  -- without a price
     output text;
 BEGIN
     IF NOT every_row AND NOT pgfcm._is_in_memory(data) THEN
@@ -96,16 +95,17 @@ BEGIN
             rows.keep := rows.keep || ARRAY(SELECT unnest(rows.inputs) EXCEPT SELECT unnest(rows.keep));
         END IF;
         rows := pgfcm._memberships(rows, plan, CASE WHEN is_soft THEN clustering ELSE pgfcm._crisp(clustering) END,
-                                   outputs || CASE WHEN needs_qs THEN '{qs}'::text[] END);
+                                   wanted);
         rows.keep := rows.keep || CASE WHEN is_soft THEN pgfcm._each('r%s', k) END;
     END IF;
+    cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
         rows := pgfcm._kept_layer(rows, 'own_q', format(
             CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
-            q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
-        q := 'own_q';
-        cost := CASE WHEN is_round THEN q ELSE format(
-            '%s * (%s)[j]', q, pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
+            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
+        rows.q := 'own_q';
+        cost := CASE WHEN is_round THEN 'own_q' ELSE format(
+            'own_q * (%s)[j]', pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
     END IF;
     IF 'log_likelihood' = ANY (outputs) THEN
         rows := pgfcm._likelihood_layers(rows, clustering);
@@ -120,14 +120,14 @@ BEGIN
                 WHEN 'x' THEN rows.x_array
                 WHEN 'cluster' THEN 'j'
                 WHEN 'cost' THEN 'best'
-                WHEN 'q' THEN q
+                WHEN 'q' THEN rows.q
                 WHEN 'euclidean' THEN pgfcm._own_distance_sql(rows, plan, centers)
-                WHEN 'loss' THEN pgfcm._loss_sql(clustering)
+                WHEN 'loss' THEN pgfcm._loss_sql(rows, clustering)
                 WHEN 'membership' THEN CASE WHEN is_soft THEN 'top' ELSE '''1''::float8' END
                 WHEN 'memberships' THEN pgfcm._memberships_sql(clustering)
                 WHEN 'distance' THEN format(
                     'pgfcm._reported_distance(%L::text, %L::text, %s, %s, %s)',
-                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, q)
+                    clustering.kernel, clustering.metric, pgfcm._literal(clustering.unit), cost, rows.q)
                 WHEN 'purity' THEN 'top * top * ' || pgfcm._sum(pgfcm._each('r%1$s * (r%1$s + ''1e-100'')', k))
                 WHEN 'entropy' THEN '-ln(top) - top * ' || pgfcm._sum(pgfcm._each('r%1$s * ln(r%1$s + ''1e-300'')', k))
                 ELSE output END,

@@ -8,14 +8,13 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     filter CONSTANT text := coalesce(' FILTER (WHERE ' || condition || ')', '');
     also CONSTANT text := coalesce(' AND ' || condition, '');
-    q CONSTANT text := pgfcm._q_sql(clustering);
 BEGIN
     RETURN pgfcm._each('(%s)::float8', array_replace(ARRAY[
         coalesce('sum(' || rows.weight || ')', 'count(*)') || filter,
         'count(*)' || filter,
-        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(clustering)), filter),
+        format('sum(%s)%s', pgfcm._weighted(rows, pgfcm._loss_sql(rows, clustering)), filter),
         CASE WHEN clustering.rule <> 'nearest' THEN format('count(*) FILTER (WHERE top > ''0.9999999''%s)', also) END,
-        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, q), q)
+        format('sum(%s) FILTER (WHERE %s > ', pgfcm._weighted(rows, rows.q), rows.q)
             || pgfcm._literal(extras.far_q) || also || ')',
         CASE WHEN extras.separation IS NOT NULL THEN format(
             $sql$max(top * ('1' - top) * ('1' / %1$s + '1' / greatest(%1$s, %2$s - %1$s)))%3$s$sql$,
@@ -34,7 +33,7 @@ DECLARE
     lists text[];
 BEGIN
     FOR j IN 1..pgfcm._k(clustering) LOOP
-        IF extras.scatter IS NOT NULL OR clustering.rule = 'nearest' THEN
+        IF extras.sizes THEN
             totals[1] := format('(%s FILTER (WHERE j = %s))::float8',
                                 coalesce('sum(' || rows.weight || ')', 'count(*)'), j);
             totals[2] := format('(count(*) FILTER (WHERE j = %s))::float8', j);
@@ -68,9 +67,8 @@ BEGIN
     rows := pgfcm._with_inputs(rows, plan, clustering, data.is_batch);
     rows.keep := rows.keep || CASE WHEN plan.sums IN ('grouped_vectors', 'product') THEN '{v}'::text[] END;
     rows := pgfcm._memberships(rows, plan, clustering, CASE
-        WHEN pgfcm._has_costs(clustering)
-         AND (clustering.robust_q IS NOT NULL OR extras.far_q IS NOT NULL OR pgfcm._is_round(clustering))
-        THEN '{qs}' ELSE '{}' END::text[]);
+        WHEN clustering.robust_q IS NOT NULL THEN '{qs}'
+        WHEN extras.far_q IS NOT NULL OR pgfcm._is_round(clustering) THEN '{q}' ELSE '{}' END::text[]);
     IF is_soft AND plan.sums <> 'product' THEN
         rows := pgfcm._layer(rows, ARRAY[pgfcm._row_factor_sql(rows, clustering) || ' AS row_factor'],
                              pgfcm._each('r%s', pgfcm._k(clustering)) || pgfcm._costs_for_weights(plan, clustering));
@@ -163,7 +161,8 @@ END
 $$;
 
 -- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
--- to the weight that it stands for. Soft clusters' sizes come only with a scatter, which ellipsoids always have.
+-- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and neither on
+-- a sample nor in a start.
 CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
@@ -177,6 +176,8 @@ DECLARE
     factor float8;
 BEGIN
     extras.scatter := coalesce(extras.scatter, clustering.covariance);
+    extras.sizes := clustering.rule = 'nearest' OR extras.scatter IS NOT NULL AND data.is_sample IS NOT TRUE
+                                                   AND data.tolerance < pgfcm._constant('start_tolerance');
     plan := pgfcm._plan(data, clustering, 'sums', usage, extras.scatter);
     IF plan.backend = 'scalar' THEN
         pass := pgfcm._to_pass(pgfcm._run_sums(data, plan, clustering, extras), plan, clustering.clusters);

@@ -192,8 +192,7 @@ BEGIN
     -- A thousand rows cannot judge more parameters than this, still fewer if they are to stand for other rows, nor a
     -- cluster that is rare or wild. Clusters with wide gaps between them need no rivals.
     IF k NOT BETWEEN 2 AND 25
-       OR k * pgfcm._covariance_entries(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500
-                                                            ELSE 6000 END)
+       OR pgfcm._terms(clustering) > (CASE WHEN pgfcm._size(sample) < sample.rows / 5 THEN 500 ELSE 6000 END)
        OR pgfcm._lie_apart(clustering.clusters)
     THEN
         RETURN clustering;

@@ -23,16 +23,6 @@ CREATE OR REPLACE FUNCTION pgfcm._covariance_entries(clustering pgfcm._clusterin
 LANGUAGE sql IMMUTABLE
 RETURN cardinality((clustering).clusters[1].whitener);
 
--- A term is one feature, or one entry of a covariance, for one cluster.
-CREATE OR REPLACE FUNCTION pgfcm._terms(clustering pgfcm._clustering) RETURNS int
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._k(clustering) * coalesce(pgfcm._covariance_entries(clustering), pgfcm._d(clustering));
-
--- Whether a query with all its terms takes hundreds of megabytes to plan.
-CREATE OR REPLACE FUNCTION pgfcm._is_huge(clustering pgfcm._clustering) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN pgfcm._terms(clustering) > pgfcm._constant('max_terms') / 3;
-
 -- The same clustering under another algorithm, with that one's default m.
 CREATE OR REPLACE FUNCTION pgfcm._with_algorithm(clustering pgfcm._clustering, algorithm text, covariance text = NULL)
 RETURNS pgfcm._clustering

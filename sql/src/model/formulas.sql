@@ -42,8 +42,10 @@ RETURN coalesce(1 / (m - 1), 1);
 -- and 0 where it would underflow. best is the row's least cost.
 CREATE OR REPLACE FUNCTION pgfcm._affinity(rule text, cost float8, best float8, p float8) RETURNS float8
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN cost <= best THEN 1::float8
-            WHEN rule = 'softmax' THEN CASE WHEN cost - best > 200 / p THEN 0 ELSE exp((best - cost) * p) END
+RETURN CASE WHEN rule = 'softmax' AND cost - best <= 200 / p
+                THEN exp(CASE p WHEN 1 THEN best - cost ELSE (best - cost) * p END)
+            WHEN rule = 'softmax' THEN CASE WHEN cost > best THEN 0 ELSE 1 END
+            WHEN cost <= best THEN 1
             WHEN p = 1 THEN best / cost
             WHEN best < cost * exp(-200 / greatest(p, 1)) THEN 0
             ELSE (best / cost) ^ p END;

@@ -87,6 +87,7 @@ CREATE TYPE pgfcm._rows AS (
     x_array text,       -- an expression for all features as one float8[]
     is_complete text,   -- the condition that a row has a finite value for each
     inputs text[],      -- the columns that distances read
+    q text,             -- an expression for the squared distance to the row's own cluster
     held text,          -- a query that sql reads under that name
     is_lateral boolean,
     depth int           -- the number of lateral layers in sight

@@ -65,9 +65,10 @@ CREATE TYPE pgfcm._parameters AS (
 
 -- What a pass collects besides each cluster's weight and mean. NULL is nothing.
 CREATE TYPE pgfcm._extras AS (
-    scatter text,      -- diagonal or full; the clusters' sizes come with it
-    far_q float8,      -- the error of the rows beyond this squared distance
-    separation float8  -- the sensitivity, given this least distance between two centroids
+    scatter text,       -- diagonal or full
+    far_q float8,       -- the error of the rows beyond this squared distance
+    separation float8,  -- the sensitivity, given this least distance between two centroids
+    sizes boolean       -- each cluster's; otherwise the first may have them all
 );
 
 -- One cluster's row of a pass's query, or a part of it.

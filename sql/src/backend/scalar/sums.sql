@@ -32,7 +32,7 @@ DECLARE
     totals CONSTANT text[] := pgfcm._totals_by_cluster(rows, clustering, extras);
     e text[] := rows.x;
     squares text[] := pgfcm._products(e, e, extras.scatter);
-    columns text[] := pgfcm._each('%s * row_factor AS g%s', pgfcm._weights_sql(plan, clustering));
+    columns text[] := pgfcm._each('%s * row_factor AS g%s', pgfcm._weights_sql(plan, clustering, plan.negligible));
     sums text[];
 BEGIN
     IF squares IS NOT NULL AND NOT plan.is_centered THEN

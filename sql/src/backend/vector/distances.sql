@@ -55,8 +55,10 @@ BEGIN
 END
 $$;
 
--- A symmetric matrix's entries in that order. One off the diagonal counts twice, unless its pair comes twice.
-CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int) RETURNS float8[]
+-- The coefficients of bias + gain * zᵀ P z in that order. An entry off the diagonal counts twice, unless its pair comes
+-- twice.
+CREATE OR REPLACE FUNCTION pgfcm._lifted_coefficients(quadric float8[], size int, gain float8, bias float8)
+RETURNS float8[]
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     coefficients float8[] := array_fill(0::float8, ARRAY[(size + 1) * (size / 2 + 1)]);
@@ -64,13 +66,14 @@ DECLARE
     t int;
 BEGIN
     FOR turn IN 0..size / 2 LOOP
-        times := CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
+        times := gain * CASE WHEN turn = 0 OR 2 * turn = size THEN 1 ELSE 2 END;
         FOR l IN 1..size LOOP
             t := l + turn;
             coefficients[turn * (size + 1) + l] := times * quadric[CASE WHEN t <= size THEN t * (t - 1) / 2 + l
                                                                         ELSE l * (l - 1) / 2 + t - size END];
         END LOOP;
     END LOOP;
+    coefficients[size] := coefficients[size] + bias;
     RETURN coefficients;
 END
 $$;
@@ -113,6 +116,7 @@ $$;
 --   diagonal:   l2_squared(v * a, b)
 --   ellipsoid:  l2_squared([inner_product(v, a1), inner_product(v, a2)], b)
 --   expanded:   abs(inner_product(lifted, p))
+--   folded:     inner_product(lifted, p), which is the cost
 CREATE OR REPLACE FUNCTION pgfcm._vector_distance_sql(
     rows pgfcm._rows, plan pgfcm._plan, cluster pgfcm._cluster, j int, expansion float8[])
 RETURNS text
@@ -122,11 +126,13 @@ DECLARE
     vector CONSTANT text := s || '.vector';
     d CONSTANT int := cardinality(cluster.centroid);
     path CONSTANT text := format('clusters[%s].', j);
+    is_folded CONSTANT boolean := plan.distances = 'folded';
     whitened text[];
     distance text;
+    far text;
 BEGIN
     IF expansion IS NOT NULL THEN
-        distance := format('abs(%s.inner_product(lifted, %s))', s,
+        distance := format('%s(%s.inner_product(lifted, %s))', CASE WHEN NOT is_folded THEN 'abs' END, s,
                            pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
     ELSIF cluster.whitener IS NULL THEN
         distance := format('%s.vector_l2_squared_distance(v, %s)', s,
@@ -146,8 +152,11 @@ BEGIN
                             s, pgfcm._array_sql(plan, path || 'whitener', cluster.whitener, vector))),
             pgfcm._array_sql(plan, path || 'shift', cluster.shift, vector));
     END IF;
-    RETURN CASE WHEN 'far_x' = ANY (rows.inputs)
-                THEN format('coalesce(%s, %s)', distance, pgfcm._looped_distance_sql('far_x', plan, cluster, j))
-                ELSE distance END;
+    IF 'far_x' <> ALL (rows.inputs) THEN
+        RETURN distance;
+    END IF;
+    far := pgfcm._looped_distance_sql('far_x', plan, cluster, j);
+    RETURN format('coalesce(%s, %s)', distance,
+                  CASE WHEN is_folded THEN pgfcm._cost_sql(plan, 'gaussian', cluster, j, far) ELSE far END);
 END
 $$;
