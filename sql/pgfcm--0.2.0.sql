@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 267b3123f83222fd41071da588c101c135546182889799a77881b2adaacd308b';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 3563c27148280a4e893b8a9000cf2d70aac2933c50f99cab80043fe0d2748638';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5844,13 +5844,14 @@ BEGIN
 END
 $$;
 
--- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one. A huge model
--- does better with float4_bounds.
+-- The data, with a looser tolerance if that allows ellipsoids quicker arithmetic than its own does. A huge model does
+-- better with float4_bounds.
 CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
 RETURNS pgfcm._data
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     strictly record;
+    loosely record;
 BEGIN
     tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
     IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance
@@ -5859,8 +5860,12 @@ BEGIN
         RETURN data;
     END IF;
     strictly := pgfcm._precise_enough(clustering, data.tolerance);
-    IF NOT (strictly.float4_direct AND strictly.float4_centered)
-       AND (pgfcm._precise_enough(clustering, tolerance)).float4_direct THEN
+    IF strictly.float4_direct AND strictly.float4_expanded THEN
+        RETURN data;
+    END IF;
+    loosely := pgfcm._precise_enough(clustering, tolerance);
+    IF loosely.float4_direct AND (loosely.float4_expanded OR NOT (strictly.float4_direct AND strictly.float4_centered))
+    THEN
         data.tolerance := tolerance;
     END IF;
     RETURN data;

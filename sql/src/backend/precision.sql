@@ -69,13 +69,14 @@ BEGIN
 END
 $$;
 
--- The data, with a looser tolerance if ellipsoids are too flat for float4 at its own, and not at that one. A huge model
--- does better with float4_bounds.
+-- The data, with a looser tolerance if that allows ellipsoids quicker arithmetic than its own does. A huge model does
+-- better with float4_bounds.
 CREATE OR REPLACE FUNCTION pgfcm._loosened(data pgfcm._data, clustering pgfcm._clustering, tolerance float8)
 RETURNS pgfcm._data
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     strictly record;
+    loosely record;
 BEGIN
     tolerance := least(tolerance, pgfcm._constant('start_tolerance'));
     IF pgfcm._is_round(clustering) OR data.vector_schema IS NULL OR tolerance <= data.tolerance
@@ -84,8 +85,12 @@ BEGIN
         RETURN data;
     END IF;
     strictly := pgfcm._precise_enough(clustering, data.tolerance);
-    IF NOT (strictly.float4_direct AND strictly.float4_centered)
-       AND (pgfcm._precise_enough(clustering, tolerance)).float4_direct THEN
+    IF strictly.float4_direct AND strictly.float4_expanded THEN
+        RETURN data;
+    END IF;
+    loosely := pgfcm._precise_enough(clustering, tolerance);
+    IF loosely.float4_direct AND (loosely.float4_expanded OR NOT (strictly.float4_direct AND strictly.float4_centered))
+    THEN
         data.tolerance := tolerance;
     END IF;
     RETURN data;
