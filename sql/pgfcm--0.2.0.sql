@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 3563c27148280a4e893b8a9000cf2d70aac2933c50f99cab80043fe0d2748638';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d1c4121be059a12a1a5b96e23634de0c68d51d5ed83ec49c4b9b254da7bec08f';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5144,8 +5144,11 @@ BEGIN
 END
 $$;
 
--- The query has one value. It reads the points from $1, and the fields of pgfcm._parameters as columns.
-CREATE OR REPLACE FUNCTION pgfcm._prepare_query(name text, query text, points pgfcm._point[]) RETURNS void
+-- The query has one value. It reads the points from $1, and as columns the fields of pgfcm._parameters and, under
+-- pgvector, cluster1 ... clusterk: each one's centroid or expansion as a vector. A subquery would hand over a short
+-- vector without padding, to be copied for every distance.
+CREATE OR REPLACE FUNCTION pgfcm._prepare_query(name text, query text, points pgfcm._point[], plan pgfcm._plan, k int)
+RETURNS void
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_sort = off  -- group by hashing
@@ -5154,16 +5157,22 @@ SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
     prepared refcursor := name;
+    path CONSTANT text := CASE plan.distances WHEN 'direct' THEN 'clusters[%s].centroid' ELSE 'expansions[%s].x' END;
+    vectors CONSTANT text[] := CASE plan.backend WHEN 'vector' THEN ARRAY(
+        SELECT format('%s::%s.vector AS cluster%s', format(path, j), plan.vector_schema, j)
+        FROM generate_series(1, k) AS j) END;
 BEGIN
     IF (SELECT count(*) FROM pg_cursors WHERE pg_cursors.name ^@ 'pgfcm query ') >= pgfcm._constant('max_prepared') THEN
         PERFORM pgfcm._release_prepared();
     END IF;
     OPEN prepared NO SCROLL FOR EXECUTE format($sql$
         SELECT (%s) AS answer
-        FROM (SELECT (parameters).*
-              FROM (SELECT pgfcm._receive_parameters() AS parameters
-                    FROM (SELECT generate_series(1, 2147483647)) AS runs OFFSET 0) AS received OFFSET 0) AS given$sql$,
-        query) USING points;
+        FROM (SELECT %s
+              FROM (SELECT (parameters).*
+                    FROM (SELECT pgfcm._receive_parameters() AS parameters
+                          FROM (SELECT generate_series(1, 2147483647)) AS runs OFFSET 0) AS received
+                    OFFSET 0) AS fields OFFSET 0) AS given$sql$,
+        query, pgfcm._list('{*}' || vectors)) USING points;
 END
 $$;
 
@@ -6465,7 +6474,7 @@ BEGIN
         IF name IS NULL THEN
             RETURN pgfcm._ask(type, data, query, numbers);
         END IF;
-        PERFORM pgfcm._prepare_query(name, query, data.points);
+        PERFORM pgfcm._prepare_query(name, query, data.points, plan, pgfcm._k(clustering));
     END IF;
     RETURN pgfcm._run_prepared(type, name, plan, clustering.clusters, numbers, NULL);
 END
@@ -6628,7 +6637,8 @@ BEGIN
     END IF;
     name := pgfcm._prepared_name(data, plan, clustering, extras::text);
     IF NOT pgfcm._is_prepared(name) THEN
-        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
+        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points, plan,
+                                     pgfcm._k(clustering));
     END IF;
     RETURN pgfcm._run_prepared(NULL::pgfcm._sums[], name, plan, clustering.clusters, NULL,
                                CASE WHEN data.is_batch THEN data.points END);
@@ -6862,6 +6872,7 @@ DECLARE
     vector CONSTANT text := s || '.vector';
     d CONSTANT int := cardinality(cluster.centroid);
     path CONSTANT text := format('clusters[%s].', j);
+    given CONSTANT text := CASE WHEN plan.is_prepared THEN 'cluster' || j END;
     is_folded CONSTANT boolean := plan.distances = 'folded';
     whitened text[];
     distance text;
@@ -6869,10 +6880,10 @@ DECLARE
 BEGIN
     IF expansion IS NOT NULL THEN
         distance := format('%s(%s.inner_product(lifted, %s))', CASE WHEN NOT is_folded THEN 'abs' END, s,
-                           pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
+                           coalesce(given, pgfcm._array_sql(plan, NULL, expansion, vector)));
     ELSIF cluster.whitener IS NULL THEN
         distance := format('%s.vector_l2_squared_distance(v, %s)', s,
-                           pgfcm._array_sql(plan, path || 'centroid', cluster.centroid, vector));
+                           coalesce(given, pgfcm._array_sql(plan, NULL, cluster.centroid, vector)));
     ELSE
         FOR t IN 1..CASE WHEN cardinality(cluster.whitener) > d THEN d ELSE 0 END LOOP
             whitened[t] := format('%s.inner_product(v, %s)', s, pgfcm._array_sql(
@@ -7238,9 +7249,9 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- Without a prediction, a rule on memberships takes a pass more.
-    near CONSTANT float8 := pgfcm._constant('near_the_end')
-                            / CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 1 ELSE 10 END;
+    -- Without a prediction, a rule on memberships takes a pass more. A scatter is worth that bet only in float4.
+    bets CONSTANT boolean := goal.stop <> 'membership' OR goal.may_predict AND clustering.vector_schema IS NOT NULL;
+    near CONSTANT float8 := pgfcm._constant('near_the_end') / CASE WHEN bets THEN 1 ELSE 10 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN
@@ -8263,6 +8274,20 @@ BEGIN
 END
 $$;
 
+-- The running total of the products of two arrays' elements.
+CREATE OR REPLACE FUNCTION pgfcm._running_total(a float8[], b float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR i IN 1..cardinality(a) LOOP
+        total := total + a[i] * b[i];
+        a[i] := total;
+    END LOOP;
+    RETURN a;
+END
+$$;
+
 -- k-means++: each new centroid is a row drawn in proportion to its squared distance from the centroids so far or, if
 -- greedy, the best of a few such rows. purpose names the sequence of random numbers.
 CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(
@@ -8273,44 +8298,43 @@ DECLARE
     points CONSTANT pgfcm._point[] := sample.points;
     n CONSTANT int := cardinality(points);
     tries CONSTANT int := CASE WHEN NOT is_greedy THEN 1 WHEN k > 200 THEN 3 ELSE 2 + floor(ln(k)) END;
+    -- For each try: its error, and each row's squared distance from the nearest centroid with it.
+    query CONSTANT text := format(
+        'SELECT ARRAY[%s] FROM (SELECT w, %s FROM (SELECT w, qs, numbers[i] AS nearest FROM scores OFFSET 0) AS rows
+                                OFFSET 0) AS rows',
+        pgfcm._list(pgfcm._each('ROW(%1$s, sum(w * q%1$s), array_agg(q%1$s))::pgfcm._point', tries)),
+        pgfcm._list(pgfcm._each('least(nearest, qs[%1$s]) AS q%1$s', tries)));
+    weights CONSTANT float8[] := ARRAY(SELECT (unnest(points)).w);
     nearest float8[] := array_fill('Infinity'::float8, ARRAY[n]);
-    -- The running total of the rows' chances.
-    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(points)).w) AS r);
+    chances float8[] := pgfcm._running_total(weights, array_fill(1::float8, ARRAY[n]));
     total CONSTANT float8 := chances[n];
     chosen int[] := '{}';
     picks int[];
-    errors float8[];
+    outcomes pgfcm._point[];
+    best int;
     started timestamptz;
 BEGIN
     seeds.spread := 1;  -- of the order that engine units give
     FOR j IN 1..k LOOP
         started := clock_timestamp();
         picks := ARRAY(
-            SELECT 1 + width_bucket(chances[n] * pgfcm._random(sample.seed, purpose, j * tries + try), chances[:n - 1])
-            FROM generate_series(1, CASE j WHEN 1 THEN 1 ELSE tries END) AS try);
-        IF cardinality(picks) > 1 THEN
-            seeds.clusters := pgfcm._at_points(points, picks);
-            errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,qs}', format(
-                'SELECT ARRAY[%s] FROM (SELECT w, qs, numbers[i] AS nearest FROM scores OFFSET 0) AS rows',
-                pgfcm._list(pgfcm._each('sum(w * least(nearest, qs[%s]))', tries))), nearest, 'repeated');
-            picks := ARRAY(SELECT i FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
-                           ORDER BY error::real, place LIMIT 1);
+            SELECT 1 + width_bucket(chances[n] * pgfcm._random(
+                sample.seed, purpose, j * tries + CASE j WHEN 1 THEN 1 ELSE try END), chances[:n - 1])
+            FROM generate_series(1, tries) AS try);
+        IF picks && chosen THEN
+            -- The rows that are left differ from the centroids by little more than the rounding error.
+            picks := ARRAY(SELECT CASE WHEN pick <> ALL (chosen) THEN pick
+                                       ELSE (SELECT min(i) FROM generate_series(1, n) AS i WHERE i <> ALL (chosen)) END
+                           FROM unnest(picks) AS pick);
         END IF;
-        IF picks[1] = ANY (chosen) THEN
-            -- The rows that are left differ from the centroids by less than the rounding error.
-            picks := ARRAY(SELECT i FROM generate_series(1, n) AS i WHERE i <> ALL (chosen) LIMIT 1);
-        END IF;
-        chosen := chosen || picks;
+        seeds.clusters := pgfcm._at_points(points, picks);
+        outcomes := pgfcm._ask_scores(NULL::pgfcm._point[], sample, seeds, '{i,w,qs}', query, nearest, 'repeated');
+        SELECT i INTO best FROM unnest(outcomes) ORDER BY w::real, i LIMIT 1;
+        chosen := chosen || picks[best];
         EXIT WHEN j = k;
 
-        seeds.clusters := pgfcm._at_points(points, picks);
-        errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,q}', $sql$
-            SELECT array_agg(q) || array_agg(chance)
-            FROM (SELECT q, sum(w * q) OVER (ROWS UNBOUNDED PRECEDING) AS chance
-                  FROM (SELECT w, least(numbers[i], q) AS q FROM scores OFFSET 0) AS rows) AS chances$sql$,
-            nearest, 'repeated');
-        nearest := errors[:n];
-        chances := errors[n + 1:];
+        nearest := outcomes[best].x;
+        chances := pgfcm._running_total(weights, nearest);
         seeds.spread := chances[n] / total;
         PERFORM pgfcm._tell_progress(sample.started, started, format('chose %s of %s starting centroids', j, k));
     END LOOP;
@@ -8673,7 +8697,7 @@ DECLARE
                  FROM (SELECT percentile_disc('{0.5,0.995}'::float8[]) WITHIN GROUP (ORDER BY q) FROM usual) AS p (q))
         SELECT ARRAY[(TABLE border), coalesce(sum(w * q) FILTER (WHERE q > (TABLE border)), 0) / sum(w)]
         FROM usual$sql$,
-        pgfcm._rare_seeds(seeds, sample)));
+        pgfcm._rare_seeds(seeds, sample)), usage => 'repeated');
 BEGIN
     far_q := figures[1];
     far_error := figures[2] * sample.weight;

@@ -46,8 +46,11 @@ BEGIN
 END
 $$;
 
--- The query has one value. It reads the points from $1, and the fields of pgfcm._parameters as columns.
-CREATE OR REPLACE FUNCTION pgfcm._prepare_query(name text, query text, points pgfcm._point[]) RETURNS void
+-- The query has one value. It reads the points from $1, and as columns the fields of pgfcm._parameters and, under
+-- pgvector, cluster1 ... clusterk: each one's centroid or expansion as a vector. A subquery would hand over a short
+-- vector without padding, to be copied for every distance.
+CREATE OR REPLACE FUNCTION pgfcm._prepare_query(name text, query text, points pgfcm._point[], plan pgfcm._plan, k int)
+RETURNS void
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp
 SET enable_sort = off  -- group by hashing
@@ -56,16 +59,22 @@ SET work_mem = '128MB'  -- room for the rows that it holds
 AS $$
 DECLARE
     prepared refcursor := name;
+    path CONSTANT text := CASE plan.distances WHEN 'direct' THEN 'clusters[%s].centroid' ELSE 'expansions[%s].x' END;
+    vectors CONSTANT text[] := CASE plan.backend WHEN 'vector' THEN ARRAY(
+        SELECT format('%s::%s.vector AS cluster%s', format(path, j), plan.vector_schema, j)
+        FROM generate_series(1, k) AS j) END;
 BEGIN
     IF (SELECT count(*) FROM pg_cursors WHERE pg_cursors.name ^@ 'pgfcm query ') >= pgfcm._constant('max_prepared') THEN
         PERFORM pgfcm._release_prepared();
     END IF;
     OPEN prepared NO SCROLL FOR EXECUTE format($sql$
         SELECT (%s) AS answer
-        FROM (SELECT (parameters).*
-              FROM (SELECT pgfcm._receive_parameters() AS parameters
-                    FROM (SELECT generate_series(1, 2147483647)) AS runs OFFSET 0) AS received OFFSET 0) AS given$sql$,
-        query) USING points;
+        FROM (SELECT %s
+              FROM (SELECT (parameters).*
+                    FROM (SELECT pgfcm._receive_parameters() AS parameters
+                          FROM (SELECT generate_series(1, 2147483647)) AS runs OFFSET 0) AS received
+                    OFFSET 0) AS fields OFFSET 0) AS given$sql$,
+        query, pgfcm._list('{*}' || vectors)) USING points;
 END
 $$;
 

@@ -162,7 +162,7 @@ BEGIN
         IF name IS NULL THEN
             RETURN pgfcm._ask(type, data, query, numbers);
         END IF;
-        PERFORM pgfcm._prepare_query(name, query, data.points);
+        PERFORM pgfcm._prepare_query(name, query, data.points, plan, pgfcm._k(clustering));
     END IF;
     RETURN pgfcm._run_prepared(type, name, plan, clustering.clusters, numbers, NULL);
 END

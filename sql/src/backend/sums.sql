@@ -153,7 +153,8 @@ BEGIN
     END IF;
     name := pgfcm._prepared_name(data, plan, clustering, extras::text);
     IF NOT pgfcm._is_prepared(name) THEN
-        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points);
+        PERFORM pgfcm._prepare_query(name, pgfcm._sums_sql(data, plan, clustering, extras), data.points, plan,
+                                     pgfcm._k(clustering));
     END IF;
     RETURN pgfcm._run_prepared(NULL::pgfcm._sums[], name, plan, clustering.clusters, NULL,
                                CASE WHEN data.is_batch THEN data.points END);

@@ -12,6 +12,20 @@ BEGIN
 END
 $$;
 
+-- The running total of the products of two arrays' elements.
+CREATE OR REPLACE FUNCTION pgfcm._running_total(a float8[], b float8[]) RETURNS float8[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR i IN 1..cardinality(a) LOOP
+        total := total + a[i] * b[i];
+        a[i] := total;
+    END LOOP;
+    RETURN a;
+END
+$$;
+
 -- k-means++: each new centroid is a row drawn in proportion to its squared distance from the centroids so far or, if
 -- greedy, the best of a few such rows. purpose names the sequence of random numbers.
 CREATE OR REPLACE FUNCTION pgfcm._kmeans_plus_plus(
@@ -22,44 +36,43 @@ DECLARE
     points CONSTANT pgfcm._point[] := sample.points;
     n CONSTANT int := cardinality(points);
     tries CONSTANT int := CASE WHEN NOT is_greedy THEN 1 WHEN k > 200 THEN 3 ELSE 2 + floor(ln(k)) END;
+    -- For each try: its error, and each row's squared distance from the nearest centroid with it.
+    query CONSTANT text := format(
+        'SELECT ARRAY[%s] FROM (SELECT w, %s FROM (SELECT w, qs, numbers[i] AS nearest FROM scores OFFSET 0) AS rows
+                                OFFSET 0) AS rows',
+        pgfcm._list(pgfcm._each('ROW(%1$s, sum(w * q%1$s), array_agg(q%1$s))::pgfcm._point', tries)),
+        pgfcm._list(pgfcm._each('least(nearest, qs[%1$s]) AS q%1$s', tries)));
+    weights CONSTANT float8[] := ARRAY(SELECT (unnest(points)).w);
     nearest float8[] := array_fill('Infinity'::float8, ARRAY[n]);
-    -- The running total of the rows' chances.
-    chances float8[] := ARRAY(SELECT sum(w) OVER (ROWS UNBOUNDED PRECEDING) FROM (SELECT (unnest(points)).w) AS r);
+    chances float8[] := pgfcm._running_total(weights, array_fill(1::float8, ARRAY[n]));
     total CONSTANT float8 := chances[n];
     chosen int[] := '{}';
     picks int[];
-    errors float8[];
+    outcomes pgfcm._point[];
+    best int;
     started timestamptz;
 BEGIN
     seeds.spread := 1;  -- of the order that engine units give
     FOR j IN 1..k LOOP
         started := clock_timestamp();
         picks := ARRAY(
-            SELECT 1 + width_bucket(chances[n] * pgfcm._random(sample.seed, purpose, j * tries + try), chances[:n - 1])
-            FROM generate_series(1, CASE j WHEN 1 THEN 1 ELSE tries END) AS try);
-        IF cardinality(picks) > 1 THEN
-            seeds.clusters := pgfcm._at_points(points, picks);
-            errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,qs}', format(
-                'SELECT ARRAY[%s] FROM (SELECT w, qs, numbers[i] AS nearest FROM scores OFFSET 0) AS rows',
-                pgfcm._list(pgfcm._each('sum(w * least(nearest, qs[%s]))', tries))), nearest, 'repeated');
-            picks := ARRAY(SELECT i FROM unnest(picks, errors) WITH ORDINALITY AS pick (i, error, place)
-                           ORDER BY error::real, place LIMIT 1);
+            SELECT 1 + width_bucket(chances[n] * pgfcm._random(
+                sample.seed, purpose, j * tries + CASE j WHEN 1 THEN 1 ELSE try END), chances[:n - 1])
+            FROM generate_series(1, tries) AS try);
+        IF picks && chosen THEN
+            -- The rows that are left differ from the centroids by little more than the rounding error.
+            picks := ARRAY(SELECT CASE WHEN pick <> ALL (chosen) THEN pick
+                                       ELSE (SELECT min(i) FROM generate_series(1, n) AS i WHERE i <> ALL (chosen)) END
+                           FROM unnest(picks) AS pick);
         END IF;
-        IF picks[1] = ANY (chosen) THEN
-            -- The rows that are left differ from the centroids by less than the rounding error.
-            picks := ARRAY(SELECT i FROM generate_series(1, n) AS i WHERE i <> ALL (chosen) LIMIT 1);
-        END IF;
-        chosen := chosen || picks;
+        seeds.clusters := pgfcm._at_points(points, picks);
+        outcomes := pgfcm._ask_scores(NULL::pgfcm._point[], sample, seeds, '{i,w,qs}', query, nearest, 'repeated');
+        SELECT i INTO best FROM unnest(outcomes) ORDER BY w::real, i LIMIT 1;
+        chosen := chosen || picks[best];
         EXIT WHEN j = k;
 
-        seeds.clusters := pgfcm._at_points(points, picks);
-        errors := pgfcm._ask_scores(NULL::float8[], sample, seeds, '{i,w,q}', $sql$
-            SELECT array_agg(q) || array_agg(chance)
-            FROM (SELECT q, sum(w * q) OVER (ROWS UNBOUNDED PRECEDING) AS chance
-                  FROM (SELECT w, least(numbers[i], q) AS q FROM scores OFFSET 0) AS rows) AS chances$sql$,
-            nearest, 'repeated');
-        nearest := errors[:n];
-        chances := errors[n + 1:];
+        nearest := outcomes[best].x;
+        chances := pgfcm._running_total(weights, nearest);
         seeds.spread := chances[n] / total;
         PERFORM pgfcm._tell_progress(sample.started, started, format('chose %s of %s starting centroids', j, k));
     END LOOP;

@@ -23,7 +23,7 @@ DECLARE
                  FROM (SELECT percentile_disc('{0.5,0.995}'::float8[]) WITHIN GROUP (ORDER BY q) FROM usual) AS p (q))
         SELECT ARRAY[(TABLE border), coalesce(sum(w * q) FILTER (WHERE q > (TABLE border)), 0) / sum(w)]
         FROM usual$sql$,
-        pgfcm._rare_seeds(seeds, sample)));
+        pgfcm._rare_seeds(seeds, sample)), usage => 'repeated');
 BEGIN
     far_q := figures[1];
     far_error := figures[2] * sample.weight;

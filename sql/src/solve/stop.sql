@@ -7,9 +7,9 @@ CREATE OR REPLACE FUNCTION pgfcm._extras_for(
 RETURNS pgfcm._extras
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- Without a prediction, a rule on memberships takes a pass more.
-    near CONSTANT float8 := pgfcm._constant('near_the_end')
-                            / CASE WHEN goal.stop <> 'membership' OR goal.may_predict THEN 1 ELSE 10 END;
+    -- Without a prediction, a rule on memberships takes a pass more. A scatter is worth that bet only in float4.
+    bets CONSTANT boolean := goal.stop <> 'membership' OR goal.may_predict AND clustering.vector_schema IS NOT NULL;
+    near CONSTANT float8 := pgfcm._constant('near_the_end') / CASE WHEN bets THEN 1 ELSE 10 END;
     extras pgfcm._extras;
 BEGIN
     IF pgfcm._is_in_memory(data) OR goal.method = 'plain' THEN

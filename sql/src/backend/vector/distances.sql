@@ -126,6 +126,7 @@ DECLARE
     vector CONSTANT text := s || '.vector';
     d CONSTANT int := cardinality(cluster.centroid);
     path CONSTANT text := format('clusters[%s].', j);
+    given CONSTANT text := CASE WHEN plan.is_prepared THEN 'cluster' || j END;
     is_folded CONSTANT boolean := plan.distances = 'folded';
     whitened text[];
     distance text;
@@ -133,10 +134,10 @@ DECLARE
 BEGIN
     IF expansion IS NOT NULL THEN
         distance := format('%s(%s.inner_product(lifted, %s))', CASE WHEN NOT is_folded THEN 'abs' END, s,
-                           pgfcm._array_sql(plan, format('expansions[%s].x', j), expansion, vector));
+                           coalesce(given, pgfcm._array_sql(plan, NULL, expansion, vector)));
     ELSIF cluster.whitener IS NULL THEN
         distance := format('%s.vector_l2_squared_distance(v, %s)', s,
-                           pgfcm._array_sql(plan, path || 'centroid', cluster.centroid, vector));
+                           coalesce(given, pgfcm._array_sql(plan, NULL, cluster.centroid, vector)));
     ELSE
         FOR t IN 1..CASE WHEN cardinality(cluster.whitener) > d THEN d ELSE 0 END LOOP
             whitened[t] := format('%s.inner_product(v, %s)', s, pgfcm._array_sql(
