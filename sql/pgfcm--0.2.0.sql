@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d1c4121be059a12a1a5b96e23634de0c68d51d5ed83ec49c4b9b254da7bec08f';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 02991a1dff679e17ae7d6ccc6e41aadeea622404525ab2450cbcf1696f065c1e';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -1812,6 +1812,10 @@ $pgfcm_file$ -- src/data/layers.sql
 -- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
 -- condition on a view reaches the table through them.
 
+CREATE OR REPLACE FUNCTION pgfcm._fenced_end() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN ' OFFSET ''0''::int8) AS layer';
+
 -- The bottom of a stack.
 CREATE OR REPLACE FUNCTION pgfcm._rows_from(sql text, is_lateral boolean = false) RETURNS pgfcm._rows
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -1844,8 +1848,8 @@ LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '
         IF carry && rows.keep THEN
             carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
         END IF;
-        rows.sql := format(E'(SELECT %s\nFROM %s%s OFFSET ''0''::int8) AS layer',
-                           pgfcm._list(rows.keep || carry || define), rows.sql, ' WHERE ' || rows.filter);
+        rows.sql := format(E'(SELECT %s\nFROM %s%s%s', pgfcm._list(rows.keep || carry || define), rows.sql,
+                           ' WHERE ' || rows.filter, pgfcm._fenced_end());
     END IF;
     rows.filter := NULL;
     RETURN rows;
@@ -1868,7 +1872,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._unfenced(rows pgfcm._rows) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    fence CONSTANT text := ' OFFSET ''0''::int8) AS layer';
+    fence CONSTANT text := pgfcm._fenced_end();
 BEGIN
     IF rows.filter IS NULL AND right(rows.sql, length(fence)) = fence THEN
         rows.sql := left(rows.sql, -length(fence)) || ') AS layer';
@@ -5700,14 +5704,14 @@ BEGIN
 END
 $$;
 
--- The squared distance to a row's own cluster j, from its folded cost.
+-- The squared distance to a row's own cluster j, from its folded cost. All Gaussians have the same gain.
 CREATE OR REPLACE FUNCTION pgfcm._unfolded_sql(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN format(
-        'abs(best - (%s)[j]) / (%s)[j]',
+        'abs(best - (%s)[j]) / %s',
         pgfcm._array_sql(plan, 'ARRAY(SELECT bias FROM unnest(clusters))', ARRAY(SELECT bias FROM unnest(clusters))),
-        pgfcm._array_sql(plan, 'ARRAY(SELECT gain FROM unnest(clusters))', ARRAY(SELECT gain FROM unnest(clusters))));
+        pgfcm._literal(clusters[1].gain));
 END
 $$;
 $pgfcm_file$,
@@ -6412,7 +6416,7 @@ BEGIN
     END IF;
     cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
-        rows := pgfcm._kept_layer(rows, 'own_q', format(
+        rows := pgfcm._kept_layer(CASE WHEN is_soft THEN pgfcm._unfenced(rows) ELSE rows END, 'own_q', format(
             CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
             rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
         rows.q := 'own_q';
@@ -6775,6 +6779,18 @@ BEGIN
 END
 $$;
 
+-- So many copies of the vector name1, from the columns name1, name2, name4, ..., which hold up to most copies.
+CREATE OR REPLACE FUNCTION pgfcm._copies_sql(name text, copies int, most int, vector_schema text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE
+        WHEN copies = most THEN name || most
+        WHEN copies < most THEN pgfcm._copies_sql(name, copies, most / 2, vector_schema)
+        ELSE format('%s.vector_concat(%s, %s)', vector_schema, name || most,
+                    pgfcm._copies_sql(name, copies - most, most, vector_schema)) END;
+END
+$$;
+
 -- Adds lifted: all products of two elements of z = (v, 1). An ellipsoid's distance is then one inner product. Copies of
 -- z are laid beside copies of z with a spare element, so each is turned one place further against the other. Turning by
 -- 0, 1, ... places up to half the length gives every pair.
@@ -6782,20 +6798,23 @@ CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
-    length CONSTANT int := (d + 2) * ((d + 1) / 2 + 1);
+    turns CONSTANT int := (d + 1) / 2 + 1;
     joined CONSTANT text := s || '.vector_concat(%s, %s) AS %s';
-    copies int := 1;
+    most int := 1;
+    carry text[] := rows.inputs || '{z1,spaced1}';
 BEGIN
     rows := pgfcm._layer(rows, ARRAY[format(joined, 'v', '''[1]''', 'z1'), format(joined, 'v', '''[1,0]''', 'spaced1')],
                          rows.inputs);
-    WHILE copies * (d + 1) < length LOOP
-        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || copies, name || copies, name || 2 * copies)
-                                         FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
-        copies := 2 * copies;
+    -- Doubling takes a layer, which only pays while it saves more than one call.
+    WHILE 3 * most < turns LOOP
+        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || most, name || most, name || 2 * most)
+                                         FROM unnest('{z,spaced}'::text[]) AS name), carry);
+        most := 2 * most;
+        carry := carry || ARRAY['z' || most, 'spaced' || most];
     END LOOP;
-    rows := pgfcm._layer(pgfcm._unfenced(rows), ARRAY[format(
-        '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
-        s, copies, length)], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format(
+        '%1$s.vector_mul(%1$s.subvector(%2$s, 1, %3$s), %4$s) AS lifted', s, pgfcm._copies_sql('z', turns + 1, most, s),
+        (d + 2) * turns, pgfcm._copies_sql('spaced', turns, most, s))], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
     RETURN rows;
 END

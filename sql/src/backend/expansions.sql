@@ -35,13 +35,13 @@ BEGIN
 END
 $$;
 
--- The squared distance to a row's own cluster j, from its folded cost.
+-- The squared distance to a row's own cluster j, from its folded cost. All Gaussians have the same gain.
 CREATE OR REPLACE FUNCTION pgfcm._unfolded_sql(plan pgfcm._plan, clusters pgfcm._cluster[]) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN format(
-        'abs(best - (%s)[j]) / (%s)[j]',
+        'abs(best - (%s)[j]) / %s',
         pgfcm._array_sql(plan, 'ARRAY(SELECT bias FROM unnest(clusters))', ARRAY(SELECT bias FROM unnest(clusters))),
-        pgfcm._array_sql(plan, 'ARRAY(SELECT gain FROM unnest(clusters))', ARRAY(SELECT gain FROM unnest(clusters))));
+        pgfcm._literal(clusters[1].gain));
 END
 $$;

@@ -100,7 +100,7 @@ BEGIN
     END IF;
     cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
-        rows := pgfcm._kept_layer(rows, 'own_q', format(
+        rows := pgfcm._kept_layer(CASE WHEN is_soft THEN pgfcm._unfenced(rows) ELSE rows END, 'own_q', format(
             CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
             rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
         rows.q := 'own_q';

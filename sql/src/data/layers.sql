@@ -7,6 +7,10 @@
 -- Nested layers run on all cores. Lateral ones run on one, but Citus pushes them to its shards, and a
 -- condition on a view reaches the table through them.
 
+CREATE OR REPLACE FUNCTION pgfcm._fenced_end() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN ' OFFSET ''0''::int8) AS layer';
+
 -- The bottom of a stack.
 CREATE OR REPLACE FUNCTION pgfcm._rows_from(sql text, is_lateral boolean = false) RETURNS pgfcm._rows
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -39,8 +43,8 @@ LATERAL (SELECT %s, NULL::point AS unhashable FROM (SELECT %s) AS one%s OFFSET '
         IF carry && rows.keep THEN
             carry := ARRAY(SELECT name FROM unnest(carry) AS name WHERE name <> ALL (rows.keep));
         END IF;
-        rows.sql := format(E'(SELECT %s\nFROM %s%s OFFSET ''0''::int8) AS layer',
-                           pgfcm._list(rows.keep || carry || define), rows.sql, ' WHERE ' || rows.filter);
+        rows.sql := format(E'(SELECT %s\nFROM %s%s%s', pgfcm._list(rows.keep || carry || define), rows.sql,
+                           ' WHERE ' || rows.filter, pgfcm._fenced_end());
     END IF;
     rows.filter := NULL;
     RETURN rows;
@@ -63,7 +67,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgfcm._unfenced(rows pgfcm._rows) RETURNS pgfcm._rows
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    fence CONSTANT text := ' OFFSET ''0''::int8) AS layer';
+    fence CONSTANT text := pgfcm._fenced_end();
 BEGIN
     IF rows.filter IS NULL AND right(rows.sql, length(fence)) = fence THEN
         rows.sql := left(rows.sql, -length(fence)) || ') AS layer';

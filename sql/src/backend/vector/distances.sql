@@ -29,6 +29,18 @@ BEGIN
 END
 $$;
 
+-- So many copies of the vector name1, from the columns name1, name2, name4, ..., which hold up to most copies.
+CREATE OR REPLACE FUNCTION pgfcm._copies_sql(name text, copies int, most int, vector_schema text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN CASE
+        WHEN copies = most THEN name || most
+        WHEN copies < most THEN pgfcm._copies_sql(name, copies, most / 2, vector_schema)
+        ELSE format('%s.vector_concat(%s, %s)', vector_schema, name || most,
+                    pgfcm._copies_sql(name, copies - most, most, vector_schema)) END;
+END
+$$;
+
 -- Adds lifted: all products of two elements of z = (v, 1). An ellipsoid's distance is then one inner product. Copies of
 -- z are laid beside copies of z with a spare element, so each is turned one place further against the other. Turning by
 -- 0, 1, ... places up to half the length gives every pair.
@@ -36,20 +48,23 @@ CREATE OR REPLACE FUNCTION pgfcm._lift(rows pgfcm._rows, plan pgfcm._plan, d int
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     s CONSTANT text := plan.vector_schema;
-    length CONSTANT int := (d + 2) * ((d + 1) / 2 + 1);
+    turns CONSTANT int := (d + 1) / 2 + 1;
     joined CONSTANT text := s || '.vector_concat(%s, %s) AS %s';
-    copies int := 1;
+    most int := 1;
+    carry text[] := rows.inputs || '{z1,spaced1}';
 BEGIN
     rows := pgfcm._layer(rows, ARRAY[format(joined, 'v', '''[1]''', 'z1'), format(joined, 'v', '''[1,0]''', 'spaced1')],
                          rows.inputs);
-    WHILE copies * (d + 1) < length LOOP
-        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || copies, name || copies, name || 2 * copies)
-                                         FROM unnest('{z,spaced}'::text[]) AS name), rows.inputs);
-        copies := 2 * copies;
+    -- Doubling takes a layer, which only pays while it saves more than one call.
+    WHILE 3 * most < turns LOOP
+        rows := pgfcm._layer(rows, ARRAY(SELECT format(joined, name || most, name || most, name || 2 * most)
+                                         FROM unnest('{z,spaced}'::text[]) AS name), carry);
+        most := 2 * most;
+        carry := carry || ARRAY['z' || most, 'spaced' || most];
     END LOOP;
-    rows := pgfcm._layer(pgfcm._unfenced(rows), ARRAY[format(
-        '%1$s.vector_mul(%1$s.subvector(z%2$s, 1, %3$s), %1$s.subvector(spaced%2$s, 1, %3$s)) AS lifted',
-        s, copies, length)], rows.inputs);
+    rows := pgfcm._layer(rows, ARRAY[format(
+        '%1$s.vector_mul(%1$s.subvector(%2$s, 1, %3$s), %4$s) AS lifted', s, pgfcm._copies_sql('z', turns + 1, most, s),
+        (d + 2) * turns, pgfcm._copies_sql('spaced', turns, most, s))], rows.inputs);
     rows.inputs := rows.inputs || 'lifted'::text;
     RETURN rows;
 END
