@@ -126,7 +126,8 @@ def as_fitted(sheet: Sheet, used: list[Row]) -> Sheet:
     """
     present = [column.name for column in sheet.columns]
     levels = levels_of(used, present)
-    types = {spelling(row["column_name"], present): row["type"] for row in used}
+    # DuckDB has no type for money.
+    types = {spelling(row["column_name"], present): row["type"].replace("money", "numeric") for row in used}
 
     def adapted(column: Column) -> Column:
         if column.name in levels:

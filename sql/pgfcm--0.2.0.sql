@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 02991a1dff679e17ae7d6ccc6e41aadeea622404525ab2450cbcf1696f065c1e';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f000ffa7aaf30a45b3298c2ae368d6a9de2ed02d9858a85d12759ab6a3698406';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -337,6 +337,7 @@ RETURN CASE name
     WHEN 'float4_error' THEN 6e-8::float8  -- half a unit in float4's last place
     WHEN 'default_tolerance' THEN 1e-4     -- the default eps; a larger eps does not make results less exact
     WHEN 'start_tolerance' THEN 1e-2       -- a start only has to be near
+    WHEN 'pointing_error' THEN 1 / 3.0     -- of a step's length: with such an error it still leads the right way
     WHEN 'max_cancellation' THEN 1e5       -- expanded squares in float8 then keep eleven digits
     WHEN 'covariance_floor' THEN 1e-6      -- of a feature's variance, as scikit-learn's reg_covar is on z-scores
     WHEN 'wild_deviation' THEN 10          -- times the 10% to 90% range: only placeholders inflate a deviation so
@@ -713,6 +714,7 @@ BEGIN
         line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
         FOR t IN 1..r LOOP
             factor := line[t];
+            CONTINUE WHEN factor = 0;
             i := t * (t - 1) / 2;
             FOR l IN 1..t LOOP
                 gram[i + l] := gram[i + l] + factor * line[l];
@@ -2234,7 +2236,8 @@ BEGIN
              FROM pgfcm._feature_columns(features) AS wanted
              JOIN pgfcm._columns(source.relation) AS present ON present.name = names[wanted.slot]
     LOOP
-        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}')
+        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}'
+             OR c.wanted = 'money' AND c.kind IN ('number', 'real'))
             AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
         THEN
             RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',
@@ -4150,40 +4153,51 @@ BEGIN
 END
 $$;
 
+-- The fence of one column, if some of the suspects lie beyond it. Where the table has more than a handful of far rows,
+-- they widen the core, unless they are placeholders.
+CREATE OR REPLACE FUNCTION pgfcm._fence_for(
+    core pgfcm._fence, suspects pgfcm._point[], data pgfcm._data, OUT fence pgfcm._fence, OUT has_placeholders boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    absurd CONSTANT float8 := 1000;  -- ranges: rows so far out hold placeholders, and are no group
+    sane CONSTANT pgfcm._fence := pgfcm._widened(core, (data.space).transforms, absurd);
+    unseen CONSTANT float8 := pgfcm._constant('clipped_share') * data.weight;  -- more would show in the column's shape
+    handful CONSTANT float8 := pgfcm._handful_weight(data);
+BEGIN
+    SELECT least(core.low, min(value) FILTER (WHERE NOT is_placeholder)),
+           greatest(core.high, max(value) FILTER (WHERE NOT is_placeholder)), bool_or(is_placeholder)
+    INTO core.low, core.high, has_placeholders
+    FROM (SELECT x[1] AS value, x[1] NOT BETWEEN sane.low AND sane.high AND w <= unseen AS is_placeholder
+          FROM unnest(suspects) WHERE i = core.l AND w > handful) AS many;
+    fence := pgfcm._widened(core, (data.space).transforms, pgfcm._constant('stray_ranges'));
+    IF NOT EXISTS (SELECT FROM unnest(suspects) WHERE i = core.l AND x[1] NOT BETWEEN fence.low AND fence.high) THEN
+        fence := NULL;
+    END IF;
+END
+$$;
+
 -- A fence for each column that has strays, and the most rows that may lie beyond them all. The data is a table, or a
 -- raw sample of all rows.
 CREATE OR REPLACE FUNCTION pgfcm._find_fences(
     data pgfcm._data, shapes pgfcm._shape[], OUT fences pgfcm._fence[], OUT most_rows float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    far CONSTANT float8 := pgfcm._constant('stray_ranges');
-    absurd CONSTANT float8 := 1000;   -- ranges: rows so far out hold placeholders, and are no group
     most_handfuls CONSTANT int := 3;  -- in all columns together
-    unseen CONSTANT float8 := pgfcm._constant('clipped_share');  -- more rows show in a column's shape
-    transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
-    handful CONSTANT float8 := pgfcm._handful_weight(data);
     cores CONSTANT pgfcm._fence[] := ARRAY(SELECT core FROM unnest(shapes) WHERE (core).low < (core).high);
     suspects pgfcm._point[];
 BEGIN
     IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN
         RETURN;
     END IF;
-    -- A sample misses small far groups. Where the table has more than a handful of far rows, they widen the core.
-    suspects := pgfcm._beyond(data, ARRAY(SELECT pgfcm._widened(core, transforms, far / 2) FROM unnest(cores) AS core));
+    -- A sample misses small far groups, so the table is searched from half the way to the fences.
+    suspects := pgfcm._beyond(data, ARRAY(
+        SELECT pgfcm._widened(core, (data.space).transforms, pgfcm._constant('stray_ranges') / 2)
+        FROM unnest(cores) AS core));
     SELECT array_agg(fence ORDER BY core.l),
-           most_handfuls * pgfcm._handful(data.rows) + count(*) FILTER (WHERE has_placeholders) * unseen * data.rows
+           most_handfuls * pgfcm._handful(data.rows)
+           + count(*) FILTER (WHERE has_placeholders) * pgfcm._constant('clipped_share') * data.rows
     INTO fences, most_rows
-    FROM unnest(cores) AS core, pgfcm._widened(core, transforms, absurd) AS sane,
-         LATERAL (SELECT min(value) AS lowest, max(value) AS highest,
-                         min(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS low,
-                         max(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS high,
-                         bool_or(w > handful AND is_placeholder) AS has_placeholders
-                  FROM (SELECT x[1] AS value, w,
-                               x[1] NOT BETWEEN sane.low AND sane.high AND w <= unseen * data.weight AS is_placeholder
-                        FROM unnest(suspects) WHERE i = core.l) AS own) AS seen,
-         pgfcm._widened(ROW(core.l, least(core.low, seen.low), greatest(core.high, seen.high)), transforms, far)
-             AS fence
-    WHERE lowest < fence.low OR highest > fence.high;
+    FROM unnest(cores) AS core, pgfcm._fence_for(core, suspects, data) WHERE (fence).l IS NOT NULL;
 END
 $$;
 
@@ -5067,7 +5081,8 @@ BEGIN
                 THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+            CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
+                 THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 
@@ -5378,13 +5393,13 @@ DECLARE
     least_r CONSTANT float8 := plan.negligible ^ (1 / coalesce(clustering.m, 1));
     is_crisp CONSTANT text := 'top > ' || pgfcm._literal(1 / (1 + least_r));  -- then only its own cluster counts
     c CONSTANT text := format('CASE WHEN %s THEN j ELSE place::int END', is_crisp);
+    g CONSTANT text := format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c);
 BEGIN
     rows.sql := format(
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(rows, ARRAY[
-        c || ' AS c', format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c) || ' * row_factor AS g']);
+    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', g || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END
@@ -6650,8 +6665,8 @@ END
 $$;
 
 -- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
--- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and neither on
--- a sample nor in a start.
+-- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and
+-- neither on a sample nor in a start.
 CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$
@@ -7289,14 +7304,16 @@ BEGIN
 END
 $$;
 
--- The error that the next pass can afford. Far from the end, it only has to point the way.
+-- The error that the next pass can afford. Far from the end, it only has to point the way, so it may be off by
+-- a share of the last step.
 CREATE OR REPLACE FUNCTION pgfcm._affordable_error(goal pgfcm._goal, last pgfcm._step, updates int) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (goal).method <> 'auto' THEN 0
-            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length / 3)
+            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length * pgfcm._constant('pointing_error'))
             WHEN updates = (goal).max_iter THEN 0
             WHEN updates = 0 AND (goal).may_predict IS NOT TRUE THEN pgfcm._constant('start_tolerance')
-            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps THEN (last).length / 3
+            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps
+                THEN (last).length * pgfcm._constant('pointing_error')
             ELSE 0 END;
 
 -- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.
@@ -7457,7 +7474,7 @@ $pgfcm_file$ -- src/solve/accelerate.sql
 -- where there is none or it has to be damped. A step that makes things worse is taken back.
 
 CREATE OR REPLACE FUNCTION pgfcm._first_acceleration(
-    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, anchor pgfcm._moments[])
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -7465,6 +7482,7 @@ DECLARE
     acceleration pgfcm._acceleration;
 BEGIN
     acceleration.coarse_rows := CASE WHEN pgfcm._can_correct(clustering, rows) THEN rows END;
+    acceleration.anchor := anchor;
     acceleration.damping := 0;
     acceleration.failures := 0;
     RETURN acceleration;
@@ -7513,6 +7531,7 @@ RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
+    safety CONSTANT float8 := 4;  -- times under eps that a guess at the next change of memberships has to be
     -- The first pass gains this much just because the sample's clusters have its noise.
     expected CONSTANT float8 := CASE WHEN last.length IS NULL AND goal.stop = 'mean'
                                      THEN pgfcm._sampling_error(next, acceleration.coarse_rows) ^ 2 ELSE 0 END;
@@ -7529,7 +7548,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
         RETURN next.m <= 2 AND last.length IS NOT NULL
-           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 4;
+           AND safety * step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
@@ -7552,6 +7571,7 @@ DECLARE
     left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
     -- A step that is more than this share of the last shows a sample that wanders. For ellipsoids any second one does.
     slow CONSTANT float8 := CASE WHEN pgfcm._is_round(clustering) THEN 0.25 ELSE 0 END;
+    useless CONSTANT float8 := goal.eps / 20;  -- a change of memberships that is not worth a sample's step
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
@@ -7565,7 +7585,7 @@ BEGIN
         acceleration.damping := sampling_error;
     END IF;
     IF goal.stop = 'membership' THEN
-        goal.shortest := goal.eps / 20 * step.length / greatest(step.delta, goal.eps, 1e-100);
+        goal.shortest := useless * step.length / greatest(step.delta, goal.eps, 1e-100);
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
@@ -7584,6 +7604,8 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- A longer step is far from linear, as when an ellipsoid goes flat. A damped sample would only hold it back.
+    longest CONSTANT float8 := 1;
     mixed record;
 BEGIN
     acceleration.is_final := false;
@@ -7601,8 +7623,7 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF step.length > 1 THEN
-        -- An ellipsoid is going flat. That is far from linear, and a damped sample would only hold it back.
+    IF step.length > longest THEN
         acceleration.secants := NULL;
         acceleration.plain := NULL;
         RETURN acceleration;
@@ -7779,7 +7800,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
-    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal, anchor);
     loosened pgfcm._data;  -- at this pass's tolerance
     is_rough boolean;      -- so that the loop must not end on it
     extras pgfcm._extras;
@@ -7788,7 +7809,6 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
-    acceleration.anchor := anchor;
     goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();

@@ -30,6 +30,8 @@ SCALAR = [
 ]
 VECTOR = [
     *(({"distances": form, "sums": "product"}, SOFT + CRISP) for form in ("direct", "expanded")),
+    ({"distances": "folded", "sums": "product"}, ["gmm", "gath_geva", "mahalanobis_kmeans"]),
+    ({"distances": "folded", "is_prepared": False}, ["gmm"]),
     ({"sums": "product", "is_centered": True}, ["fcm", "gmm", "mahalanobis_kmeans"]),
     ({"sums": "product", "is_prepared": False}, ["fcm", "gmm", "mahalanobis_kmeans"]),
     *(({"sums": "grouped_vectors", "is_centered": centered}, ["fcm", "kmeans"]) for centered in (True, False)),
@@ -171,6 +173,28 @@ def test_the_plan_uses_pgvector_by_itself_but_not_where_more_digits_are_asked_fo
     for options, uses in [({}, True), ({"eps": 1e-9}, False), ({"method": "exact"}, False)]:
         model = fit(conn, "t", 5, store="none", **options)
         assert ("vector" in value(conn, "SELECT pgfcm.explain(%s)", model.name)) == uses
+
+
+@pytest.mark.parametrize(("unit", "is_folded"), [(1, True), (1e30, False)])
+def test_a_cost_is_folded_into_float4_unless_its_bias_would_drown_it(conn, unit, is_folded):
+    require_vector_backend(conn)
+    x = blobs([1500] * K, 12, separation=5, seed=3)[0] * unit
+    model = fit(conn, load_array(conn, "t", x), K, "gmm", scale="none")
+    query = value(conn, "SELECT pgfcm.explain(%s)", model.name)
+    assert "AS lifted" in query
+    assert ("_cost(" not in query) == is_folded
+    Audit(model, x, precision=FLOAT4).check_all([])
+
+
+def test_kmeans_prepares_a_pass_once_however_uneven_its_clusters_become(conn):
+    require_vector_backend(conn)
+    load_array(conn, "t", blobs([900, 60, 20, 6], 12, seed=1)[0])
+    with conn.transaction():
+        conn.execute("SET LOCAL track_functions = pl")
+        fit(conn, "t", K, "kmeans", init="first", method="auto", store="none")
+        calls = dict(conn.execute("SELECT funcname, calls FROM pg_stat_xact_user_functions").fetchall())
+    assert calls["_run_prepared"] > 3
+    assert calls["_prepare_query"] == 2  # the second is for the variances
 
 
 def test_models_results_and_live_views_outlive_pgvector(conn):

@@ -15,8 +15,9 @@ X = ["x1", "x2", "x3"]
 
 def lose_a_worker_during(conn, dsn, job, condition, ready=lambda: True):
     """Run `job`, and end its sessions on the first worker that meet the condition, once ready. It must fail."""
+    (own,) = conn.execute("SELECT citus_backend_gpid()").fetchone()
     end = f"""SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-              WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}"""
+              WHERE application_name = 'citus_internal gpid={own}' AND {condition}"""
     conn.execute("SET statement_timeout = '30s'")
     ended = 0
     with ThreadPoolExecutor(1) as pool, psycopg.connect(dsn, autocommit=True) as admin:
@@ -37,9 +38,7 @@ def test_during_the_passes_of_a_first_fit(conn, dsn, notices):
     def iterating():
         return any(notice.sqlstate == "00P01" for notice in notices)
 
-    lose_a_worker_during(
-        conn, dsn, lambda: pgfcm.fit(conn, "spread", 6, **options), "application_name ^@ 'citus_internal'", iterating
-    )
+    lose_a_worker_during(conn, dsn, lambda: pgfcm.fit(conn, "spread", 6, **options), "true", iterating)
 
     assert count(conn, "pgfcm.models") == 0
     assert conn.execute("SELECT to_regclass('spread_fcm')").fetchone() == (None,)

@@ -152,13 +152,13 @@ DECLARE
     least_r CONSTANT float8 := plan.negligible ^ (1 / coalesce(clustering.m, 1));
     is_crisp CONSTANT text := 'top > ' || pgfcm._literal(1 / (1 + least_r));  -- then only its own cluster counts
     c CONSTANT text := format('CASE WHEN %s THEN j ELSE place::int END', is_crisp);
+    g CONSTANT text := format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c);
 BEGIN
     rows.sql := format(
         '%s, pg_catalog.unnest(CASE WHEN %s THEN ''{1}'' ELSE ARRAY[%s] END) WITH ORDINALITY AS pair (r, place)',
         rows.sql, is_crisp, pgfcm._list(pgfcm._each('r%s', pgfcm._k(clustering))));
     rows.filter := format('r > %s', pgfcm._literal(least_r));
-    rows := pgfcm._layer(rows, ARRAY[
-        c || ' AS c', format(pgfcm._weight_template(plan, clustering, plan.negligible), 'r', c) || ' * row_factor AS g']);
+    rows := pgfcm._layer(rows, ARRAY[c || ' AS c', g || ' * row_factor AS g']);
     rows.keep := rows.keep || '{c,g}'::text[];
     RETURN rows;
 END

@@ -164,7 +164,8 @@ BEGIN
                 THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+            CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
+                 THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 

@@ -162,8 +162,8 @@ END
 $$;
 
 -- The E step: scores the data's rows, and adds them up by their weights in each cluster. A sample's sums are scaled up
--- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and neither on
--- a sample nor in a start.
+-- to the weight that it stands for. Soft clusters' sizes come only where a fit could end: with a scatter, and
+-- neither on a sample nor in a start.
 CREATE OR REPLACE FUNCTION pgfcm._sums(data pgfcm._data, clustering pgfcm._clustering, extras pgfcm._extras = NULL)
 RETURNS pgfcm._pass
 LANGUAGE plpgsql STABLE AS $$

@@ -235,7 +235,8 @@ BEGIN
              FROM pgfcm._feature_columns(features) AS wanted
              JOIN pgfcm._columns(source.relation) AS present ON present.name = names[wanted.slot]
     LOOP
-        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}')
+        IF ((c.kind = c.wanted OR ARRAY[c.kind, c.wanted] <@ '{number,real,vector}'
+             OR c.wanted = 'money' AND c.kind IN ('number', 'real'))
             AND (c.d IS NOT NULL) = (c.is_array OR c.kind = 'vector')) IS NOT TRUE
         THEN
             RAISE EXCEPTION 'column % is of type %, unlike the one that model % was fitted on',

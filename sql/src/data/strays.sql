@@ -39,40 +39,51 @@ BEGIN
 END
 $$;
 
+-- The fence of one column, if some of the suspects lie beyond it. Where the table has more than a handful of far rows,
+-- they widen the core, unless they are placeholders.
+CREATE OR REPLACE FUNCTION pgfcm._fence_for(
+    core pgfcm._fence, suspects pgfcm._point[], data pgfcm._data, OUT fence pgfcm._fence, OUT has_placeholders boolean)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    absurd CONSTANT float8 := 1000;  -- ranges: rows so far out hold placeholders, and are no group
+    sane CONSTANT pgfcm._fence := pgfcm._widened(core, (data.space).transforms, absurd);
+    unseen CONSTANT float8 := pgfcm._constant('clipped_share') * data.weight;  -- more would show in the column's shape
+    handful CONSTANT float8 := pgfcm._handful_weight(data);
+BEGIN
+    SELECT least(core.low, min(value) FILTER (WHERE NOT is_placeholder)),
+           greatest(core.high, max(value) FILTER (WHERE NOT is_placeholder)), bool_or(is_placeholder)
+    INTO core.low, core.high, has_placeholders
+    FROM (SELECT x[1] AS value, x[1] NOT BETWEEN sane.low AND sane.high AND w <= unseen AS is_placeholder
+          FROM unnest(suspects) WHERE i = core.l AND w > handful) AS many;
+    fence := pgfcm._widened(core, (data.space).transforms, pgfcm._constant('stray_ranges'));
+    IF NOT EXISTS (SELECT FROM unnest(suspects) WHERE i = core.l AND x[1] NOT BETWEEN fence.low AND fence.high) THEN
+        fence := NULL;
+    END IF;
+END
+$$;
+
 -- A fence for each column that has strays, and the most rows that may lie beyond them all. The data is a table, or a
 -- raw sample of all rows.
 CREATE OR REPLACE FUNCTION pgfcm._find_fences(
     data pgfcm._data, shapes pgfcm._shape[], OUT fences pgfcm._fence[], OUT most_rows float8)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    far CONSTANT float8 := pgfcm._constant('stray_ranges');
-    absurd CONSTANT float8 := 1000;   -- ranges: rows so far out hold placeholders, and are no group
     most_handfuls CONSTANT int := 3;  -- in all columns together
-    unseen CONSTANT float8 := pgfcm._constant('clipped_share');  -- more rows show in a column's shape
-    transforms CONSTANT pgfcm._transform[] := (data.space).transforms;
-    handful CONSTANT float8 := pgfcm._handful_weight(data);
     cores CONSTANT pgfcm._fence[] := ARRAY(SELECT core FROM unnest(shapes) WHERE (core).low < (core).high);
     suspects pgfcm._point[];
 BEGIN
     IF cores = '{}' OR pgfcm._handful(data.rows) = 0 THEN
         RETURN;
     END IF;
-    -- A sample misses small far groups. Where the table has more than a handful of far rows, they widen the core.
-    suspects := pgfcm._beyond(data, ARRAY(SELECT pgfcm._widened(core, transforms, far / 2) FROM unnest(cores) AS core));
+    -- A sample misses small far groups, so the table is searched from half the way to the fences.
+    suspects := pgfcm._beyond(data, ARRAY(
+        SELECT pgfcm._widened(core, (data.space).transforms, pgfcm._constant('stray_ranges') / 2)
+        FROM unnest(cores) AS core));
     SELECT array_agg(fence ORDER BY core.l),
-           most_handfuls * pgfcm._handful(data.rows) + count(*) FILTER (WHERE has_placeholders) * unseen * data.rows
+           most_handfuls * pgfcm._handful(data.rows)
+           + count(*) FILTER (WHERE has_placeholders) * pgfcm._constant('clipped_share') * data.rows
     INTO fences, most_rows
-    FROM unnest(cores) AS core, pgfcm._widened(core, transforms, absurd) AS sane,
-         LATERAL (SELECT min(value) AS lowest, max(value) AS highest,
-                         min(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS low,
-                         max(value) FILTER (WHERE w > handful AND NOT is_placeholder) AS high,
-                         bool_or(w > handful AND is_placeholder) AS has_placeholders
-                  FROM (SELECT x[1] AS value, w,
-                               x[1] NOT BETWEEN sane.low AND sane.high AND w <= unseen * data.weight AS is_placeholder
-                        FROM unnest(suspects) WHERE i = core.l) AS own) AS seen,
-         pgfcm._widened(ROW(core.l, least(core.low, seen.low), greatest(core.high, seen.high)), transforms, far)
-             AS fence
-    WHERE lowest < fence.low OR highest > fence.high;
+    FROM unnest(cores) AS core, pgfcm._fence_for(core, suspects, data) WHERE (fence).l IS NOT NULL;
 END
 $$;
 

@@ -86,6 +86,7 @@ BEGIN
         line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
         FOR t IN 1..r LOOP
             factor := line[t];
+            CONTINUE WHEN factor = 0;
             i := t * (t - 1) / 2;
             FOR l IN 1..t LOOP
                 gram[i + l] := gram[i + l] + factor * line[l];

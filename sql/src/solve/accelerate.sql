@@ -2,7 +2,7 @@
 -- where there is none or it has to be damped. A step that makes things worse is taken back.
 
 CREATE OR REPLACE FUNCTION pgfcm._first_acceleration(
-    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal)
+    clustering pgfcm._clustering, data pgfcm._data, sample pgfcm._data, goal pgfcm._goal, anchor pgfcm._moments[])
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -10,6 +10,7 @@ DECLARE
     acceleration pgfcm._acceleration;
 BEGIN
     acceleration.coarse_rows := CASE WHEN pgfcm._can_correct(clustering, rows) THEN rows END;
+    acceleration.anchor := anchor;
     acceleration.damping := 0;
     acceleration.failures := 0;
     RETURN acceleration;
@@ -58,6 +59,7 @@ RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     next CONSTANT pgfcm._clustering := acceleration.next;
+    safety CONSTANT float8 := 4;  -- times under eps that a guess at the next change of memberships has to be
     -- The first pass gains this much just because the sample's clusters have its noise.
     expected CONSTANT float8 := CASE WHEN last.length IS NULL AND goal.stop = 'mean'
                                      THEN pgfcm._sampling_error(next, acceleration.coarse_rows) ^ 2 ELSE 0 END;
@@ -74,7 +76,7 @@ BEGIN
     ELSIF goal.stop = 'membership' THEN
         -- Up to m = 2, delta is a bound that shrinks with the step. That will shrink no faster than it last did.
         RETURN next.m <= 2 AND last.length IS NOT NULL
-           AND step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps / 4;
+           AND safety * step.delta * greatest(error / step.length, step.length / last.length) <= goal.eps;
     END IF;
     RETURN pgfcm._gain_of_step(next, error) <= goal.eps
        AND (pgfcm._is_round(next) OR pgfcm._gain_from_floors(acceleration.plain, next) <= goal.eps);
@@ -97,6 +99,7 @@ DECLARE
     left_over CONSTANT float8 := clustering.remainder / (1 + clustering.remainder);  -- of a plain step, for the next
     -- A step that is more than this share of the last shows a sample that wanders. For ellipsoids any second one does.
     slow CONSTANT float8 := CASE WHEN pgfcm._is_round(clustering) THEN 0.25 ELSE 0 END;
+    useless CONSTANT float8 := goal.eps / 20;  -- a change of memberships that is not worth a sample's step
     added float8;
 BEGIN
     acceleration.is_final := goal.may_predict AND last.length IS NULL AND clustering.remainder < small
@@ -110,7 +113,7 @@ BEGIN
         acceleration.damping := sampling_error;
     END IF;
     IF goal.stop = 'membership' THEN
-        goal.shortest := goal.eps / 20 * step.length / greatest(step.delta, goal.eps, 1e-100);
+        goal.shortest := useless * step.length / greatest(step.delta, goal.eps, 1e-100);
     END IF;
     acceleration.next := pgfcm._sampled_correction(
         clustering, plain, step.length, pgfcm._coarse_sample(data, sample, acceleration.coarse_rows), sample, goal,
@@ -129,6 +132,8 @@ CREATE OR REPLACE FUNCTION pgfcm._accelerate(
 RETURNS pgfcm._acceleration
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    -- A longer step is far from linear, as when an ellipsoid goes flat. A damped sample would only hold it back.
+    longest CONSTANT float8 := 1;
     mixed record;
 BEGIN
     acceleration.is_final := false;
@@ -146,8 +151,7 @@ BEGIN
     acceleration.plain := next;
     acceleration.next := next;
 
-    IF step.length > 1 THEN
-        -- An ellipsoid is going flat. That is far from linear, and a damped sample would only hold it back.
+    IF step.length > longest THEN
         acceleration.secants := NULL;
         acceleration.plain := NULL;
         RETURN acceleration;

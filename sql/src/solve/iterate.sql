@@ -20,7 +20,7 @@ RETURNS pgfcm._solution
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     solution pgfcm._solution;
-    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal);
+    acceleration pgfcm._acceleration := pgfcm._first_acceleration(clustering, data, sample, goal, anchor);
     loosened pgfcm._data;  -- at this pass's tolerance
     is_rough boolean;      -- so that the loop must not end on it
     extras pgfcm._extras;
@@ -29,7 +29,6 @@ DECLARE
     step pgfcm._step;
     started timestamptz;
 BEGIN
-    acceleration.anchor := anchor;
     goal.may_predict := goal.may_predict AND acceleration.coarse_rows IS NOT NULL;
     FOR updates IN 0..goal.max_iter LOOP
         started := clock_timestamp();

@@ -28,14 +28,16 @@ BEGIN
 END
 $$;
 
--- The error that the next pass can afford. Far from the end, it only has to point the way.
+-- The error that the next pass can afford. Far from the end, it only has to point the way, so it may be off by
+-- a share of the last step.
 CREATE OR REPLACE FUNCTION pgfcm._affordable_error(goal pgfcm._goal, last pgfcm._step, updates int) RETURNS float8
 LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN (goal).method <> 'auto' THEN 0
-            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length / 3)
+            WHEN (goal).stop = 'step' THEN greatest((goal).eps, (last).length * pgfcm._constant('pointing_error'))
             WHEN updates = (goal).max_iter THEN 0
             WHEN updates = 0 AND (goal).may_predict IS NOT TRUE THEN pgfcm._constant('start_tolerance')
-            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps THEN (last).length / 3
+            WHEN (last).delta > pgfcm._constant('near_the_end') * (goal).eps
+                THEN (last).length * pgfcm._constant('pointing_error')
             ELSE 0 END;
 
 -- An upper bound on the change of any membership when round fuzzy clusters move to next, without reading a row.

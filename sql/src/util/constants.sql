@@ -6,6 +6,7 @@ RETURN CASE name
     WHEN 'float4_error' THEN 6e-8::float8  -- half a unit in float4's last place
     WHEN 'default_tolerance' THEN 1e-4     -- the default eps; a larger eps does not make results less exact
     WHEN 'start_tolerance' THEN 1e-2       -- a start only has to be near
+    WHEN 'pointing_error' THEN 1 / 3.0     -- of a step's length: with such an error it still leads the right way
     WHEN 'max_cancellation' THEN 1e5       -- expanded squares in float8 then keep eleven digits
     WHEN 'covariance_floor' THEN 1e-6      -- of a feature's variance, as scikit-learn's reg_covar is on z-scores
     WHEN 'wild_deviation' THEN 10          -- times the 10% to 90% range: only placeholders inflate a deviation so
