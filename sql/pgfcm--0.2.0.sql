@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum f000ffa7aaf30a45b3298c2ae368d6a9de2ed02d9858a85d12759ab6a3698406';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c528dc9eb32610a2b9f6a333f8778faaa35d348c034385b0485448faf96c9c69';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5109,6 +5109,8 @@ BEGIN
           OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
+    RAISE DEBUG 'plan for % rows and % clusters: %', round(size), k,
+        concat_ws(', ', plan.backend, plan.search, plan.distances, plan.sums);
     RETURN plan;
 END
 $$;

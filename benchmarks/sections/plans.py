@@ -19,6 +19,7 @@ SHORTCUTS: list[tuple[str, str, Data, dict[str, object], dict[str, object]]] = [
     ("matrix product", "fcm", BLOBS, {}, {"sums": "side_by_side"}),
     ("grouped vectors", "kmeans", Data(30_000, 40, 8, overlapping=True), {}, {"sums": "grouped"}),
     ("lifted squares", "gmm", Data(20_000, 12, 8, overlapping=True), {}, {"distances": "direct"}),
+    ("folded costs", "gmm", Data(100_000, 6, 25), {}, {"distances": "expanded"}),
     ("prepared queries", "fcm", Data(5_000, 30, 12, overlapping=True), {}, {"is_prepared": False}),
     (
         "expanded squares",

@@ -127,7 +127,9 @@ def test_predict_takes_a_column_without_values_for_missing_ones(conn, blank):
 
 
 def test_predict_takes_a_column_without_values_for_money(conn):
-    conn.execute("CREATE TABLE t AS SELECT i AS id, i % 7 AS visits, i::money AS spent FROM generate_series(1, 40) AS i")
+    conn.execute(
+        "CREATE TABLE t AS SELECT i AS id, i % 7 AS visits, i::money AS spent FROM generate_series(1, 40) AS i"
+    )
     model = pgfcm.fit(conn, "t", 2, columns=["visits", "spent"], missing="mean")
     frame = pd.DataFrame({"visits": [0, 6], "spent": None})
     assert list(model.predict(frame).cluster) == list(model.predict(frame.assign(spent=20.5)).cluster)

@@ -192,6 +192,8 @@ BEGIN
           OR coalesce(forced.distances = 'looped', terms > pgfcm._constant('max_terms')) THEN 'looped'
         WHEN coalesce(forced.distances = 'expanded', may_expand AND plan.search <> 'guess') THEN 'expanded'
         ELSE 'direct' END;
+    RAISE DEBUG 'plan for % rows and % clusters: %', round(size), k,
+        concat_ws(', ', plan.backend, plan.search, plan.distances, plan.sums);
     RETURN plan;
 END
 $$;
