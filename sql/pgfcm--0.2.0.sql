@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum c528dc9eb32610a2b9f6a333f8778faaa35d348c034385b0485448faf96c9c69';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5bde79b3df85be127fd7823bcc4232b0dd579ca48cd80a5cd83fc941c7dea304';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -4305,6 +4305,9 @@ DECLARE
         OR pgfcm._imputes(space)
         OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
+    -- In engine units. A narrower feature would be lost in its difference from the origin. Round clusters do not miss
+    -- it. Ellipsoids would, and they do not depend on its scale, so for them it is scaled up to this.
+    narrowest CONSTANT float8 := 1e-18;
 BEGIN
     IF pgfcm._is_one_vector(space.features) AND data.vector_schema IS NOT NULL AND NOT needs_table
        AND NOT for_ellipsoids AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
@@ -4335,22 +4338,26 @@ BEGIN
                    WHEN mode = 'minmax' THEN span
                    WHEN mode = 'auto' AND joint > 0 AND (kind IN ('category', 'boolean') OR l = ANY (coarse))
                        THEN greatest(joint, span / widest_range)
-                   ELSE joint END, 0), 1) AS new_scale
+                   ELSE joint END, 0), 1) AS asked_scale
         FROM pooled
     ), sized AS (
         -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
         SELECT *,
                CASE WHEN widest BETWEEN 0.1 AND 1000 OR widest = 0 THEN 1 ELSE pgfcm._power_of_two(widest) END AS unit
         FROM scaled, (SELECT coalesce(max(CASE WHEN is_spherical THEN abs(median - new_center) + coalesce(spread, 0)
-                                               ELSE coalesce(spread, deviation) END / new_scale), 0) AS widest
+                                               ELSE coalesce(spread, deviation) END / asked_scale), 0) AS widest
                       FROM scaled) AS extent
     ), placed AS (
         SELECT *, 1 / new_scale / unit AS new_factor,
-               CASE WHEN is_spherical THEN new_center ELSE pgfcm._origin(median, new_scale * unit) END AS new_origin,
-               -- A few placeholders such as 999999 must not raise the floor above the width of real clusters.
-               CASE WHEN for_ellipsoids AND deviation IS NOT NULL
-                    THEN least(deviation, pgfcm._constant('wild_deviation') * spread) ELSE deviation END AS width
-        FROM sized
+               CASE WHEN is_spherical THEN new_center ELSE pgfcm._origin(median, new_scale * unit) END AS new_origin
+        FROM sized,
+             -- A few placeholders such as 999999 must not raise the floor above the width of real clusters.
+             LATERAL (SELECT CASE WHEN for_ellipsoids AND deviation IS NOT NULL
+                                  THEN least(deviation, pgfcm._constant('wild_deviation') * spread)
+                                  ELSE deviation END) AS own (width),
+             LATERAL (SELECT CASE WHEN for_ellipsoids AND width > 0 AND width / narrowest < asked_scale * unit
+                                  THEN pgfcm._power_of_two(width / narrowest / unit)
+                                  ELSE asked_scale END) AS final (new_scale)
     )
     SELECT array_agg(ROW(name, column_name, slot, kind, element, level, new_center, new_scale, new_origin, new_factor,
                          pgfcm._flush((average - new_origin) * new_factor),
@@ -4989,11 +4996,20 @@ $$;
 
 -- The weight, beside a row's largest, under which it is dropped. All of those together stay under a hundredth of the
 -- tolerance, beside the smallest cluster's. It is a power of ten, so that a prepared query seldom has to change.
-CREATE OR REPLACE FUNCTION pgfcm._negligible(moments pgfcm._moments[], tolerance float8) RETURNS float8
+CREATE OR REPLACE FUNCTION pgfcm._negligible(clustering pgfcm._clustering, tolerance float8) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    least_share CONSTANT float8 := (SELECT min(weight) / nullif(sum(weight), 0) FROM unnest(clustering.moments));
+    weight float8 := nullif(tolerance, 0) / 100 * greatest(least_share, 1e-9);
 BEGIN
-    RETURN (SELECT 10 ^ floor(log(nullif(tolerance, 0) / 100 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)))
-            FROM unnest(moments));
+    -- A row adds its weight times its squared distance to a covariance. Under the ratio rule that product fades only as
+    -- the m-th root of the weight does, and later still in a small ellipsoid. The floor limits how small that can be.
+    IF clustering.rule = 'ratio' AND NOT pgfcm._is_round(clustering) THEN
+        SELECT greatest(weight * pgfcm._constant('covariance_floor'),
+                        exp(greatest(clustering.m * ln(weight * min(gain) / max(gain)), ln(1e-90))))
+        INTO weight FROM unnest(clustering.clusters);
+    END IF;
+    RETURN 10 ^ floor(log(weight));
 END
 $$;
 
@@ -5082,7 +5098,7 @@ BEGIN
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
             CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
-                 THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+                 THEN pgfcm._negligible(clustering, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 
@@ -9681,16 +9697,18 @@ RETURN CASE WHEN (model).covariance IS NULL THEN concat(pgfcm._q_from_result_sql
                         pgfcm._literal((model).clusters[1].gain),
                         CASE WHEN (model).rule <> 'nearest' THEN ' + ln(membership)' END) END;
 
--- The model with the sizes that its result table shows, and the objective too if the fit has left that unknown.
-CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
+-- The model with the sizes that its results show, and the objective too if the fit has left that unknown. results
+-- stands after FROM, and may read a source.
+CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, results text, source pgfcm._source = NULL)
+RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
+    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], source, format(
         'SELECT array_agg(ARRAY[coalesce(size, 0), loss] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM ONLY %s GROUP BY cluster) AS sizes
+         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM %s AS results GROUP BY cluster) AS sizes
          USING (cluster)',
         model.k, CASE WHEN model.objective IS NULL THEN pgfcm._stored_loss_sql(model) ELSE 'NULL::float8' END,
-        pgfcm._qualified(result)));
+        results));
 BEGIN
     SELECT array_agg(figures[j][1] ORDER BY j), coalesce(model.objective, sum(figures[j][2]))
     INTO model.sizes, model.objective
@@ -9713,8 +9731,13 @@ BEGIN
         PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
     ELSE
         PERFORM pgfcm._drop_results(result, 'would move or go');
-        IF model.result_schema IS NULL THEN
+        IF model.result_schema IS NULL AND model.weight_column IS NULL THEN
             RETURN model;
+        ELSIF model.result_schema IS NULL THEN
+            -- The fit has added up weights, and sizes are rows.
+            RETURN pgfcm._count_results(model, format('(%s)', pgfcm._scores_sql(
+                pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model), '{cluster}')),
+                source);
         END IF;
         result := pgfcm._create_results(model, source, model.result_schema, model.name, pgfcm._marker(model.id));
         FOREACH reader IN ARRAY model.readers LOOP
@@ -9723,7 +9746,7 @@ BEGIN
     END IF;
     PERFORM pgfcm._protect_results(model, result, source.relation);
     PERFORM pgfcm._check_gained_columns(result, source, earlier.copied, model.options ->> 'key' IS NOT NULL);
-    RETURN pgfcm._count_results(model, result);
+    RETURN pgfcm._count_results(model, 'ONLY ' || pgfcm._qualified(result));
 END
 $$;
 $pgfcm_file$,

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.algorithms.audit import Audit
+from tests.algorithms.realistic import draw
 from tests.fitting.harness import assert_close, assert_same_partition, assert_sound, fit
 from tests.reference import ALGORITHMS, ELLIPSOIDAL, FUZZIFIED
 from tests.reference.datasets import blobs
@@ -100,3 +102,25 @@ def test_more_parameters_than_rows(conn, algorithm):
 def test_rows_of_negligible_weight_get_no_cluster_of_their_own(conn, algorithm):
     load_array(conn, "t", [1, 1, 5, 5, 100, 100], w=[1e8] * 4 + [1e-8] * 2)
     assert_close(np.sort(fit(conn, "t", 2, algorithm, weight="w").centroids.ravel()), [1, 5], 1e-9)
+
+
+@pytest.mark.parametrize("units", [[1e9, 1, 1e-9], [1e12, 1, 1e-15], [1e40, 1, 1e-60]])
+@pytest.mark.parametrize("algorithm", ["gmm", "gath_geva"])
+def test_ellipsoids_keep_an_unscaled_column_in_far_smaller_units(conn, algorithm, units):
+    x = blobs([60, 60], 3, separation=5, seed=1)[0]
+    plain = fit(conn, load_array(conn, "plain", x), 2, algorithm, scale="none", eps=1e-9)
+    start = plain.centroids * units
+    model = fit(conn, load_array(conn, "t", x * units), 2, algorithm, scale="none", eps=1e-9, centroids=start)
+    assert model.converged
+    assert_close(model.get("memberships"), plain.get("memberships"), 1e-3)
+    assert_close(model.get("distance"), plain.get("distance"), 1e-3)
+    assert_close(model.centroids / units, plain.centroids, 1e-3)
+
+
+def test_light_rows_count_in_the_covariances_of_flat_fuzzy_ellipsoids(backend):
+    """Gustafson-Kessel on 27 distinct rows, where weights under 1e-8 widen a cluster that is at its floor."""
+    case = draw(2114)
+    columns = case.load(backend.conn, "t")
+    model = fit(backend.conn, "t", case.k, case.algorithm, **columns, **case.options)
+    assert (model.algorithm, model.converged) == ("gustafson_kessel", True)
+    Audit(model, case.x, case.weights, backend.precision).check_converged()

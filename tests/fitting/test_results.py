@@ -156,3 +156,12 @@ def test_u_reads_only_the_model_asked_for(conn):
     with conn.transaction():
         assert value(conn, "SELECT count(*) FROM pgfcm.u WHERE model = 'wanted'") == 2 * len(X)
         assert value(conn, "SELECT count(*) FROM pg_locks WHERE relation = %s::regclass", other.result) == 0
+
+
+@pytest.mark.parametrize("store", ["all", "none"])
+def test_sizes_count_rows_whatever_they_weigh(conn, store):
+    conn.execute("""CREATE TABLE t AS SELECT i AS id, i / 91 * 10 + i / 1000.0 AS x, 1 + i / 91 * 80 AS w
+                    FROM generate_series(1, 100) AS i""")
+    model = fit(conn, "t", 2, "kmeans", weight="w", store=store)
+    sizes = conn.execute("SELECT size FROM pgfcm.clusters(%s) ORDER BY centroid", [model.name]).fetchall()
+    assert sizes == [(90,), (10,)]

@@ -72,11 +72,20 @@ $$;
 
 -- The weight, beside a row's largest, under which it is dropped. All of those together stay under a hundredth of the
 -- tolerance, beside the smallest cluster's. It is a power of ten, so that a prepared query seldom has to change.
-CREATE OR REPLACE FUNCTION pgfcm._negligible(moments pgfcm._moments[], tolerance float8) RETURNS float8
+CREATE OR REPLACE FUNCTION pgfcm._negligible(clustering pgfcm._clustering, tolerance float8) RETURNS float8
 LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    least_share CONSTANT float8 := (SELECT min(weight) / nullif(sum(weight), 0) FROM unnest(clustering.moments));
+    weight float8 := nullif(tolerance, 0) / 100 * greatest(least_share, 1e-9);
 BEGIN
-    RETURN (SELECT 10 ^ floor(log(nullif(tolerance, 0) / 100 * greatest(min(weight) / nullif(sum(weight), 0), 1e-9)))
-            FROM unnest(moments));
+    -- A row adds its weight times its squared distance to a covariance. Under the ratio rule that product fades only as
+    -- the m-th root of the weight does, and later still in a small ellipsoid. The floor limits how small that can be.
+    IF clustering.rule = 'ratio' AND NOT pgfcm._is_round(clustering) THEN
+        SELECT greatest(weight * pgfcm._constant('covariance_floor'),
+                        exp(greatest(clustering.m * ln(weight * min(gain) / max(gain)), ln(1e-90))))
+        INTO weight FROM unnest(clustering.clusters);
+    END IF;
+    RETURN 10 ^ floor(log(weight));
 END
 $$;
 
@@ -165,7 +174,7 @@ BEGIN
             ELSE NOT may_expand END);
         plan.negligible := coalesce(forced.negligible, greatest(
             CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
-                 THEN pgfcm._negligible(clustering.moments, data.tolerance) END,
+                 THEN pgfcm._negligible(clustering, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
 

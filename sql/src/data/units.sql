@@ -73,6 +73,9 @@ DECLARE
         OR pgfcm._imputes(space)
         OR for_ellipsoids AND (data.rows < large_table OR data.tolerance = 0);
     is_spherical CONSTANT boolean := pgfcm._is_spherical(space.metric);
+    -- In engine units. A narrower feature would be lost in its difference from the origin. Round clusters do not miss
+    -- it. Ellipsoids would, and they do not depend on its scale, so for them it is scaled up to this.
+    narrowest CONSTANT float8 := 1e-18;
 BEGIN
     IF pgfcm._is_one_vector(space.features) AND data.vector_schema IS NOT NULL AND NOT needs_table
        AND NOT for_ellipsoids AND (SELECT max(spread) FROM unnest(rough.spreads) AS spread) BETWEEN 1e-3 AND 1e6
@@ -103,22 +106,26 @@ BEGIN
                    WHEN mode = 'minmax' THEN span
                    WHEN mode = 'auto' AND joint > 0 AND (kind IN ('category', 'boolean') OR l = ANY (coarse))
                        THEN greatest(joint, span / widest_range)
-                   ELSE joint END, 0), 1) AS new_scale
+                   ELSE joint END, 0), 1) AS asked_scale
         FROM pooled
     ), sized AS (
         -- A unit of 1 saves a multiplication for each value, so it is kept for any ordinary extent.
         SELECT *,
                CASE WHEN widest BETWEEN 0.1 AND 1000 OR widest = 0 THEN 1 ELSE pgfcm._power_of_two(widest) END AS unit
         FROM scaled, (SELECT coalesce(max(CASE WHEN is_spherical THEN abs(median - new_center) + coalesce(spread, 0)
-                                               ELSE coalesce(spread, deviation) END / new_scale), 0) AS widest
+                                               ELSE coalesce(spread, deviation) END / asked_scale), 0) AS widest
                       FROM scaled) AS extent
     ), placed AS (
         SELECT *, 1 / new_scale / unit AS new_factor,
-               CASE WHEN is_spherical THEN new_center ELSE pgfcm._origin(median, new_scale * unit) END AS new_origin,
-               -- A few placeholders such as 999999 must not raise the floor above the width of real clusters.
-               CASE WHEN for_ellipsoids AND deviation IS NOT NULL
-                    THEN least(deviation, pgfcm._constant('wild_deviation') * spread) ELSE deviation END AS width
-        FROM sized
+               CASE WHEN is_spherical THEN new_center ELSE pgfcm._origin(median, new_scale * unit) END AS new_origin
+        FROM sized,
+             -- A few placeholders such as 999999 must not raise the floor above the width of real clusters.
+             LATERAL (SELECT CASE WHEN for_ellipsoids AND deviation IS NOT NULL
+                                  THEN least(deviation, pgfcm._constant('wild_deviation') * spread)
+                                  ELSE deviation END) AS own (width),
+             LATERAL (SELECT CASE WHEN for_ellipsoids AND width > 0 AND width / narrowest < asked_scale * unit
+                                  THEN pgfcm._power_of_two(width / narrowest / unit)
+                                  ELSE asked_scale END) AS final (new_scale)
     )
     SELECT array_agg(ROW(name, column_name, slot, kind, element, level, new_center, new_scale, new_origin, new_factor,
                          pgfcm._flush((average - new_origin) * new_factor),

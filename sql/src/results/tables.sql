@@ -95,16 +95,18 @@ RETURN CASE WHEN (model).covariance IS NULL THEN concat(pgfcm._q_from_result_sql
                         pgfcm._literal((model).clusters[1].gain),
                         CASE WHEN (model).rule <> 'nearest' THEN ' + ln(membership)' END) END;
 
--- The model with the sizes that its result table shows, and the objective too if the fit has left that unknown.
-CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, result regclass) RETURNS pgfcm._model
+-- The model with the sizes that its results show, and the objective too if the fit has left that unknown. results
+-- stands after FROM, and may read a source.
+CREATE OR REPLACE FUNCTION pgfcm._count_results(model pgfcm._model, results text, source pgfcm._source = NULL)
+RETURNS pgfcm._model
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], NULL, format(
+    figures CONSTANT float8[] := pgfcm._select(NULL::float8[], source, format(
         'SELECT array_agg(ARRAY[coalesce(size, 0), loss] ORDER BY cluster) FROM generate_series(1, %s) AS cluster
-         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM ONLY %s GROUP BY cluster) AS sizes
+         LEFT JOIN (SELECT cluster, count(*) AS size, sum(%s) AS loss FROM %s AS results GROUP BY cluster) AS sizes
          USING (cluster)',
         model.k, CASE WHEN model.objective IS NULL THEN pgfcm._stored_loss_sql(model) ELSE 'NULL::float8' END,
-        pgfcm._qualified(result)));
+        results));
 BEGIN
     SELECT array_agg(figures[j][1] ORDER BY j), coalesce(model.objective, sum(figures[j][2]))
     INTO model.sizes, model.objective
@@ -127,8 +129,13 @@ BEGIN
         PERFORM pgfcm._refill_results(result, model, source, earlier.copied);
     ELSE
         PERFORM pgfcm._drop_results(result, 'would move or go');
-        IF model.result_schema IS NULL THEN
+        IF model.result_schema IS NULL AND model.weight_column IS NULL THEN
             RETURN model;
+        ELSIF model.result_schema IS NULL THEN
+            -- The fit has added up weights, and sizes are rows.
+            RETURN pgfcm._count_results(model, format('(%s)', pgfcm._scores_sql(
+                pgfcm._data_of(model, source, is_weighted => false), pgfcm._clustering_of(model), '{cluster}')),
+                source);
         END IF;
         result := pgfcm._create_results(model, source, model.result_schema, model.name, pgfcm._marker(model.id));
         FOREACH reader IN ARRAY model.readers LOOP
@@ -137,6 +144,6 @@ BEGIN
     END IF;
     PERFORM pgfcm._protect_results(model, result, source.relation);
     PERFORM pgfcm._check_gained_columns(result, source, earlier.copied, model.options ->> 'key' IS NOT NULL);
-    RETURN pgfcm._count_results(model, result);
+    RETURN pgfcm._count_results(model, 'ONLY ' || pgfcm._qualified(result));
 END
 $$;
