@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 5bde79b3df85be127fd7823bcc4232b0dd579ca48cd80a5cd83fc941c7dea304';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d64dd6e57a579cb5b70e427f7b7f1b1c67236b8f5d3801aed5ec0ac3be4b3717';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -714,7 +714,6 @@ BEGIN
         line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
         FOR t IN 1..r LOOP
             factor := line[t];
-            CONTINUE WHEN factor = 0;
             i := t * (t - 1) / 2;
             FOR l IN 1..t LOOP
                 gram[i + l] := gram[i + l] + factor * line[l];

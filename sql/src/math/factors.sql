@@ -86,7 +86,6 @@ BEGIN
         line := matrix[r * (r - 1) / 2 + 1:r * (r + 1) / 2];
         FOR t IN 1..r LOOP
             factor := line[t];
-            CONTINUE WHEN factor = 0;
             i := t * (t - 1) / 2;
             FOR l IN 1..t LOOP
                 gram[i + l] := gram[i + l] + factor * line[l];
