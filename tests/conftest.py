@@ -71,7 +71,7 @@ def dsn(server_dsn):
         yield database
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # since some modules have a dsn of their own
 def janitor(dsn):
     """Cleans up after each test, which may have left its own connection in any state."""
     with psycopg.connect(dsn, autocommit=True) as connection:
