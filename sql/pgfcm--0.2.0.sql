@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum d64dd6e57a579cb5b70e427f7b7f1b1c67236b8f5d3801aed5ec0ac3be4b3717';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1c1bca346084f2f37ec606ce70ac7f7994f7e6835887d1d46890d34ea4fcf29d';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5095,8 +5095,9 @@ BEGIN
             WHEN 'grouped_vectors'
                 THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
+        -- A product takes as long whatever it drops, and would drop far rows for the little that robust_q leaves them.
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
+            CASE WHEN NOT is_small AND clustering.rule <> 'nearest' AND plan.sums <> 'product'
                  THEN pgfcm._negligible(clustering, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;

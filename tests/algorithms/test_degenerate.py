@@ -117,10 +117,11 @@ def test_ellipsoids_keep_an_unscaled_column_in_far_smaller_units(conn, algorithm
     assert_close(model.centroids / units, plain.centroids, 1e-3)
 
 
-def test_light_rows_count_in_the_covariances_of_flat_fuzzy_ellipsoids(backend):
-    """Gustafson-Kessel on 27 distinct rows, where weights under 1e-8 widen a cluster that is at its floor."""
-    case = draw(2114)
+@pytest.mark.parametrize(("seed", "algorithm"), [(2114, "gustafson_kessel"), (3019, "robust_gmm")])
+def test_light_rows_count_in_the_covariances_of_flat_ellipsoids(backend, seed, algorithm):
+    """Tables with a rare flag, where rows of tiny weight widen a cluster that is near its floor."""
+    case = draw(seed)
     columns = case.load(backend.conn, "t")
     model = fit(backend.conn, "t", case.k, case.algorithm, **columns, **case.options)
-    assert (model.algorithm, model.converged) == ("gustafson_kessel", True)
+    assert (model.algorithm, model.converged) == (algorithm, True)
     Audit(model, case.x, case.weights, backend.precision).check_converged()

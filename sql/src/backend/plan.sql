@@ -172,8 +172,9 @@ BEGIN
             WHEN 'grouped_vectors'
                 THEN scatter IS NOT NULL OR clustering.rule <> 'nearest' OR NOT (is_short OR plan.in_blocks)
             ELSE NOT may_expand END);
+        -- A product takes as long whatever it drops, and would drop far rows for the little that robust_q leaves them.
         plan.negligible := coalesce(forced.negligible, greatest(
-            CASE WHEN NOT is_small AND clustering.rule <> 'nearest'
+            CASE WHEN NOT is_small AND clustering.rule <> 'nearest' AND plan.sums <> 'product'
                  THEN pgfcm._negligible(clustering, data.tolerance) END,
             CASE plan.backend WHEN 'vector' THEN 1e-15 ELSE 1e-90 END));  -- whose products do not underflow
     END IF;
