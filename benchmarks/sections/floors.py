@@ -53,7 +53,8 @@ class Bare:
         return f"ARRAY[{', '.join(self.features)}]::vector" if self.features else "embedding"
 
     def draw(self) -> str:
-        return f"SELECT array_agg({self.packed}) FROM points WHERE hashint4(id) % {self.data.n // SAMPLE_ROWS} = 0"
+        one_in = max(1, self.data.n // SAMPLE_ROWS)
+        return f"SELECT array_agg({self.packed}) FROM points WHERE hashint4(id) % {one_in} = 0"
 
     def distances(self, table: str = "points") -> str:
         kept = ", ".join(["id", *self.features] if self.is_fuzzy else ["id"])
