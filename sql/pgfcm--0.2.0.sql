@@ -13,7 +13,7 @@ DECLARE
     setting pg_catalog.text[];
     callers_settings pg_catalog.text[];
     as_extension CONSTANT boolean := '@extschema@' OPERATOR(pg_catalog.<>) pg_catalog.concat('@', 'extschema@');
-    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum 1c1bca346084f2f37ec606ce70ac7f7994f7e6835887d1d46890d34ea4fcf29d';
+    stamp CONSTANT pg_catalog.text := 'Written by the script with checksum bc4a9eb36d44344beec5afa342d51bbc2544456b4c3f0471466511278b3dd101';
     is_new boolean;                   -- the database has not run this very script
     installed pg_catalog.text;        -- the version that it has
     retired pg_catalog.jsonb := '{}'; -- the former identity of each retired function, by oid
@@ -5918,6 +5918,18 @@ BEGIN
 END
 $$;
 
+-- The least squared distance to an ellipsoid whose root keeps five digits, if it is an expanded square in float4.
+CREATE OR REPLACE FUNCTION pgfcm._least_expanded_q(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    roundings CONSTANT int := 4;  -- of a coefficient, two features, and the sum
+    root_error CONSTANT float8 := 1e-5;
+BEGIN
+    RETURN greatest(2, roundings * pgfcm._constant('float4_error') * (pgfcm._cancellation(clustering)).about_origin
+                       / (2 * root_error));
+END
+$$;
+
 -- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
 CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -6450,8 +6462,9 @@ BEGIN
     cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
         rows := pgfcm._kept_layer(CASE WHEN is_soft THEN pgfcm._unfenced(rows) ELSE rows END, 'own_q', format(
-            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
-            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
+            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > %3$s THEN %1$s ELSE %2$s END' END,
+            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters),
+            pgfcm._literal(pgfcm._least_expanded_q(clustering))));
         rows.q := 'own_q';
         cost := CASE WHEN is_round THEN 'own_q' ELSE format(
             'own_q * (%s)[j]', pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;

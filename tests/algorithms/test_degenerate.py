@@ -125,3 +125,12 @@ def test_light_rows_count_in_the_covariances_of_flat_ellipsoids(backend, seed, a
     model = fit(backend.conn, "t", case.k, case.algorithm, **columns, **case.options)
     assert (model.algorithm, model.converged) == (algorithm, True)
     Audit(model, case.x, case.weights, backend.precision).check_converged()
+
+
+@pytest.mark.slow
+def test_distances_keep_their_digits_where_expanded_squares_cancel(backend):
+    case = draw(4128)
+    columns = case.load(backend.conn, "t")
+    model = fit(backend.conn, "t", case.k, case.algorithm, **columns, **case.options)
+    assert model.algorithm == "gath_geva"
+    Audit(model, case.x, case.weights, backend.precision).check_result()

@@ -97,6 +97,18 @@ BEGIN
 END
 $$;
 
+-- The least squared distance to an ellipsoid whose root keeps five digits, if it is an expanded square in float4.
+CREATE OR REPLACE FUNCTION pgfcm._least_expanded_q(clustering pgfcm._clustering) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    roundings CONSTANT int := 4;  -- of a coefficient, two features, and the sum
+    root_error CONSTANT float8 := 1e-5;
+BEGIN
+    RETURN greatest(2, roundings * pgfcm._constant('float4_error') * (pgfcm._cancellation(clustering)).about_origin
+                       / (2 * root_error));
+END
+$$;
+
 -- Whether a round cluster is so tight beside the others that its rows may lie right on its centroid.
 CREATE OR REPLACE FUNCTION pgfcm._has_point_mass(clustering pgfcm._clustering) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$

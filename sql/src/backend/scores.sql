@@ -101,8 +101,9 @@ BEGIN
     cost := CASE WHEN is_round THEN rows.q ELSE 'best' END;
     IF is_rough THEN
         rows := pgfcm._kept_layer(CASE WHEN is_soft THEN pgfcm._unfenced(rows) ELSE rows END, 'own_q', format(
-            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > ''2'' THEN %1$s ELSE %2$s END' END,
-            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters)));
+            CASE WHEN is_round THEN '%2$s' ELSE 'CASE WHEN %1$s > %3$s THEN %1$s ELSE %2$s END' END,
+            rows.q, pgfcm._own_distance_sql(rows, plan, clustering.clusters),
+            pgfcm._literal(pgfcm._least_expanded_q(clustering))));
         rows.q := 'own_q';
         cost := CASE WHEN is_round THEN 'own_q' ELSE format(
             'own_q * (%s)[j]', pgfcm._literal(ARRAY(SELECT gain FROM unnest(clustering.clusters)))) END;
